@@ -1,0 +1,37 @@
+"""Train and score Meta-World manipulation policies in minutes.
+
+The names in ``__all__`` are the public interface; the modules beneath are free to change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from handiwork.errors import HandiworkError, InputError
+
+if TYPE_CHECKING:
+    from handiwork.algos.ppo.config import PPOConfig
+    from handiwork.evaluation.protocol import evaluate
+    from handiwork.policy.loading import load
+    from handiwork.run.training import train
+    from handiwork.sim.factory import make
+
+__all__ = ["HandiworkError", "InputError", "PPOConfig", "evaluate", "load", "make", "train"]
+
+# Imported on first use, so that `import handiwork` costs milliseconds.
+_HOMES = {
+    "PPOConfig": "algos.ppo.config",
+    "evaluate": "evaluation.protocol",
+    "load": "policy.loading",
+    "make": "sim.factory",
+    "train": "run.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'handiwork' has no attribute {name!r}")
+    return getattr(import_module(f"handiwork.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

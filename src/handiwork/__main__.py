@@ -1,0 +1,5 @@
+import sys
+
+from handiwork.cli import main
+
+sys.exit(main())

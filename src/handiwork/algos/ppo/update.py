@@ -1,0 +1,195 @@
+"""PPO's state, losses and update, as pure functions (Schulman et al., arXiv 1707.06347).
+
+Rewards share a range, yet returns differ widely between tasks. So the critic predicts returns
+standardised per task, and advantages are standardised per task and rollout.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from handiwork.algos.ppo.config import PPOConfig
+from handiwork.learn.advantages import generalised_advantages, moments_by_task
+from handiwork.learn.networks import Mlp, orthogonal_params
+from handiwork.sim.suites import ACTION_SIZE
+
+Params = dict[str, Any]
+Metrics = dict[str, jax.Array]
+
+_RETURN_STATISTICS_RATE = 0.2
+_ADAM = optax.scale_by_adam(eps=1e-5)
+
+
+class State(NamedTuple):
+    params: Params  # actor, log_std, critic
+    adam: Any
+    return_mean: Any  # (tasks,)
+    return_variance: Any
+    updates: Any
+
+
+class Batch(NamedTuple):
+    """A rollout as the networks see it, of shape (time, envs, ...)."""
+
+    inputs: Any
+    next_inputs: Any
+    task_ids: Any
+    actions: Any
+    rewards: Any
+    terminated: Any
+    truncated: Any
+
+
+class Samples(NamedTuple):
+    """What the loss needs, flat. Values and targets are standardised."""
+
+    inputs: jax.Array
+    task_ids: jax.Array
+    actions: jax.Array
+    log_probs: jax.Array
+    advantages: jax.Array
+    values: jax.Array
+    targets: jax.Array
+
+
+def _actor(config: PPOConfig) -> Mlp:
+    return Mlp(config.hidden_sizes, ACTION_SIZE)
+
+
+def _critic(config: PPOConfig) -> Mlp:
+    return Mlp(config.hidden_sizes, 1, layer_norm=True)
+
+
+def initial_state(config: PPOConfig, inputs: int, tasks: int, rng: np.random.Generator) -> State:
+    params = {
+        "actor": orthogonal_params(_actor(config), inputs, 0.01, rng),
+        "log_std": np.full((tasks, ACTION_SIZE), config.initial_log_std, np.float32),
+        "critic": orthogonal_params(_critic(config), inputs, 1.0, rng),
+    }
+    adam = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), jax.eval_shape(_ADAM.init, params))
+    return State(params, adam, np.zeros(tasks, "f4"), np.ones(tasks, "f4"), np.int32(0))
+
+
+def _values(config: PPOConfig, params: Params, inputs: jax.Array) -> jax.Array:
+    return jnp.asarray(_critic(config).apply(params["critic"], inputs))[..., 0]
+
+
+def _log_probs(
+    config: PPOConfig, params: Params, inputs: jax.Array, task_ids: jax.Array, actions: jax.Array
+) -> jax.Array:
+    """Gaussian log-densities, less a constant that cancels in every ratio."""
+    log_std = params["log_std"][task_ids]
+    errors = (actions - _actor(config).apply(params["actor"], inputs)) * jnp.exp(-log_std)
+    return (-0.5 * errors**2 - log_std).sum(axis=-1)
+
+
+def loss(config: PPOConfig, params: Params, samples: Samples) -> tuple[jax.Array, Metrics]:
+    log_probs = _log_probs(config, params, samples.inputs, samples.task_ids, samples.actions)
+    log_ratio = log_probs - samples.log_probs
+    ratio = jnp.exp(log_ratio)
+    clipped = jnp.clip(ratio, 1 - config.clip_range, 1 + config.clip_range)
+    policy_loss = -jnp.minimum(ratio * samples.advantages, clipped * samples.advantages).mean()
+    log_std = params["log_std"][samples.task_ids]
+    entropy = (log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(axis=-1).mean()
+
+    values = _values(config, params, samples.inputs)
+    errors = (values - samples.targets) ** 2
+    if config.value_clip is not None:
+        step = jnp.clip(values - samples.values, -config.value_clip, config.value_clip)
+        errors = jnp.maximum(errors, (samples.values + step - samples.targets) ** 2)
+    value_loss = 0.5 * errors.mean()
+
+    return policy_loss - config.entropy_coefficient * entropy + value_loss, {
+        "losses/policy_loss": policy_loss,
+        "losses/entropy_loss": entropy,
+        "losses/value_function": value_loss,
+        "losses/approx_kl": (ratio - 1 - log_ratio).mean(),
+        "losses/clip_fracs": (ratio != clipped).mean(dtype=jnp.float32),
+    }
+
+
+def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samples, Metrics]:
+    """Estimate advantages and returns, and move each task's return statistics towards them."""
+    tasks = len(state.return_mean)
+    mean, std = state.return_mean[batch.task_ids], jnp.sqrt(state.return_variance)[batch.task_ids]
+    values = mean + std * _values(config, state.params, batch.inputs)
+    next_values = mean + std * _values(config, state.params, batch.next_inputs)
+    ends = batch.terminated, batch.truncated
+    advantages = generalised_advantages(
+        batch.rewards, values, next_values, *ends, config.gamma, config.gae_lambda
+    )
+    inputs, task_ids, actions, advantages, values, predicted = (
+        array.reshape(-1, *array.shape[2:])
+        for array in (
+            batch.inputs,
+            batch.task_ids,
+            batch.actions,
+            advantages,
+            values,
+            (values - mean) / std,
+        )
+    )
+    returns = values + advantages
+
+    rate = jnp.maximum(_RETURN_STATISTICS_RATE, 1 / (state.updates + 1))
+    new_mean, new_variance = moments_by_task(returns, task_ids, tasks)
+    mean = state.return_mean + rate * (new_mean - state.return_mean)
+    variance = state.return_variance + rate * (new_variance + 1e-4 - state.return_variance)
+    advantage_mean, advantage_variance = moments_by_task(advantages, task_ids, tasks)
+    samples = Samples(
+        inputs=inputs,
+        task_ids=task_ids,
+        actions=actions,
+        log_probs=_log_probs(config, state.params, inputs, task_ids, actions),
+        advantages=(advantages - advantage_mean[task_ids])
+        * jax.lax.rsqrt(advantage_variance + 1e-8)[task_ids],
+        values=predicted,
+        targets=(returns - mean[task_ids]) * jax.lax.rsqrt(variance)[task_ids],
+    )
+    metrics = {
+        "losses/values": values.mean(),
+        "metrics/explained_variance": 1 - (advantage_variance / (new_variance + 1e-8)).mean(),
+    }
+    state = state._replace(return_mean=mean, return_variance=variance, updates=state.updates + 1)
+    return state, samples, metrics
+
+
+def _descend(config: PPOConfig, state: State, gradients: Params, learning_rate: Any) -> State:
+    limit = optax.clip_by_global_norm(config.max_grad_norm)
+    acting = {name: gradients[name] for name in ("actor", "log_std")}
+    clipped = limit.update(acting, ())[0] | {"critic": limit.update(gradients["critic"], ())[0]}
+    directions, adam = _ADAM.update(clipped, state.adam)
+    params = jax.tree.map(lambda p, d: p - learning_rate * d, state.params, directions)
+    return state._replace(params=params, adam=adam)
+
+
+@partial(jax.jit, static_argnums=0)
+def update(
+    config: PPOConfig, state: State, batch: Batch, minibatches: Any, learning_rate: Any
+) -> tuple[State, Metrics]:
+    """Take a gradient step for each row of sample indices, until the KL limit is passed."""
+    state, samples, metrics = _prepare(config, state, batch)
+    kl_limit = math.inf if config.target_kl is None else config.target_kl
+    gradient = jax.grad(partial(loss, config), has_aux=True)
+    Loop = tuple[State, jax.Array, jax.Array, Metrics]
+
+    def step(loop: Loop) -> Loop:
+        state, count, _, totals = loop
+        minibatch = jax.tree.map(lambda array: array[minibatches[count]], samples)
+        gradients, losses = gradient(state.params, minibatch)
+        state = _descend(config, state, gradients, learning_rate)
+        return state, count + 1, losses["losses/approx_kl"], jax.tree.map(jnp.add, totals, losses)
+
+    def going(loop: Loop) -> jax.Array:
+        return (loop[1] < len(minibatches)) & (loop[2] <= kl_limit)
+
+    names = ("policy_loss", "entropy_loss", "value_function", "approx_kl", "clip_fracs")
+    zeros = {f"losses/{name}": jnp.zeros(()) for name in names}
+    state, count, _, totals = jax.lax.while_loop(going, step, (state, 0, jnp.zeros(()), zeros))
+    means = {name: total / count for name, total in totals.items()}
+    return state, metrics | means | {"metrics/gradient_steps": count}

@@ -1,0 +1,36 @@
+"""The ``handiwork`` command. Each subcommand is a module with ``main(arguments)``."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from handiwork.errors import HandiworkError, InputError, check_choice
+
+_COMMANDS = {
+    "train": "Train a policy, then score it on the stock simulator",
+    "eval": "Score a policy",
+    "tasks": "List the tasks and suites",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Exit status: 0 done, 2 bad input, 1 any other failure."""
+    first, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if first in ("-h", "--help"):
+            print("usage: handiwork COMMAND [OPTIONS]\n")
+            print(*(f"  {name:7}{summary}" for name, summary in _COMMANDS.items()), sep="\n")
+            print("\n`handiwork COMMAND --help` lists a command's options.")
+        elif first == "--version":
+            print("handiwork", version("handiwork"))
+        else:
+            command = check_choice("the command", first, tuple(_COMMANDS))
+            import_module(f"handiwork.cli.{command}").main(rest)
+    except (HandiworkError, OSError, MemoryError) as error:
+        print(f"handiwork: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("handiwork: interrupted", file=sys.stderr)
+        return 1
+    return 0

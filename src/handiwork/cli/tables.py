@@ -1,0 +1,33 @@
+"""Scores as the commands print them."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from handiwork.evaluation.scores import Evaluation, Score
+
+
+def print_scores(evaluation: Evaluation) -> None:
+    figures = ("Success", "95% interval", "Episodes", "Mean return")
+    columns = (Column(title, justify="right") for title in figures)
+    table = Table(Column("Task", overflow="fold"), *columns, box=box.SIMPLE, pad_edge=False)
+    for task, score in evaluation["tasks"].items():
+        table.add_row(task, *_cells(score))
+    if len(evaluation["tasks"]) > 1:
+        table.add_section()
+        table.add_row("All", *_cells(evaluation), style="bold")
+    Console().print(table)
+    print(
+        f"Success rate {evaluation['success_rate']:.1%} on the {evaluation['sim']} simulator, "
+        f"goal seed {evaluation['goal_seed']}"
+    )
+
+
+def _cells(score: Score) -> tuple[str, ...]:
+    low, high = score["interval"]
+    return (
+        f"{score['success_rate']:.1%}",
+        f"{100 * low:.1f}-{100 * high:.1f}",
+        str(score["episodes"]),
+        f"{score['mean_return']:.1f}",
+    )

@@ -1,0 +1,43 @@
+"""The errors that users are meant to read, and checks of single values that raise them."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+
+MAX_SEED = 2**32 - 2  # NumPy's limit, less the one that ML1 adds for its held-out goals
+
+
+class HandiworkError(Exception):
+    """A failure with a message for the user, such as a diverged simulation. Exit status 1."""
+
+
+class InputError(HandiworkError, ValueError):
+    """A bad name, value or file. Exit status 2."""
+
+
+def check_integer(name: str, value: object, low: int, high: int) -> int:
+    """Return ``value`` as an int within ``[low, high]``; whole floats such as 2e6 pass."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or isinstance(value, bool) or not low <= value <= high:  # type: ignore[operator]
+        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
+    return int(value)  # type: ignore[call-overload]
+
+
+def check_number(
+    name: str, value: object, low: float, high: float = math.inf, *, above: bool = False
+) -> float:
+    """Return ``value`` as a finite float within ``[low, high]``, or ``(low, high]`` if ``above``."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and low <= number <= high) or (above and number == low):
+        floor = f"above {low:g}" if above else f"at least {low:g}"
+        ceiling = f" and at most {high:g}" if math.isfinite(high) else ""
+        raise InputError(f"{name} must be a number {floor}{ceiling}, not {value!r}")
+    return number
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
+    """Return the one of ``choices`` that ``value`` names, in any letter case."""
+    choice = str(value).strip().lower()
+    if choice not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return choice

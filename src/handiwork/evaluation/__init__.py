@@ -1,0 +1,1 @@
+"""Scoring policies under the benchmark's protocol."""

@@ -1,0 +1,75 @@
+"""Files as data: atomic writes, and arrays with a JSON header in one safetensors file."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from handiwork.errors import InputError
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Give ``path`` its whole new content or leave it as it was, whoever else is writing it."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save_arrays(
+    path: Path, kind: str, version: int, header: Mapping[str, Any], arrays: Arrays
+) -> None:
+    """Write a file of the given ``kind`` and format ``version``, with a checksum."""
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    text = json.dumps({"kind": kind, "version": version, **header})
+    metadata = {"handiwork": text, "sha256": _checksum(text, arrays)}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def load_arrays(path: Path, kind: str, newest_version: int) -> tuple[dict[str, Any], Arrays]:
+    """Read what `save_arrays` wrote. Refuse a damaged file, another kind or a newer version."""
+    foreign = InputError(f"{path} is not a handiwork {kind} file")
+    try:
+        with safetensors.safe_open(path, framework="np") as file:
+            metadata = file.metadata() or {}
+            if "handiwork" not in metadata:
+                raise foreign
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise InputError(f"{path} is damaged or is not a handiwork {kind} file: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    if metadata.get("sha256") != _checksum(metadata["handiwork"], arrays):
+        raise InputError(f"{path} is damaged: its content does not match its checksum")
+    header = json.loads(metadata["handiwork"])
+    if header["kind"] != kind:
+        raise foreign
+    if header["version"] > newest_version:
+        raise InputError(
+            f"{path} has {kind} format {header['version']}, and this release reads up to "
+            f"{newest_version}; upgrade handiwork"
+        )
+    return header, arrays
+
+
+def _checksum(text: str, arrays: Arrays) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype}{array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Policies: their interface, their file format, and the built-in ones."""

@@ -1,0 +1,45 @@
+"""The two policies that need no file: the benchmark's scripted experts, and uniform noise."""
+
+import warnings
+
+import numpy as np
+
+from handiwork.policy.interface import Carry, Policy
+from handiwork.sim.pool import Actions, Floats, Ints
+from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS
+
+
+class ExpertPolicy(Policy):
+    tasks = ALL_TASKS
+
+    def __init__(self) -> None:
+        from metaworld.policies import ENV_POLICY_MAP  # a slow import
+
+        self._experts = [ENV_POLICY_MAP[task]() for task in self.tasks]
+
+    def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
+        actions = np.empty((len(obs), ACTION_SIZE), np.float32)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Constant")  # about the actions clipped below
+            # A copy, because some experts write into their input.
+            for row, (one, task_id) in enumerate(zip(obs.copy(), task_ids, strict=True)):
+                actions[row] = self._experts[task_id].get_action(one)
+        return carry, np.clip(actions, -1.0, 1.0)
+
+
+class RandomPolicy(Policy):
+    """Each episode gets a new random stream; the series of streams is the same for every load."""
+
+    tasks = ALL_TASKS
+
+    def __init__(self) -> None:
+        self._streams = np.random.default_rng(0)
+
+    def initial_carry(self, episodes: int) -> Carry:
+        return self._streams.spawn(1)[0]
+
+    def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
+        return carry, carry.uniform(-1.0, 1.0, (len(obs), ACTION_SIZE)).astype(np.float32)
+
+    def task_id(self, task: str | None) -> int:
+        return 0 if task is None else super().task_id(task)

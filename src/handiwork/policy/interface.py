@@ -1,0 +1,73 @@
+"""The one interface through which anything acts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from handiwork.errors import InputError
+from handiwork.sim.pool import Actions, Floats, Ints
+from handiwork.sim.suites import OBSERVATION_SIZE, find_task
+
+Carry = Any
+
+
+class Policy(ABC):
+    """Maps observations to actions on ``tasks``.
+
+    A policy with a memory passes it from step to step as the carry, and holds no state itself.
+    """
+
+    tasks: tuple[str, ...]
+    hides_goal: bool | None = None  # whether it learned with the goal's slot at zero, if it learned
+
+    def initial_carry(self, episodes: int) -> Carry:
+        """The carry at the start of that many parallel episodes."""
+        return None
+
+    @abstractmethod
+    def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
+        """Actions (n, 4) within ±1 for checked observations (n, 39) and indices into ``tasks``."""
+
+    def act(self, obs: ArrayLike, task: str | Sequence[str] | None = None) -> Actions:
+        """The action for one observation, or the actions for a batch.
+
+        Args:
+            obs: Shape (39,) or (n, 39).
+            task: One name, or one for each observation. A single-task policy needs none.
+        """
+        try:
+            array = np.asarray(obs, np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"observations must be an array of numbers: {error}") from None
+        if array.ndim not in (1, 2) or array.shape[-1] != OBSERVATION_SIZE:
+            raise InputError(
+                f"observations must have shape (39,) or (n, 39), without a one-hot, "
+                f"not {array.shape}"
+            )
+        if not np.isfinite(array).all():
+            raise InputError("the observation holds NaN or infinity")
+        batch = np.atleast_2d(array)
+        if task is None or isinstance(task, str):
+            task_ids = np.full(len(batch), self.task_id(task))
+        elif len(task) == len(batch):
+            task_ids = np.array([self.task_id(name) for name in task], np.int64)
+        else:
+            raise InputError(f"got {len(task)} tasks for {len(batch)} observations")
+        _, actions = self.step(self.initial_carry(len(batch)), batch, task_ids)
+        return actions if array.ndim == 2 else actions[0]
+
+    def task_id(self, task: str | None) -> int:
+        """The index of ``task`` in ``tasks``. A task that this policy never learned is refused."""
+        if task is None:
+            if len(self.tasks) > 1:
+                raise InputError(f"say which task to act on: {', '.join(self.tasks)}")
+            return 0
+        name = find_task(task)
+        if name not in self.tasks:
+            raise InputError(
+                f"this policy was not trained on {name}, only on {', '.join(self.tasks)}"
+            )
+        return self.tasks.index(name)

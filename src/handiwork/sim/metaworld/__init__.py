@@ -1,0 +1,1 @@
+"""Meta-World: the native simulator, and the stock one behind the same interface."""

@@ -1,0 +1,104 @@
+"""A bench is one thread's MuJoCo data for one task, described to the engine by addresses."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from handiwork.sim.metaworld import rows
+from handiwork.sim.metaworld.capi import share_model
+from handiwork.sim.metaworld.frame import MAX_MARKS, Part, Seen, body, site
+from handiwork.sim.metaworld.scenes import Scene
+from handiwork.sim.suites import OBSERVATION_SIZE
+
+_ADDRESS = np.intp
+_POINT = np.dtype([("address", _ADDRESS), ("offset", np.float64, 3)], align=True)
+_ARM = {
+    "hand": body("hand"),
+    "left_claw": body("leftclaw"),
+    "right_claw": body("rightclaw"),
+    "left_pad": body("leftpad"),
+    "right_pad": body("rightpad"),
+    "left_tip": site("leftEndEffector"),
+    "right_tip": site("rightEndEffector"),
+}
+_SEEN = np.dtype([("position", _POINT), ("rotation", _ADDRESS), ("is_matrix", bool)], align=True)
+BENCH = np.dtype(
+    [
+        *[(name, _ADDRESS) for name in ("model", "data", "reward", "fixtures", "joint")],
+        *[(name, _ADDRESS) for name in ("mocap_pos", "mocap_quat", "ctrl")],
+        *[(name, _POINT) for name in _ARM],
+        *[(f"mark_{index}", _POINT) for index in range(MAX_MARKS)],
+        ("obj", _SEEN),
+        ("second_obj", _SEEN),
+        *[(name, np.int64) for name in ("state_size", "fixtures_size")],
+        *[(name, np.int64) for name in ("left_pad_geom", "right_pad_geom", "held_geom")],
+        ("swing", np.float64),
+        ("mocap_bounds", np.float64, (2, 3)),
+        ("observation_bounds", np.float64, (2, OBSERVATION_SIZE)),
+    ],
+    align=True,
+)
+
+
+class Bench:
+    """Owns the memory that ``record`` points into."""
+
+    def __init__(self, scene: Scene, reward_address: int) -> None:
+        task, model = scene.task, scene.model
+        self._scene = scene
+        self._data = data = mujoco.MjData(model)
+        self._constants: list[NDArray[np.float64]] = []
+        self._fixtures = np.concatenate([model.body_pos, model.site_pos])
+        self._model = share_model(model, *np.split(self._fixtures, [model.nbody]))
+
+        marks = [*task.marks, *[None] * (MAX_MARKS - len(task.marks))]
+        fields = {
+            "model": _address(self._model),
+            "data": data._address,
+            "reward": reward_address,
+            "fixtures": _address(self._fixtures),
+            "joint": _address(data.joint(task.joint).qpos) if task.joint else self._constant(0.0),
+            "mocap_pos": _address(data.mocap_pos),
+            "mocap_quat": _address(data.mocap_quat),
+            "ctrl": _address(data.ctrl),
+            **{name: self._point(part) for name, part in _ARM.items()},
+            **{f"mark_{index}": self._point(part) for index, part in enumerate(marks)},
+            "obj": self._seen(task.obj),
+            "second_obj": self._seen(task.second_obj),
+            "state_size": mujoco.mj_stateSize(model, rows.STATE),
+            "fixtures_size": self._fixtures.size,
+            "left_pad_geom": model.geom("leftpad_geom").id,
+            "right_pad_geom": model.geom("rightpad_geom").id,
+            "held_geom": model.geom(task.held).id if task.held else -1,
+            "swing": task.swing,
+            "mocap_bounds": scene.mocap_bounds,
+            "observation_bounds": scene.observation_bounds,
+        }
+        self.record = tuple(fields[name] for name in BENCH.names or ())
+
+    def _constant(self, *values: float) -> int:
+        self._constants.append(np.array(values))
+        return _address(self._constants[-1])
+
+    def _view(self, part: Part) -> Any:
+        return getattr(self._data, part.kind)(part.name)
+
+    def _point(self, part: Part | None) -> tuple[int, tuple[float, ...]]:
+        if part is None:
+            return self._constant(0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
+        return _address(self._view(part).xpos), part.offset
+
+    def _seen(self, seen: Seen | None) -> tuple[Any, int, bool]:
+        if seen is None:
+            return self._point(None), self._constant(0.0, 0.0, 0.0, 0.0), False
+        if seen.xyzw:
+            return self._point(seen.position), _address(self._view(seen.xyzw).xmat), True
+        if seen.wxyz:
+            return self._point(seen.position), _address(self._data.body(seen.wxyz).xquat), False
+        return self._point(seen.position), self._constant(*seen.fixed), False
+
+
+def _address(array: NDArray[Any]) -> int:
+    return array.ctypes.data

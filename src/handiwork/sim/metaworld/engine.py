@@ -1,0 +1,198 @@
+"""The compiled step: load a row into a bench, run the physics, observe, reward, store the row."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import carray, types
+from numba.extending import intrinsic
+
+from handiwork.sim.metaworld import rows
+from handiwork.sim.metaworld.bench import BENCH
+from handiwork.sim.metaworld.capi import (
+    mj_forward,
+    mj_getState,
+    mj_setState,
+    mj_step,
+    pointer,
+    take_ticket,
+)
+from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Outcome, Vec
+from handiwork.sim.metaworld.jit import compilable, compile_to_c
+from handiwork.sim.metaworld.sensing import data_of, doubles, orientation, position, touching
+from handiwork.sim.metaworld.shaping import distance, shifted
+from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
+
+PHYSICS_STEPS = 5
+_BENCH_BYTES = BENCH.itemsize
+OUTCOME_SIZE = len(Outcome._fields)
+
+# One step of a pool: its sizes, and the addresses of arrays with a row for each environment.
+JOB = np.dtype(
+    [
+        *[(name, np.int64) for name in ("envs", "row_size")],
+        *[(name, np.intp) for name in ("tickets", "task_ids", "steps", "actions", "rows")],
+        *[(name, np.intp) for name in ("next_rows", "observations", "outcomes")],
+    ],
+    align=True,
+)
+
+_VEC = numba.typeof(Vec(0.0, 0.0, 0.0))
+_FIELD_TYPES = {
+    Vec: _VEC,
+    float: types.float64,
+    bool: types.boolean,
+    Frame.__annotations__["quat"]: types.UniTuple(types.float64, 4),
+    Frame.__annotations__["marks"]: types.UniTuple(_VEC, MAX_MARKS),
+}
+_FRAME = types.NamedTuple([_FIELD_TYPES[kind] for kind in Frame.__annotations__.values()], Frame)
+_OUTCOME = types.NamedUniTuple(types.float64, OUTCOME_SIZE, Outcome)
+
+
+def compile_reward(reward: Callable[[Frame], Outcome]) -> int:
+    """The address of a task's compiled reward. Each compiles alone, and only when it is used."""
+    return compile_to_c(reward, _OUTCOME(_FRAME)).address
+
+
+def compile_step() -> Callable[[int, int], None]:
+    """`_work` as a ctypes function, which runs without the GIL."""
+    return compile_to_c(_work, types.void(types.intp, types.intp)).ctypes
+
+
+def _work(job_address: int, benches_address: int) -> None:
+    """Step environments until none is left. Threads share a job, each with its own benches."""
+    job = carray(pointer(job_address), 1, JOB)[0]
+    tickets = carray(pointer(job.tickets), 1, np.int64)
+    task_ids = carray(pointer(job.task_ids), job.envs, np.int64)
+    steps = carray(pointer(job.steps), job.envs, np.int64)
+    actions = carray(pointer(job.actions), (job.envs, ACTION_SIZE), np.float32)
+    while True:
+        env = take_ticket(tickets)
+        if env >= job.envs:
+            return
+        bench = carray(pointer(benches_address + task_ids[env] * _BENCH_BYTES), 1, BENCH)[0]
+        before = _row_of(job.rows, env, job.row_size)
+        row = _row_of(job.next_rows, env, job.row_size)
+        for index in range(job.row_size):
+            row[index] = before[index]
+        stable = _simulate(bench, row, actions[env])
+        obs = _row_of(job.observations, env, OBSERVATION_SIZE)
+        _observe(bench, row, obs)
+        if steps[env] == 0:
+            _put(row, rows.OBJ_FIRST, _vec(obs, 4))
+        result = _call_reward(bench.reward, _frame(bench, row, obs, np.float64(actions[env, 3])))
+        outcomes = _row_of(job.outcomes, env, OUTCOME_SIZE)
+        for index in range(OUTCOME_SIZE):
+            outcomes[index] = result[index] if stable else math.nan
+
+
+@compilable
+def _simulate(bench: Any, row: Any, action: Any) -> bool:
+    """Advance the row's physics by one action, and return whether it stayed stable."""
+    state = np.intp(row.ctypes.data) + 8 * rows.PHYSICS
+    mj_setState(bench.model, bench.data, state, rows.STATE)
+    fixtures = doubles(bench.fixtures, bench.fixtures_size)
+    for index in range(bench.fixtures_size):
+        fixtures[index] = row[rows.PHYSICS + bench.state_size + index]
+
+    mocap, bounds = doubles(bench.mocap_pos, 3), bench.mocap_bounds
+    for axis in range(3):
+        # The stock step scales the action in float32, and only then adds it.
+        move = np.float32(_clip(np.float64(action[axis]), -1.0, 1.0)) * np.float32(0.01)
+        mocap[axis] = _clip(mocap[axis] + move, bounds[0, axis], bounds[1, axis])
+    quat, ctrl = doubles(bench.mocap_quat, 4), doubles(bench.ctrl, 2)
+    quat[0], quat[1], quat[2], quat[3] = 1.0, 0.0, 1.0, 0.0
+    ctrl[0], ctrl[1] = action[3], -action[3]
+
+    time_before = data_of(bench).time
+    for _ in range(PHYSICS_STEPS):
+        mj_step(bench.model, bench.data)
+    # Kinematics alone would do for the observation, but this also moves the solver's warm start.
+    mj_forward(bench.model, bench.data)
+    mj_getState(bench.model, bench.data, state, rows.STATE)
+    # MuJoCo meets an unstable state by resetting its data, clock included.
+    return data_of(bench).time > time_before
+
+
+@compilable
+def _observe(bench: Any, row: Any, obs: Any) -> None:
+    _put(obs, 0, position(bench.hand))
+    obs[3] = min(distance(position(bench.right_claw), position(bench.left_claw)) / 0.1, 1.0)
+    angle = doubles(bench.joint, 1)[0]
+    swing_x, swing_y = bench.swing * math.sin(angle), -bench.swing * math.cos(angle)
+    _put(obs, 4, shifted(position(bench.obj.position), swing_x, swing_y, 0.0))
+    obs[7], obs[8], obs[9], obs[10] = orientation(bench.obj)
+    _put(obs, 11, position(bench.second_obj.position))
+    obs[14], obs[15], obs[16], obs[17] = orientation(bench.second_obj)
+    for index in range(rows.FRAME_SIZE):
+        obs[rows.FRAME_SIZE + index] = row[rows.PREVIOUS + index]
+        row[rows.PREVIOUS + index] = obs[index]
+    _put(obs, 2 * rows.FRAME_SIZE, _vec(row, rows.TARGET))
+    bounds = bench.observation_bounds
+    for index in range(OBSERVATION_SIZE):
+        obs[index] = _clip(obs[index], bounds[0, index], bounds[1, index])
+
+
+@compilable
+def _frame(bench: Any, row: Any, obs: Any, grip: float) -> Frame:
+    left, right = position(bench.left_tip), position(bench.right_tip)
+    # Positional, because Numba cannot compile a call with this many keywords.
+    return Frame(
+        _vec(obs, 0),  # hand
+        obs[3],  # opening
+        Vec((left.x + right.x) / 2.0, (left.y + right.y) / 2.0, (left.z + right.z) / 2.0),  # tcp
+        position(bench.left_pad),  # left_pad
+        position(bench.right_pad),  # right_pad
+        grip,  # grip
+        _vec(obs, 4),  # obj
+        (obs[7], obs[8], obs[9], obs[10]),  # quat
+        _vec(obs, 11),  # second_obj
+        touching(bench),  # touching
+        doubles(bench.joint, 1)[0],  # joint
+        (
+            position(bench.mark_0),
+            position(bench.mark_1),
+            position(bench.mark_2),
+            position(bench.mark_3),
+            position(bench.mark_4),
+        ),
+        _vec(row, rows.TARGET),  # target
+        _vec(row, rows.OBJ_START),  # obj_start
+        _vec(row, rows.TCP_START),  # tcp_start
+        _vec(row, rows.ANCHOR),  # anchor
+        _vec(row, rows.OBJ_FIRST),  # obj_first
+    )
+
+
+@intrinsic
+def _call_reward(typing_context: Any, address: Any, frame: Any) -> Any:
+    """Call the function at an address that `compile_reward` gave."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(context.get_value_type(_OUTCOME), [context.get_value_type(_FRAME)])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [arguments[1]])
+
+    return _OUTCOME(types.intp, _FRAME), generate
+
+
+@compilable
+def _row_of(address: int, index: int, size: int) -> Any:
+    return doubles(address + 8 * index * size, size)
+
+
+@compilable
+def _vec(array: Any, at: int) -> Vec:
+    return Vec(array[at], array[at + 1], array[at + 2])
+
+
+@compilable
+def _put(array: Any, at: int, point: Vec) -> None:
+    array[at], array[at + 1], array[at + 2] = point
+
+
+@compilable
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)

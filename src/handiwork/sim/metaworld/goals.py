@@ -1,0 +1,47 @@
+"""The official goals of a suite: for each task, the random vectors that its reset reads."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from handiwork.cache import cached
+from handiwork.files import Arrays
+from handiwork.sim.metaworld.stock import draw_goal, new_goal_sampler
+from handiwork.sim.metaworld.storage import cache_folder, short_hash
+from handiwork.sim.pool import Floats, PoolSpec
+from handiwork.sim.suites import OFFICIAL_GOALS
+
+_Stream = tuple[str, ...]
+
+
+def goal_vectors(spec: PoolSpec) -> dict[str, Floats]:
+    """``num_goals`` vectors for each task.
+
+    The benchmark gives each task of a stream 50 goals in turn. More come from further rounds of
+    the same stream, so goal ``i`` does not depend on ``num_goals``.
+    """
+    suite = spec.suite
+    seed = spec.goal_seed + suite.goal_seed_offset
+    rounds = math.ceil(spec.num_goals / OFFICIAL_GOALS)
+    streams = [suite.shared_stream] if suite.shared_stream else [(task,) for task in suite.tasks]
+    vectors: Arrays = {}
+    for stream in streams:
+        path = cache_folder() / "goals" / f"{short_hash(stream, seed, rounds)}.safetensors"
+        vectors |= cached(path, partial(_draw, stream, seed, rounds))
+    return {task: vectors[task][: spec.num_goals] for task in suite.tasks}
+
+
+def _draw(tasks: _Stream, seed: int, rounds: int) -> Arrays:
+    stream = np.random.RandomState(seed)
+    drawn: dict[str, list[Floats]] = {task: [] for task in tasks}
+    samplers = {}
+    for later_rounds in reversed(range(rounds)):
+        for task in tasks:
+            if task not in samplers:
+                samplers[task] = new_goal_sampler(task, stream)
+            drawn[task] += [draw_goal(samplers[task]) for _ in range(OFFICIAL_GOALS)]
+            if not later_rounds:
+                # Each holds 20 MB, and the wrapped method keeps it alive until a collection.
+                vars(samplers.pop(task)).clear()
+    return {task: np.array(goals) for task, goals in drawn.items()}

@@ -1,0 +1,72 @@
+"""Compiled readers of a bench's MuJoCo data: positions, orientations and contacts."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+from handiwork.sim.metaworld.capi import CONTACT, DATA, pointer
+from handiwork.sim.metaworld.frame import Vec
+from handiwork.sim.metaworld.jit import compilable
+
+Quaternion = tuple[float, float, float, float]
+
+
+@compilable
+def doubles(address: int, count: int) -> Any:
+    return carray(pointer(address), count, np.float64)
+
+
+@compilable
+def data_of(bench: Any) -> Any:
+    return carray(pointer(bench.data), 1, DATA)[0]
+
+
+@compilable
+def position(point: Any) -> Vec:
+    at, offset = doubles(point.address, 3), point.offset
+    return Vec(at[0] + offset[0], at[1] + offset[1], at[2] + offset[2])
+
+
+@compilable
+def orientation(seen: Any) -> Quaternion:
+    values = doubles(seen.rotation, 9 if seen.is_matrix else 4)
+    if seen.is_matrix:
+        return matrix_to_xyzw(values)
+    return values[0], values[1], values[2], values[3]
+
+
+@compilable
+def matrix_to_xyzw(m: Any) -> Quaternion:
+    """Shepperd's method on a row-major matrix. Ties break as in SciPy, which decides the sign."""
+    trace = m[0] + m[4] + m[8]
+    if m[0] >= m[4] and m[0] >= m[8] and m[0] >= trace:
+        x, y, z, w = 1.0 - trace + 2.0 * m[0], m[3] + m[1], m[6] + m[2], m[7] - m[5]
+    elif m[4] >= m[8] and m[4] >= trace:
+        x, y, z, w = m[3] + m[1], 1.0 - trace + 2.0 * m[4], m[7] + m[5], m[2] - m[6]
+    elif m[8] >= trace:
+        x, y, z, w = m[6] + m[2], m[7] + m[5], 1.0 - trace + 2.0 * m[8], m[3] - m[1]
+    else:
+        x, y, z, w = m[7] - m[5], m[2] - m[6], m[3] - m[1], 1.0 + trace
+    length = math.sqrt(x * x + y * y + z * z + w * w)
+    return x / length, y / length, z / length, w / length
+
+
+@compilable
+def touching(bench: Any) -> bool:
+    """Whether both finger pads push on the task's ``held`` geom."""
+    data = data_of(bench)
+    contacts = carray(pointer(data.contact), data.ncon, CONTACT)
+    forces = doubles(data.efc_force, data.nefc)
+    left = right = 0.0
+    for index in range(data.ncon):
+        contact = contacts[index]
+        if contact.geom1 == bench.held_geom or contact.geom2 == bench.held_geom:
+            other = contact.geom1 + contact.geom2 - bench.held_geom
+            # A contact without a constraint has address -1: the last force, as in the stock code.
+            if other == bench.left_pad_geom:
+                left += forces[contact.efc_address]
+            elif other == bench.right_pad_geom:
+                right += forces[contact.efc_address]
+    return left > 0.0 and right > 0.0

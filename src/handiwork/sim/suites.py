@@ -1,0 +1,133 @@
+"""Meta-World's task names and suites, and what a user's ``TASKS`` text means."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from handiwork.errors import InputError, check_choice
+
+OFFICIAL_GOALS = 50
+OFFICIAL_GOAL_SEED = 42
+EPISODE_STEPS = 500
+OBSERVATION_SIZE = 39
+ACTION_SIZE = 4
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(f"{name}-v3" for name in text.split())
+
+
+# Order matters twice over: it fixes the one-hot, and the order in which goals are drawn.
+ALL_TASKS = _names("""
+    assembly basketball bin-picking box-close button-press-topdown button-press-topdown-wall
+    button-press button-press-wall coffee-button coffee-pull coffee-push dial-turn disassemble
+    door-close door-lock door-open door-unlock hand-insert drawer-close drawer-open faucet-open
+    faucet-close hammer handle-press-side handle-press handle-pull-side handle-pull lever-pull
+    pick-place-wall pick-out-of-hole pick-place plate-slide plate-slide-side plate-slide-back
+    plate-slide-back-side peg-insert-side peg-unplug-side soccer stick-push stick-pull push
+    push-wall push-back reach reach-wall shelf-place sweep-into sweep window-open window-close
+""")
+_MT10 = _names("""
+    reach push pick-place door-open drawer-open drawer-close button-press-topdown peg-insert-side
+    window-open window-close
+""")
+_MT25 = _MT10 + _names("""
+    coffee-pull pick-out-of-hole disassemble pick-place-wall basketball stick-pull
+    button-press-wall faucet-open door-lock lever-pull sweep-into faucet-close coffee-button
+    button-press-topdown-wall dial-turn
+""")
+_ML10 = _names("""
+    reach push pick-place door-open drawer-close button-press-topdown peg-insert-side window-open
+    sweep basketball
+""")
+_ML45 = _names("""
+    assembly basketball button-press-topdown button-press-topdown-wall button-press
+    button-press-wall coffee-button coffee-pull coffee-push dial-turn disassemble door-close
+    door-open drawer-close drawer-open faucet-open faucet-close hammer handle-press-side
+    handle-press handle-pull-side handle-pull lever-pull pick-place-wall pick-out-of-hole
+    push-back pick-place plate-slide plate-slide-side plate-slide-back plate-slide-back-side
+    peg-insert-side peg-unplug-side soccer stick-push stick-pull push-wall push reach-wall reach
+    shelf-place sweep-into sweep window-open window-close
+""")
+SUITES = {"MT10": _MT10, "MT25": _MT25, "MT50": ALL_TASKS, "ML10": _ML10, "ML45": _ML45}
+HELD_OUT = {
+    "ML10": _names("drawer-open door-close shelf-place sweep-into lever-pull"),
+    "ML45": _names("bin-picking box-close hand-insert door-lock door-unlock"),
+}
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Some tasks, and where their goals come from."""
+
+    name: str
+    tasks: tuple[str, ...]
+    # The tasks that draw goals from one random stream, in order. Empty: a stream for each task.
+    shared_stream: tuple[str, ...] = ()
+    goal_seed_offset: int = 0
+    hides_goal: bool = False
+
+    def only(self, task: str) -> "Suite":
+        """One task of this suite, with the goals it has here."""
+        return replace(self, tasks=(task,))
+
+
+def find_suite(text: "str | Sequence[str] | Suite", split: str = "train") -> Suite:
+    """Read a task, a list of tasks, a suite, ``MT1:TASK`` or ``ML1:TASK``."""
+    if isinstance(text, Suite):
+        return text
+    if isinstance(text, list | tuple):
+        text = ",".join(map(str, text))
+    if not isinstance(text, str):
+        raise InputError(f"name a task or a suite, such as push-v3 or MT10, not {text!r}")
+    held_out = check_choice("split", split, ("train", "test")) == "test"
+    suite = _parse(text, held_out)
+    if held_out and not suite.hides_goal:
+        raise InputError(f"{suite.name} has no test split; only ML1:TASK, ML10 and ML45 do")
+    return suite
+
+
+def find_task(text: str) -> str:
+    """The task that ``text`` names, whatever its case, with ``_`` for ``-`` or without ``-v3``."""
+    stem = str(text).strip().lower().replace("_", "-").removesuffix("-v3")
+    if f"{stem}-v3" in ALL_TASKS:
+        return f"{stem}-v3"
+    known = {name.lower().removesuffix("-v3"): name for name in (*ALL_TASKS, *SUITES)}
+    nearest = difflib.get_close_matches(stem[:100], known, n=3, cutoff=0.4)
+    hint = f"; the nearest names are {', '.join(known[n] for n in nearest)}" if nearest else ""
+    raise InputError(f"unknown task {text!r}{hint}. `handiwork tasks` lists them all")
+
+
+def _parse(text: str, held_out: bool) -> Suite:
+    head, colon, rest = text.partition(":")
+    name = _suite_name(head)
+    if name in SUITES and not colon:
+        tasks = HELD_OUT.get(name, ()) if held_out else SUITES[name]
+        return Suite(name, tasks, shared_stream=tasks, hides_goal=name in HELD_OUT)
+    if name in ("MT1", "ML1"):
+        if not rest.strip():
+            raise InputError(f"{name} needs its task, as in {name}:push-v3")
+        task = find_task(rest)
+        if name == "MT1":
+            return Suite(task, (task,))
+        return Suite(f"ML1:{task}", (task,), goal_seed_offset=int(held_out), hides_goal=True)
+    return _task_list(text)
+
+
+def _task_list(text: str) -> Suite:
+    tasks: list[str] = []
+    for word in re.findall(r"[^,;\s]+", text):
+        if _suite_name(word) in SUITES:
+            raise InputError(f"{word} is a suite, and a list holds only tasks; give it alone")
+        task = find_task(word)
+        if task in tasks:
+            raise InputError(f"{task} is listed twice")
+        tasks.append(task)
+    if not tasks:
+        raise InputError("no task given; name one, such as push-v3, or a suite, such as MT10")
+    return Suite(",".join(tasks), tuple(tasks))
+
+
+def _suite_name(text: str) -> str:
+    return re.sub(r"[-_\s]", "", text).upper().removesuffix("V3")

@@ -1,0 +1,21 @@
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sweep",
+        type=int,
+        default=1,
+        metavar="N",
+        help="compare with the stock simulator under N goal seeds per task",
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep out of the user's cache. Parallel workers share one, as users' processes do."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if base.name.startswith("popen-") else base
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HANDIWORK_CACHE", str(shared / "cache"))
+        yield
