@@ -26,7 +26,7 @@ def check_integer(name: str, value: object, low: int, high: int) -> int:
 def check_number(
     name: str, value: object, low: float, high: float = math.inf, *, above: bool = False
 ) -> float:
-    """Return ``value`` as a finite float within ``[low, high]``, or ``(low, high]`` if ``above``."""
+    """Return ``value`` as a finite float within ``[low, high]``; ``above`` excludes ``low``."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (math.isfinite(number) and low <= number <= high) or (above and number == low):
         floor = f"above {low:g}" if above else f"at least {low:g}"

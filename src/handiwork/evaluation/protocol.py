@@ -1,7 +1,7 @@
 """The official protocol: deterministic actions, up to 500 steps, success at any step."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
@@ -59,36 +59,43 @@ def evaluate(
     # One task at a time: no task then waits for another, and one stock model is in memory.
     batch = 1 if sim == "stock" else min(episodes, _NATIVE_BATCH)
     goals = np.arange(episodes) % num_goals
-    played = np.zeros((len(suite.tasks), episodes, 2))
+    successes, returns = np.zeros((2, len(suite.tasks), episodes))
     with Progress(f"Scoring on the {sim} simulator", progress) as bar:
         for index, name in enumerate(suite.tasks):
-            settings = {"goal_seed": goal_seed, "num_goals": num_goals, "sim": sim}
-            with closing(make(suite.only(name), batch, progress=False, **settings)) as pool:
-                for done in _play(policy, task_ids[index], pool, goals, played[index]):
-                    bar.update((index + done / episodes) / len(suite.tasks), name)
+            pool = make(
+                suite.only(name),
+                batch,
+                goal_seed=goal_seed,
+                num_goals=num_goals,
+                sim=sim,
+                progress=False,
+            )
+            with closing(pool):
+                for first in range(0, episodes, batch):
+                    some = slice(first, min(first + batch, episodes))
+                    played = _play(policy, task_ids[index], pool, goals[some])
+                    successes[index, some], returns[index, some] = played
+                    bar.update((index + some.stop / episodes) / len(suite.tasks), name)
 
-    tasks = {name: score(*played[i].T, num_goals) for i, name in enumerate(suite.tasks)}
-    overall = score(played[..., 0], played[..., 1], num_goals * len(tasks))
+    tasks = {name: score(successes[i], returns[i], num_goals) for i, name in enumerate(suite.tasks)}
+    overall = score(successes, returns, num_goals * len(tasks))
     return Evaluation(**overall, tasks=tasks, suite=suite.name, sim=sim, goal_seed=goal_seed)
 
 
-def _play(policy: Policy, task_id: int, pool: Pool, goals: Ints, results: Floats) -> Iterator[int]:
-    """Write each goal's success and return into ``results``, yielding the number finished.
+def _play(policy: Policy, task_id: int, pool: Pool, goals: Ints) -> tuple[Floats, Floats]:
+    """One episode on each goal, side by side; return their successes and returns.
 
-    Every episode is counted, however long it takes: keeping the first ones to finish would
-    favour successes.
+    Every episode counts, however long it takes: keeping the first to finish favours successes.
     """
-    task_ids = np.full(pool.num_envs, task_id)
-    for first in range(0, len(goals), pool.num_envs):
-        batch = results[first : first + pool.num_envs]
-        obs, _ = pool.reset(options={"goals": np.resize(goals[first:], pool.num_envs)})
-        carry = policy.initial_carry(pool.num_envs)
-        for _ in range(EPISODE_STEPS):
-            carry, actions = policy.step(carry, obs, task_ids)
-            obs, rewards, _, _, info = pool.step(actions)
-            running = batch[:, 0] == 0
-            batch[running, 0] = info["success"][: len(batch)][running]
-            batch[running, 1] += rewards[: len(batch)][running]
-            if batch[:, 0].all():
-                break
-        yield first + len(batch)
+    count = len(goals)
+    obs, _ = pool.reset(options={"goals": np.resize(goals, pool.num_envs)})
+    task_ids, carry = np.full(pool.num_envs, task_id), policy.initial_carry(pool.num_envs)
+    successes, returns = np.zeros((2, count))
+    for _ in range(EPISODE_STEPS):
+        carry, actions = policy.step(carry, obs, task_ids)
+        obs, rewards, _, _, info = pool.step(actions)
+        returns += (1.0 - successes) * rewards[:count]
+        successes = np.maximum(successes, info["success"][:count])
+        if successes.all():
+            break
+    return successes, returns

@@ -1,6 +1,7 @@
 """Flax networks."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import flax.linen as nn
@@ -31,7 +32,7 @@ def orthogonal_params(
     """Initial parameters. Drawn in NumPy, since ``network.init`` would compile for seconds."""
     sizes = (inputs, *network.hidden_sizes, network.outputs)
     layers = {}
-    for index, (rows, columns) in enumerate(zip(sizes, sizes[1:], strict=False)):
+    for index, (rows, columns) in enumerate(pairwise(sizes)):
         q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
         q *= np.sign(np.diag(r))
         gain = last_gain if index == len(network.hidden_sizes) else math.sqrt(2.0)

@@ -13,6 +13,8 @@ from handiwork.sim.suites import OBSERVATION_SIZE, find_task
 
 Carry = Any
 
+_MAX_OBSERVATION = 1e9  # far beyond any scene, and far from overflowing a float32 network
+
 
 class Policy(ABC):
     """Maps observations to actions on ``tasks``.
@@ -47,8 +49,8 @@ class Policy(ABC):
                 f"observations must have shape (39,) or (n, 39), without a one-hot, "
                 f"not {array.shape}"
             )
-        if not np.isfinite(array).all():
-            raise InputError("the observation holds NaN or infinity")
+        if not (np.abs(array) <= _MAX_OBSERVATION).all():
+            raise InputError("the observation holds NaN, or a value too large to be a position")
         batch = np.atleast_2d(array)
         if task is None or isinstance(task, str):
             task_ids = np.full(len(batch), self.task_id(task))

@@ -55,7 +55,7 @@ class PPO:
         def act(obs: Floats, task_ids: Ints) -> Singles:
             fresh = self._rng.standard_normal(self._noise.shape, np.float32)
             self._noise = kept * self._noise + math.sqrt(1.0 - kept**2) * fresh
-            return policy.mean(obs, task_ids) + std[task_ids] * self._noise
+            return np.asarray(policy.mean(obs, task_ids) + std[task_ids] * self._noise, np.float32)
 
         return self._collector.collect(act, self._config.rollout_steps)
 

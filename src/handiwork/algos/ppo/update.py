@@ -84,7 +84,8 @@ def _log_probs(
 ) -> jax.Array:
     """Gaussian log-densities, less a constant that cancels in every ratio."""
     log_std = params["log_std"][task_ids]
-    errors = (actions - _actor(config).apply(params["actor"], inputs)) * jnp.exp(-log_std)
+    means = jnp.asarray(_actor(config).apply(params["actor"], inputs))
+    errors = (actions - means) * jnp.exp(-log_std)
     return (-0.5 * errors**2 - log_std).sum(axis=-1)
 
 
@@ -117,22 +118,16 @@ def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samp
     """Estimate advantages and returns, and move each task's return statistics towards them."""
     tasks = len(state.return_mean)
     mean, std = state.return_mean[batch.task_ids], jnp.sqrt(state.return_variance)[batch.task_ids]
-    values = mean + std * _values(config, state.params, batch.inputs)
+    predicted = _values(config, state.params, batch.inputs)
+    values = mean + std * predicted
     next_values = mean + std * _values(config, state.params, batch.next_inputs)
     ends = batch.terminated, batch.truncated
     advantages = generalised_advantages(
         batch.rewards, values, next_values, *ends, config.gamma, config.gae_lambda
     )
+    arrays = batch.inputs, batch.task_ids, batch.actions, advantages, values, predicted
     inputs, task_ids, actions, advantages, values, predicted = (
-        array.reshape(-1, *array.shape[2:])
-        for array in (
-            batch.inputs,
-            batch.task_ids,
-            batch.actions,
-            advantages,
-            values,
-            (values - mean) / std,
-        )
+        jax.lax.collapse(array, 0, 2) for array in arrays
     )
     returns = values + advantages
 
@@ -176,7 +171,7 @@ def update(
     state, samples, metrics = _prepare(config, state, batch)
     kl_limit = math.inf if config.target_kl is None else config.target_kl
     gradient = jax.grad(partial(loss, config), has_aux=True)
-    Loop = tuple[State, jax.Array, jax.Array, Metrics]
+    Loop = tuple[State, Any, jax.Array, Metrics]  # state, steps taken, last KL, summed losses
 
     def step(loop: Loop) -> Loop:
         state, count, _, totals = loop
@@ -192,4 +187,4 @@ def update(
     zeros = {f"losses/{name}": jnp.zeros(()) for name in names}
     state, count, _, totals = jax.lax.while_loop(going, step, (state, 0, jnp.zeros(()), zeros))
     means = {name: total / count for name, total in totals.items()}
-    return state, metrics | means | {"metrics/gradient_steps": count}
+    return state, metrics | means | {"metrics/gradient_steps": jnp.asarray(count)}

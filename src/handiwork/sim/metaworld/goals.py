@@ -42,6 +42,5 @@ def _draw(tasks: _Stream, seed: int, rounds: int) -> Arrays:
                 samplers[task] = new_goal_sampler(task, stream)
             drawn[task] += [draw_goal(samplers[task]) for _ in range(OFFICIAL_GOALS)]
             if not later_rounds:
-                # Each holds 20 MB, and the wrapped method keeps it alive until a collection.
-                vars(samplers.pop(task)).clear()
+                del samplers[task]
     return {task: np.array(goals) for task, goals in drawn.items()}

@@ -148,7 +148,7 @@ class Mixed(NamedTuple):
 
 
 def _compile_operator(operation: Any, method: Any) -> None:
-    @overload(operation, jit_options=OPTIONS, strict=False)  # type: ignore[untyped-decorator]
+    @overload(operation, jit_options=OPTIONS, strict=False)
     def choose(self: Any, other: Any) -> Any:
         ours = getattr(self, "instance_class", None) is Mixed
         return method if ours and isinstance(other, types.Float) else None

@@ -3,6 +3,7 @@
 Everything that touches that package's private attributes to set an environment up is here.
 """
 
+import weakref
 from functools import partial
 from typing import Any
 
@@ -38,7 +39,8 @@ def new_goal_sampler(task: str, stream: np.random.RandomState) -> StockEnv:
     env.seeded_rand_vec = True
     env.np_random = stream
     # Which draws a task rejects never depends on the physics, so the hand need not settle.
-    env._reset_hand = partial(env._reset_hand, steps=1)
+    # A proxy, so that no cycle keeps the model's 20 MB alive.
+    env._reset_hand = partial(type(env)._reset_hand, weakref.proxy(env), steps=1)
     return env
 
 

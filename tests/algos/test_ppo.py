@@ -1,0 +1,105 @@
+"""PPO on toy problems whose answers are known."""
+
+import jax
+import numpy as np
+import pytest
+
+from handiwork import InputError, PPOConfig
+from handiwork.algos.ppo import update
+from handiwork.learn.rollouts import Collector
+from handiwork.sim.pool import Pool, PoolSpec
+from handiwork.sim.suites import Suite
+
+
+class Toy(Pool):
+    """Two tasks in which nothing is observed, with ``reward(actions, task_ids)``."""
+
+    def __init__(self, reward):
+        super().__init__(PoolSpec(Suite("toy", ("a", "b")), "toy", 16, 0, 1, 5, "v2"), 0, False)
+        self.reward = reward
+
+    def _start(self, envs):
+        return np.zeros((len(envs), 39))
+
+    def _advance(self, actions):
+        outcomes = np.zeros((self.num_envs, 7))
+        outcomes[:, 0] = self.reward(actions, self._task_ids)
+        return np.zeros((self.num_envs, 39)), outcomes
+
+
+def learn(reward, iterations, **settings):
+    defaults = {"hidden_sizes": (32,), "episode_steps": 5, "rollout_steps": 16}
+    config = PPOConfig(**defaults | {"learning_rate": 3e-3} | settings)
+    learner = config.learner(Collector(Toy(reward)), 0)
+    for iteration in range(iterations):
+        metrics = learner.iterate(iteration / iterations)
+    return learner, metrics
+
+
+def test_each_task_finds_its_optimum_whatever_its_reward_scale():
+    best = np.array([[0.5, -0.5, 0.0, 0.3], [-0.4, 0.2, 0.6, -0.7]])
+    scale = np.array([1.0, 1000.0])
+    learner, _ = learn(lambda a, t: -scale[t] * ((a - best[t]) ** 2).sum(1), 80, gamma=0.5)
+    np.testing.assert_allclose(
+        learner.policy().mean(np.zeros((2, 39)), np.arange(2)), best, atol=0.1
+    )
+
+
+def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
+    _, metrics = learn(lambda a, t: 1.0, 150, gamma=0.9)
+    assert metrics["losses/values"] == pytest.approx(10.0, abs=0.3)  # ending would give under 4.1
+
+
+def test_the_kl_limit_ends_an_update_early():
+    def steps(target_kl):
+        settings = {"target_kl": target_kl, "num_epochs": 4, "num_gradient_steps": 8}
+        return learn(lambda a, t: a[:, 0], 1, **settings)[1]["metrics/gradient_steps"]
+
+    assert steps(None) == 32
+    assert steps(1e-4) < 8
+
+
+@pytest.mark.parametrize(("value_clip", "value_loss"), [(None, 0.5), (0.5, 3.125)])
+def test_hand_worked_losses(value_clip, value_loss):
+    config = PPOConfig(hidden_sizes=(4,), value_clip=value_clip, clip_range=0.2)
+    state = update.initial_state(config, 3, 1, np.random.default_rng(0))
+    params = jax.tree.map(np.zeros_like, state.params)  # mean 0, deviation 1, value 0
+    samples = update.Samples(
+        inputs=np.zeros((2, 3)),
+        task_ids=np.zeros(2, int),
+        actions=np.zeros((2, 4)),
+        log_probs=-np.log([2.0, 2.0]),  # so the ratio is 2
+        advantages=np.array([1.0, -1.0]),
+        values=np.array([-2.0, -2.0]),  # clipped, the new value is -1.5
+        targets=np.array([1.0, 1.0]),
+    )
+    _, losses = update.loss(config, params, samples)
+    assert losses["losses/policy_loss"] == pytest.approx(-(1.2 - 2.0) / 2)
+    assert losses["losses/value_function"] == pytest.approx(value_loss)
+    assert losses["losses/approx_kl"] == pytest.approx(1 - np.log(2))
+    assert losses["losses/clip_fracs"] == 1.0
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"gamma": 1.5},
+        {"gamma": None},
+        {"learning_rate": 0},
+        {"learning_rate": float("nan")},
+        {"num_epochs": 2.5},
+        {"target_kl": "0.1"},
+        {"hidden_sizes": ()},
+        {"hidden_sizes": (64, 0)},
+    ],
+)
+def test_bad_settings_are_named(settings):
+    with pytest.raises(InputError, match=f"{next(iter(settings))} must"):
+        PPOConfig(**settings)
+
+
+def test_settings_that_do_not_fit_the_tasks():
+    with pytest.raises(InputError, match="num_tasks is 50"):
+        PPOConfig(num_tasks=50).resolved(10)
+    with pytest.raises(InputError, match="num_gradient_steps"):
+        PPOConfig(envs_per_task=1, rollout_steps=2).resolved(1)

@@ -1,0 +1,92 @@
+"""The command as users run it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from handiwork.cli import main
+
+COMMAND = [sys.executable, "-m", "handiwork"]
+
+
+def run(line, **options):
+    return subprocess.run([*COMMAND, *line.split()], capture_output=True, text=True, **options)
+
+
+def test_train_learns_a_real_task_and_eval_agrees(tmp_path):
+    trained = run("train PPO --task Reach --steps 1e5", cwd=tmp_path, check=True)
+    assert "steps/s" in trained.stderr and "left | reach-v3" in trained.stderr
+    assert "\x1b" not in trained.stderr + trained.stdout
+    (folder,) = (tmp_path / "runs").iterdir()
+    score = json.loads((folder / "result.json").read_text())["score"]
+    assert score["success_rate"] >= 0.9 and (score["sim"], score["episodes"]) == ("stock", 50)
+    assert f"Success rate {score['success_rate']:.1%} on the stock simulator" in trained.stdout
+
+    scored = run("eval --task reach --model-path . --sim native --json", cwd=folder, check=True)
+    native = json.loads(scored.stdout)["tasks"]["reach-v3"]
+    assert native["success_rate"] == score["success_rate"]
+    assert native["mean_return"] == pytest.approx(score["mean_return"])
+
+
+def test_a_terminal_gets_a_live_bar(tmp_path):
+    pty = pytest.importorskip("pty")
+    ours, theirs = pty.openpty()
+    flags = "train ppo --task reach --steps 1 --num-goals 1 --envs-per-task 2 --no-score"
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    subprocess.run(
+        [*COMMAND, *flags.split()], stderr=theirs, cwd=tmp_path, env=environment, check=True
+    )
+    os.close(theirs)
+    screen = b""
+    while b"reach-v3" not in screen:
+        screen += os.read(ours, 65536)
+    os.close(ours)
+    assert "━".encode() in screen and b"steps/s" in screen
+
+
+def test_eval_prints_a_table_with_intervals(capsys):
+    assert main(["eval", "--task", "reach,push", "--episodes", "2", "--sim", "native"]) == 0
+    table = capsys.readouterr().out
+    assert re.search(r"push-v3 +100.0% +34.2-100.0 +2 ", table)
+    assert re.search(r"All +100.0% +51.0-100.0 +4 ", table) and "Model: expert" in table
+
+
+def test_tasks_lists_all_fifty(capsys):
+    assert main(["tasks"]) == 0
+    listing = capsys.readouterr().out
+    assert listing.count("-v3") == 50
+    assert re.search(r"drawer-open-v3 +MT10 MT25 MT50 ML45 ML10\(test\)", listing)
+
+
+@pytest.mark.parametrize("line", ["--help", "tasks", "train --help", "train ppo --help", "eval -h"])
+def test_help_loads_no_heavy_library(line):
+    result = run(line, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, check=True)
+    assert result.stdout and "handiwork.errors" in result.stderr
+    assert not re.search(r"\| +(jax|numba|mujoco|metaworld)$", result.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fly", "train, eval, tasks"),
+        ("train --task push", "name an algorithm first"),
+        ("train dqn --task push", "one of ppo"),
+        ("train ppo", "--task"),
+        ("train ppo --task pushh", "push-v3"),
+        ("train ppo --task push --gamma 2", "gamma must be"),
+        ("train ppo --task push --steps many", "--steps"),
+        ("train ppo --task push --steps nan", "steps must be"),
+        ("train ppo --task push --gama 0.9", "--gamma"),
+        ("eval --task push --model-path nowhere", "no model at nowhere"),
+        ("eval --task push --split test --json", "no test split"),
+    ],
+)
+def test_bad_input_exits_2_with_a_message(line, message, tmp_path):
+    result = run(line, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr and "Traceback" not in result.stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,69 @@
+import metaworld
+import numpy as np
+import pytest
+from metaworld.policies import ENV_POLICY_MAP
+from scipy.stats import binomtest
+
+import handiwork
+from handiwork import InputError
+from handiwork.evaluation.scores import wilson_interval
+from handiwork.policy.baselines import ExpertPolicy
+
+
+class LeftOnly(ExpertPolicy):
+    """Solves the goals on the left and stands still for the others."""
+
+    def step(self, carry, obs, task_ids):
+        return carry, super().step(carry, obs, task_ids)[1] * (obs[:, 36:37] < 0)
+
+
+@pytest.mark.filterwarnings("ignore:Constant")
+@pytest.mark.parametrize("sim", ["native", "stock"])
+def test_scores_equal_a_plain_loop_over_the_benchmark(sim):
+    benchmark = metaworld.MT1("reach-v3", seed=5)
+    env, expert = benchmark.train_classes["reach-v3"](), ENV_POLICY_MAP["reach-v3"]()
+    successes, returns = [], []
+    for task in benchmark.train_tasks[:13]:
+        env.set_task(task)
+        obs, total = env.reset()[0], 0.0
+        for _ in range(500):
+            action = np.clip(expert.get_action(obs), -1, 1) * (obs[36] < 0)
+            obs, reward, _, _, info = env.step(action.astype("f4"))
+            total += reward
+            if info["success"]:
+                break
+        successes.append(info["success"])
+        returns.append(total)
+    assert 0 < sum(successes) < 13
+
+    result = handiwork.evaluate(LeftOnly(), "reach", episodes=13, goal_seed=5, sim=sim)
+    score = result["tasks"]["reach-v3"]
+    assert result["success_rate"] == score["success_rate"] == np.mean(successes)
+    assert score["mean_return"] == pytest.approx(np.mean(returns))
+    assert score["episodes"] == 13
+
+
+def test_repeating_goals_changes_neither_score_nor_interval():
+    once, thrice = (
+        handiwork.evaluate(LeftOnly(), "reach", episodes=n, num_goals=4, goal_seed=5, sim="native")
+        for n in (4, 12)
+    )
+    assert 0 < once["success_rate"] == thrice["success_rate"] < 1
+    assert once["interval"] == thrice["interval"] and thrice["episodes"] == 12
+
+
+def test_an_ml_suite_is_scored_on_its_held_out_tasks():
+    result = handiwork.evaluate("random", "ML45", episodes=1, sim="native")
+    assert list(result["tasks"])[:2] == ["bin-picking-v3", "box-close-v3"]
+
+
+@pytest.mark.parametrize(("successes", "trials"), [(0, 50), (1, 3), (43, 50), (500, 500)])
+def test_intervals_equal_scipys(successes, trials):
+    expected = binomtest(successes, trials).proportion_ci(method="wilson")
+    assert wilson_interval(successes / trials, trials) == pytest.approx(list(expected), abs=1e-12)
+
+
+@pytest.mark.parametrize("settings", [{"episodes": 0}, {"episodes": 10**9}, {"sim": "real"}])
+def test_bad_settings_are_named(settings):
+    with pytest.raises(InputError, match=f"{next(iter(settings))} must be"):
+        handiwork.evaluate("random", "reach", **settings)
