@@ -37,8 +37,9 @@ def save_arrays(
     """Write a file of the given ``kind`` and format ``version``, with a checksum."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     text = json.dumps({"kind": kind, "version": version, **header})
-    metadata = {"handiwork": text, "sha256": _checksum(text, arrays)}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    # The checksum is an array: a second metadata entry would be written in a random order.
+    arrays["sha256"] = _checksum(text, arrays)
+    write_atomically(path, safetensors.numpy.save(arrays, {"handiwork": text}))
 
 
 def load_arrays(path: Path, kind: str, newest_version: int) -> tuple[dict[str, Any], Arrays]:
@@ -54,7 +55,7 @@ def load_arrays(path: Path, kind: str, newest_version: int) -> tuple[dict[str, A
         raise InputError(f"{path} is damaged or is not a handiwork {kind} file: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    if metadata.get("sha256") != _checksum(metadata["handiwork"], arrays):
+    if not np.array_equal(arrays.pop("sha256", ()), _checksum(metadata["handiwork"], arrays)):
         raise InputError(f"{path} is damaged: its content does not match its checksum")
     header = json.loads(metadata["handiwork"])
     if header["kind"] != kind:
@@ -67,9 +68,9 @@ def load_arrays(path: Path, kind: str, newest_version: int) -> tuple[dict[str, A
     return header, arrays
 
 
-def _checksum(text: str, arrays: Arrays) -> str:
+def _checksum(text: str, arrays: Arrays) -> NDArray[np.uint8]:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype}{array.shape}".encode())
         digest.update(array.tobytes())
-    return digest.hexdigest()
+    return np.frombuffer(digest.digest(), np.uint8)

@@ -23,7 +23,8 @@ class Progress:
         self._label = label
         self._shown = shown
         self._live: Live | None = None
-        self._started = self._printed = time.monotonic()
+        self._printed = time.monotonic()
+        self._first: tuple[float, float] | None = None  # the first update's time and fraction
 
     def __enter__(self) -> Self:
         console = Console(stderr=True)
@@ -49,8 +50,14 @@ class Progress:
         """Show the fraction ``done``, the time left, a ``note`` and a success rate per task."""
         now = time.monotonic()
         done = min(done, 1.0)
-        minutes, seconds = divmod(round((now - self._started) * (1 - done) / max(done, 1e-9)), 60)
-        status = f"{done:4.0%}  {note}  {minutes}:{seconds:02} left"
+        status = f"{done:4.0%}  {note}"
+        # Measured from the first update, since the time before it goes to setting up.
+        since, done_then = self._first = self._first or (now, done)
+        if since == now:
+            self._printed = now
+        if done_then < done < 1.0:
+            minutes, seconds = divmod(round((now - since) * (1 - done) / (done - done_then)), 60)
+            status += f"  {minutes}:{seconds:02} left"
         cells = [f"{task} {rate:.0%}" for task, rate in (rates or {}).items()]
         if self._live is not None:
             line = Table.grid(padding=(0, 1))

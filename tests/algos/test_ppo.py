@@ -50,6 +50,15 @@ def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
     assert metrics["losses/values"] == pytest.approx(10.0, abs=0.3)  # ending would give under 4.1
 
 
+def test_shoves_are_not_learned_from():
+    # Only a shove gives a whole-numbered action, and there it would pay a fortune.
+    def reward(actions, task_ids):
+        return 1.0 + 1000.0 * (actions == actions.round()).all(axis=1)
+
+    _, metrics = learn(reward, 150, gamma=0.5, shove_chance=0.05)
+    assert metrics["losses/values"] == pytest.approx(2.0, abs=0.3)
+
+
 def test_the_kl_limit_ends_an_update_early():
     def steps(target_kl):
         settings = {"target_kl": target_kl, "num_epochs": 4, "num_gradient_steps": 8}

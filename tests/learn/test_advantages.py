@@ -19,5 +19,5 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not():
 
 
 def test_moments_by_task():
-    means, variances = moments_by_task(np.array([1.0, 50.0, 3.0]), np.array([0, 2, 0]), 3)
+    means, variances = moments_by_task(np.array([1.0, 50, 3, 9]), np.array([0, 2, 0, -1]), 3)
     assert means.tolist() == [2.0, 0.0, 50.0] and variances.tolist() == [1.0, 0.0, 0.0]

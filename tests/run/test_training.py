@@ -60,9 +60,11 @@ def test_the_folder_holds_the_run_and_every_field_of_the_stored_sample(tmp_path)
 
 
 def test_training_on_the_stock_simulator_and_with_a_hidden_goal(tmp_path):
-    run = train(tmp_path, task="ML1:reach", sim="stock", reward_version="v1")
+    run = train(tmp_path / "v1", task="ML1:reach", sim="stock", reward_version="v1")
     assert handiwork.load(run.run_dir).hides_goal
-    assert metrics(run.run_dir)[-1]["charts/mean_episodic_return"] > 100  # v2 pays 10 at most
+    other = train(tmp_path / "v2", task="ML1:reach")
+    v1, v2 = (metrics(r.run_dir)[0]["charts/mean_episodic_return"] for r in (run, other))
+    assert v1 != pytest.approx(v2, rel=0.1)
 
 
 def test_the_budget_follows_the_nearer_limit(monkeypatch):

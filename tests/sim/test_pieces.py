@@ -1,5 +1,7 @@
 """Parts of the native simulator whose rare branches whole episodes seldom reach."""
 
+import ctypes
+
 import mujoco
 import numpy as np
 import pytest
@@ -51,7 +53,17 @@ def test_quaternions_have_scipys_signs_on_ties_too():
         np.testing.assert_allclose(matrix_to_xyzw(matrix.ravel()), expected, atol=1e-12)
 
 
-def test_a_shared_model_has_its_own_fixtures_and_nothing_else():
-    model = mujoco.MjModel.from_xml_string("<mujoco><worldbody><site/></worldbody></mujoco>")
-    shared = capi.share_model(model, model.body_pos, model.site_pos)
-    assert shared.tobytes() == capi.ctypes.string_at(model._address, capi.MODEL.itemsize)
+def test_struct_layouts_match_the_library():
+    scene = "<mujoco><worldbody><geom size='1'/><body pos='0 0 1'><freejoint/><geom size='1'/>"
+    model = mujoco.MjModel.from_xml_string(scene + "<site/></body></worldbody></mujoco>")
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data)
+
+    def read(address, dtype):
+        return np.frombuffer(ctypes.string_at(int(address), dtype.itemsize), dtype)[0]
+
+    pointers = model.body_pos.ctypes.data, model.site_pos.ctypes.data
+    assert read(model._address, capi.MODEL).item() == pointers
+    time, ncon, nefc, contact, forces = read(data._address, capi.DATA).item()
+    assert (time, ncon, nefc, forces) == (0.002, 1, data.nefc, data.efc_force.ctypes.data)
+    assert read(contact, capi.CONTACT).item() == (0, 1, 0)

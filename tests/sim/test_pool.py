@@ -183,13 +183,10 @@ def test_divergence_is_reported_and_the_step_undone(sim, tmp_path, monkeypatch):
         pool._envs[3][1].data.qpos[0] = 1e30
     with pytest.raises(HandiworkError, match=r"diverged in environment 3 \(door-open-v3\)"):
         pool.step(np.ones((4, 4)))
-    np.testing.assert_array_equal(play_after(pool, saved), episode(sim=sim))
-
-
-def play_after(pool, saved):
-    np.testing.assert_array_equal(pool.snapshot().arrays["steps"], saved.arrays["steps"])
+    for name, array in pool.snapshot().arrays.items():
+        np.testing.assert_array_equal(array[:3], saved.arrays[name][:3], name)
     pool.restore(saved)
-    return play(pool)
+    np.testing.assert_array_equal(play(pool), episode(sim=sim))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """``handiwork train``."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, make_dataclass
 from typing import Annotated, Any
 
 import tyro
@@ -14,7 +14,7 @@ from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 
 @dataclass(frozen=True)
 class Options:
-    """The run."""
+    """What to train on, and for how long."""
 
     task: Annotated[str, tyro.conf.arg(metavar="TASKS")]
     """A task, a comma list of tasks, or a suite such as MT10."""
@@ -49,15 +49,15 @@ def main(arguments: list[str]) -> None:
     if not arguments or arguments[0].startswith("-"):
         raise InputError(f"name an algorithm first ({names}): handiwork train ppo --task MT10")
     name = check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
-    both: Any = tuple[Options, ALGORITHMS[name]]  # type: ignore[valid-type]
-    options, config = tyro.cli(
-        both,
+    groups: Any = make_dataclass("Train", [("run", Options), (name, ALGORITHMS[name])])
+    parsed = tyro.cli(
+        groups,
         args=arguments[1:],
         prog=f"handiwork train {name}",
         description="Train a policy from scratch, then score it on the stock simulator.",
         config=(tyro.conf.OmitArgPrefixes,),
     )
-    run = train(config, **asdict(options))
+    run = train(getattr(parsed, name), **asdict(parsed.run))
     if run.score is not None:
         print_scores(run.score)
     print(f"{run.env_steps:,} steps, {run.seconds:.0f} s in all. Saved in {run.run_dir}")

@@ -31,7 +31,7 @@ def generalised_advantages(
 def moments_by_task(
     values: jax.Array, task_ids: jax.Array, num_tasks: int
 ) -> tuple[jax.Array, jax.Array]:
-    """Each task's mean and variance of flat ``values``."""
+    """Each task's mean and variance of flat ``values``. Those of task -1 are left out."""
     counts = jnp.maximum(jax.ops.segment_sum(jnp.ones_like(values), task_ids, num_tasks), 1.0)
     means = jax.ops.segment_sum(values, task_ids, num_tasks) / counts
     squares = jax.ops.segment_sum((values - means[task_ids]) ** 2, task_ids, num_tasks)

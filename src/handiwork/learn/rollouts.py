@@ -21,7 +21,6 @@ class Rollout(NamedTuple):
     task_ids: Ints
     actions: Singles
     rewards: Floats
-    successes: Floats
     next_obs: Floats  # where an episode ended, its true final observation
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
@@ -50,11 +49,9 @@ class Collector:
             obs, task_ids = self._obs, self.pool.task_ids
             actions = act(obs, task_ids)
             self._obs, rewards, terminated, truncated, info = self.pool.step(actions)
-            successes, next_obs = info["success"], info.get("final_obs", self._obs)
-            history.append(
-                (obs, task_ids, actions, rewards, successes, next_obs, terminated, truncated)
-            )
-            np.maximum(self._running[:, 0], successes, out=self._running[:, 0])
+            next_obs = info.get("final_obs", self._obs)
+            history.append((obs, task_ids, actions, rewards, next_obs, terminated, truncated))
+            self._running[:, 0] = np.maximum(self._running[:, 0], info["success"])
             self._running[:, 1] += rewards
             self._running[:, 2] += 1
             for env in np.flatnonzero(terminated | truncated):

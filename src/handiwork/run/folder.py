@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import secrets
 import time
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -66,7 +67,8 @@ class RunFolder:
 
 def default_path(algorithm: str, suite_name: str, seed: int) -> Path:
     tasks = "tasks" if "," in suite_name else suite_name.replace(":", "-")
-    return Path("runs", f"{algorithm}-{tasks}-seed{seed}-{time.strftime('%Y%m%d-%H%M%S')}")
+    unique = f"{time.strftime('%Y%m%d-%H%M')}-{secrets.token_hex(2)}"
+    return Path("runs", f"{algorithm}-{tasks}-seed{seed}-{unique}")
 
 
 def _for_toml(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from handiwork.errors import HandiworkError
 from handiwork.learn.rollouts import Collector
 from handiwork.progress import Progress
 from handiwork.run.folder import RunFolder
+
+_SPEED_WINDOW = 5  # updates
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ def run_loop(
 ) -> None:
     """Train until the budget is spent. The last sound policy is saved however the loop ends."""
     policy = None
-    first_steps, first_second = collector.env_steps, budget.seconds()
+    marks = deque([(collector.env_steps, budget.seconds())], maxlen=_SPEED_WINDOW + 1)
     try:
         # Acting multiplies small matrices; idle BLAS threads would spin on the simulator's cores.
         with threadpool_limits(1, user_api="blas"):
@@ -50,7 +53,8 @@ def run_loop(
                         f"{broken[0] if broken else 'weights'}; try a lower learning rate"
                     )
                 policy = latest
-                speed = (steps - first_steps) / (seconds - first_second)
+                marks.append((steps, seconds))
+                speed = (steps - marks[0][0]) / (seconds - marks[0][1])
                 rates = dict(zip(collector.pool.tasks, collector.success_rates(), strict=True))
                 counters = {"env_steps": steps, "seconds": round(seconds, 3), "charts/SPS": speed}
                 folder.log(counters | _episode_metrics(collector) | losses)

@@ -28,10 +28,10 @@ class PPOConfig(AlgoConfig):
     """Steps per environment between updates."""
     solved_share: float = 0.15
     """A solved task's share of environments, relative to a failing one's. 1 shares equally."""
-    success_bonus: float = 0.0
-    """Added to the training reward on steps where the benchmark reports success."""
-    noise_correlation: float = 0.0
-    """Correlation of the exploration noise from one step to the next."""
+    shove_chance: float = 0.015
+    """Chance per step that a failing task's arm is shoved in a random direction. 0 turns it off."""
+    shove_steps: int = 12
+    """A shove lasts from half this many steps to this many."""
     hidden_sizes: tuple[int, ...] = (256, 256)
     """Layer widths of the actor, and of the critic."""
     initial_log_std: float = -0.3
@@ -87,7 +87,7 @@ class PPOConfig(AlgoConfig):
         return replace(self, num_tasks=num_tasks, envs_per_task=envs_per_task)
 
     def default_steps(self, num_tasks: int) -> int:
-        return 150_000 + 150_000 * num_tasks
+        return 150_000 + 135_000 * num_tasks
 
     def learner(self, collector: Collector, seed: int) -> Learner:
         from handiwork.algos.ppo.learner import PPO  # loads JAX
@@ -100,12 +100,12 @@ _INTEGER_LIMITS = {
     "envs_per_task": 100_000,
     "episode_steps": EPISODE_STEPS,
     "rollout_steps": 100_000,
+    "shove_steps": 50,
     "num_epochs": 1000,
     "num_gradient_steps": 100_000,
 }
 _RANGES = {
-    "success_bonus": (0.0, 1000.0),
-    "noise_correlation": (0.0, 0.99),
+    "shove_chance": (0.0, 0.1),
     "initial_log_std": (-10.0, 2.0),
     "gamma": (0.0, 1.0),
     "gae_lambda": (0.0, 1.0),

@@ -43,6 +43,7 @@ class Batch(NamedTuple):
     rewards: Any
     terminated: Any
     truncated: Any
+    shoved: Any  # the action was not the policy's own
 
 
 class Samples(NamedTuple):
@@ -57,8 +58,9 @@ class Samples(NamedTuple):
     targets: jax.Array
 
 
-def _actor(config: PPOConfig) -> Mlp:
-    return Mlp(config.hidden_sizes, ACTION_SIZE)
+def _actor(config: PPOConfig, tasks: int) -> Mlp:
+    """A head for each task. With one head, habits of the easy tasks lead others into dead ends."""
+    return Mlp(config.hidden_sizes, tasks * ACTION_SIZE)
 
 
 def _critic(config: PPOConfig) -> Mlp:
@@ -67,7 +69,7 @@ def _critic(config: PPOConfig) -> Mlp:
 
 def initial_state(config: PPOConfig, inputs: int, tasks: int, rng: np.random.Generator) -> State:
     params = {
-        "actor": orthogonal_params(_actor(config), inputs, 0.01, rng),
+        "actor": orthogonal_params(_actor(config, tasks), inputs, 0.01, rng),
         "log_std": np.full((tasks, ACTION_SIZE), config.initial_log_std, np.float32),
         "critic": orthogonal_params(_critic(config), inputs, 1.0, rng),
     }
@@ -84,7 +86,10 @@ def _log_probs(
 ) -> jax.Array:
     """Gaussian log-densities, less a constant that cancels in every ratio."""
     log_std = params["log_std"][task_ids]
-    means = jnp.asarray(_actor(config).apply(params["actor"], inputs))
+    tasks = len(params["log_std"])
+    heads = jnp.asarray(_actor(config, tasks).apply(params["actor"], inputs))
+    chosen = jax.nn.one_hot(task_ids, tasks)[..., None]
+    means = (heads.reshape(-1, tasks, ACTION_SIZE) * chosen).sum(axis=1)
     errors = (actions - means) * jnp.exp(-log_std)
     return (-0.5 * errors**2 - log_std).sum(axis=-1)
 
@@ -121,7 +126,8 @@ def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samp
     predicted = _values(config, state.params, batch.inputs)
     values = mean + std * predicted
     next_values = mean + std * _values(config, state.params, batch.next_inputs)
-    ends = batch.terminated, batch.truncated
+    # What follows a shove is not the policy's doing, so the trace stops as at a time limit.
+    ends = batch.terminated, batch.truncated.at[:-1].max(batch.shoved[1:])
     advantages = generalised_advantages(
         batch.rewards, values, next_values, *ends, config.gamma, config.gae_lambda
     )
@@ -130,12 +136,14 @@ def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samp
         jax.lax.collapse(array, 0, 2) for array in arrays
     )
     returns = values + advantages
+    counted = jnp.where(batch.shoved.ravel(), -1, task_ids)
 
-    rate = jnp.maximum(_RETURN_STATISTICS_RATE, 1 / (state.updates + 1))
-    new_mean, new_variance = moments_by_task(returns, task_ids, tasks)
+    present = (counted == jnp.arange(tasks)[:, None]).any(axis=1)
+    rate = present * jnp.maximum(_RETURN_STATISTICS_RATE, 1 / (state.updates + 1))
+    new_mean, new_variance = moments_by_task(returns, counted, tasks)
     mean = state.return_mean + rate * (new_mean - state.return_mean)
     variance = state.return_variance + rate * (new_variance + 1e-4 - state.return_variance)
-    advantage_mean, advantage_variance = moments_by_task(advantages, task_ids, tasks)
+    advantage_mean, advantage_variance = moments_by_task(advantages, counted, tasks)
     samples = Samples(
         inputs=inputs,
         task_ids=task_ids,

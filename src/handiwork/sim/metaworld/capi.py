@@ -20,7 +20,7 @@ llvmlite.binding.load_library_permanently(
     str(next(iter([*_PACKAGE.glob("libmujoco.*"), *_PACKAGE.glob("mujoco.dll")])))
 )
 
-# Called by name, not through ctypes pointers, so that Numba can cache the callers.
+# Called by name, not through ctypes pointers, so that the callers can be cached.
 _ADDRESS = types.intp
 mj_step = types.ExternalFunction("mj_step", types.void(_ADDRESS, _ADDRESS))
 mj_forward = types.ExternalFunction("mj_forward", types.void(_ADDRESS, _ADDRESS))

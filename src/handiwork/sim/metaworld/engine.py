@@ -1,5 +1,6 @@
 """The compiled step: load a row into a bench, run the physics, observe, reward, store the row."""
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
@@ -54,12 +55,13 @@ _OUTCOME = types.NamedUniTuple(types.float64, OUTCOME_SIZE, Outcome)
 
 def compile_reward(reward: Callable[[Frame], Outcome]) -> int:
     """The address of a task's compiled reward. Each compiles alone, and only when it is used."""
-    return compile_to_c(reward, _OUTCOME(_FRAME)).address
+    return compile_to_c(reward, _OUTCOME(_FRAME))
 
 
 def compile_step() -> Callable[[int, int], None]:
     """`_work` as a ctypes function, which runs without the GIL."""
-    return compile_to_c(_work, types.void(types.intp, types.intp)).ctypes
+    address = compile_to_c(_work, types.void(types.intp, types.intp))
+    return ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, ctypes.c_ssize_t)(address)
 
 
 def _work(job_address: int, benches_address: int) -> None:

@@ -1,27 +1,31 @@
-"""Compiling with Numba, with the machine code kept in our cache."""
+"""Compiling with Numba, with the result kept in our cache.
 
-import tempfile
-import threading
+Numba's own cache is a pickle that it trusts, and it misses edits to the files that a function
+calls into. So we keep the optimised LLVM code as text, which loads in milliseconds.
+"""
+
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
-from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from handiwork.cache import cached
 from handiwork.files import Arrays
-from handiwork.sim.metaworld.storage import cache_folder, short_hash
+from handiwork.sim.metaworld.storage import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # No checks for division by zero: compiled code here never raises.
 OPTIONS = {"error_model": "numpy"}
 
-_numba_settings = threading.Lock()
+_engines: list[Any] = []  # they own the machine code, for as long as the process lives
 
 
 def compilable(function: F) -> F:
@@ -30,43 +34,21 @@ def compilable(function: F) -> F:
 
 
 @cache
-def compile_to_c(function: Callable[..., Any], signature: Any) -> Any:
-    """``function`` as a Numba ``cfunc``.
+def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
+    """The address of ``function``, a function of this package, compiled with C's conventions."""
 
-    Numba trusts its cache files, and a damaged one can crash the process. So it only ever sees
-    a private folder, filled from a copy in our cache that has passed its checksum.
-    """
-    with _numba_settings, tempfile.TemporaryDirectory(prefix="handiwork-") as name:
-        folder = Path(name)
-        built = []
+    def translate() -> Arrays:
+        compiled = numba.cfunc(signature, **OPTIONS)(function)
+        texts = {"name": compiled.native_name, "code": compiled.inspect_llvm()}
+        return {key: np.frombuffer(text.encode(), np.uint8) for key, text in texts.items()}
 
-        def build() -> Any:
-            users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, name
-            try:
-                return numba.cfunc(signature, cache=True, **OPTIONS)(function)
-            finally:
-                numba.config.CACHE_DIR = users_folder
-
-        def build_and_collect() -> Arrays:
-            built.append(build())
-            return {
-                file.relative_to(folder).as_posix(): np.fromfile(file, np.uint8)
-                for file in folder.glob("*/*")
-            }
-
-        files = cached(cache_folder() / "code" / _file_name(function), build_and_collect)
-        if built:
-            return built[0]
-        for relative, content in files.items():
-            (folder / relative).parent.mkdir(exist_ok=True)
-            content.tofile(folder / relative)
-        return build()
-
-
-def _file_name(function: Callable[..., Any]) -> str:
-    # Numba's own conditions for reusing code: the same source file, untouched, and the same CPU.
-    source = Path(function.__code__.co_filename)
-    key = short_hash(
-        str(source), source.stat().st_mtime, get_host_cpu_name(), get_host_cpu_features().flatten()
-    )
-    return f"{function.__name__}-{key}.safetensors"
+    name = f"{function.__module__}.{function.__name__}.safetensors"
+    stored = cached(cache_folder() / "code" / name, translate)
+    with global_compiler_lock:
+        rtsys.initialize(cpu_target.target_context)  # defines the symbols that Numba's code uses
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+        module = llvm.parse_assembly(stored["code"].tobytes().decode())
+        engine = llvm.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        _engines.append(engine)
+        return engine.get_function_address(stored["name"].tobytes().decode())

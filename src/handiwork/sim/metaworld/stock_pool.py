@@ -47,7 +47,7 @@ class StockPool(Pool):
                 self._after_restore()
                 raise self._diverged(index)
             outcomes[index] = [info[key] for key in INFO_KEYS]
-            self._played[index, self._steps[index]] = action
+        self._played[np.arange(self.num_envs), self._steps] = actions
         return obs, outcomes
 
     def _state(self) -> dict[str, NDArray[Any]]:

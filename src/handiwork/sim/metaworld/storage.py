@@ -1,6 +1,7 @@
 """Where this simulator's cached files go."""
 
 import hashlib
+import platform
 import sys
 from functools import cache
 from importlib.metadata import version
@@ -21,7 +22,7 @@ def short_hash(*parts: object) -> str:
 
 @cache
 def _fingerprint() -> str:
-    # Numba notices edits to a function's own file, but not to the files that it calls into.
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    versions = [version(name) for name in ("metaworld", "mujoco", "numba", "numpy", "scipy")]
-    return short_hash(sys.version, versions, sources)
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    libraries = ("metaworld", "mujoco", "gymnasium", "numba", "llvmlite", "numpy", "scipy")
+    versions = [version(name) for name in libraries]
+    return short_hash(sys.version, platform.machine(), versions, sources)

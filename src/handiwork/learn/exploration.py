@@ -1,0 +1,39 @@
+"""Exploring: Gaussian noise around a policy, and now and then a shove.
+
+Noise alone cannot free a hand that has settled on the wrong side of a handle, because the policy
+undoes each nudge at the next step. A shove holds one random action for several steps, as in
+Dabney et al. (arXiv 2006.01782), and so shows the learner states that it would never visit.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from handiwork.learn.inputs import Singles
+from handiwork.sim.pool import Floats
+from handiwork.sim.suites import ACTION_SIZE
+
+
+class Shoves:
+    """Overrides some environments' actions, and remembers which."""
+
+    def __init__(self, num_envs: int, longest: int, rng: np.random.Generator) -> None:
+        self._longest = longest
+        self._rng = rng
+        self._steps_left = np.zeros(num_envs, np.int64)
+        self._actions = np.zeros((num_envs, ACTION_SIZE), np.float32)
+        self._history: list[NDArray[np.bool_]] = []
+
+    def apply(self, actions: Singles, chances: Floats) -> Singles:
+        """``actions``, but for shoves under way and new ones, which begin with these chances."""
+        for env in np.flatnonzero(self._rng.random(len(chances)) < chances):
+            self._steps_left[env] = self._rng.integers(self._longest // 2, self._longest + 1)
+            self._actions[env] = self._rng.choice([-1.0, 0.0, 1.0], ACTION_SIZE)
+        shoved = self._steps_left > 0
+        self._steps_left -= shoved
+        self._history.append(shoved)
+        return np.where(shoved[:, None], self._actions, actions)
+
+    def take_history(self) -> NDArray[np.bool_]:
+        """Which steps (time, envs) were shoved since the last call."""
+        history, self._history = np.array(self._history), []
+        return history

@@ -1,0 +1,18 @@
+from itertools import groupby
+
+import numpy as np
+
+from handiwork.learn.exploration import Shoves
+
+
+def test_a_shove_holds_one_action_and_is_recorded():
+    shoves = Shoves(2, 8, np.random.default_rng(0))
+    own = np.full((2, 4), 0.5, "f4")
+    # The first environment is shoved at every twentieth step, the second never.
+    actions = np.array([shoves.apply(own, np.array([t % 20 == 0, 0])) for t in range(1000)])
+    shoved = shoves.take_history()
+    np.testing.assert_array_equal(shoved, (actions != own).all(axis=-1))
+    assert not shoved[:, 1].any()
+    held = [len(list(run)) for action, run in groupby(actions[:, 0].tolist()) if action[0] != 0.5]
+    assert len(held) == 50 and set(held) == {4, 5, 6, 7, 8}
+    assert not shoves.take_history().size
