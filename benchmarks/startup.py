@@ -21,13 +21,15 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 
 def seconds_to_first_update(task: str, cache: str) -> float:
-    """The whole of a command that starts up, collects one rollout, learns from it and saves."""
+    """From launching the command until it reports its first update, compilation included."""
     with tempfile.TemporaryDirectory() as run_dir:
         flags = ["--task", task, "--steps", "1", "--no-score", "--run-dir", run_dir]
         started = time.perf_counter()
         environment = os.environ | {"HANDIWORK_CACHE": cache}
-        subprocess.run([*HANDIWORK, "train", "ppo", *flags], env=environment, check=True)
-        return round(time.perf_counter() - started, 1)
+        command = [*HANDIWORK, "train", "ppo", *flags]
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as run:
+            (reported,) = [time.perf_counter() for line in run.stderr if "steps/s" in line]
+        return round(reported - started, 1)
 
 
 def megabytes(envs_per_task: int, sim: str, cache: str) -> int:

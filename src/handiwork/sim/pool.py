@@ -27,6 +27,7 @@ INFO_KEYS = (
     "in_place_reward",
     "obj_to_target",
 )
+_MASK_KEYS = tuple(f"_{key}" for key in INFO_KEYS)
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         info = _info(outcomes, np.ones(self.num_envs, bool))
         if truncated.any():
             info["final_obs"] = self._observations()
-            info["final_info"] = _info(outcomes, truncated)
+            info["final_info"] = _info(outcomes, truncated.copy())
             info["_final_obs"] = info["_final_info"] = truncated.copy()
             self._begin_episodes(np.flatnonzero(truncated), None)
         terminated = np.zeros(self.num_envs, bool)
@@ -249,7 +250,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 def _info(outcomes: Floats, mask: NDArray[np.bool_]) -> dict[str, Any]:
     """Values by key, each with the ``_key`` mask that Gymnasium's wrappers look for."""
     info: dict[str, Any] = dict(zip(INFO_KEYS, outcomes.T.copy(), strict=True))
-    return info | {f"_{key}": mask.copy() for key in INFO_KEYS}
+    return info | dict.fromkeys(_MASK_KEYS, mask)
 
 
 def _observation_space(one_hot_size: int) -> Box:

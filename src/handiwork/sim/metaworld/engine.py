@@ -29,12 +29,13 @@ from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
 
 PHYSICS_STEPS = 5
 _BENCH_BYTES = BENCH.itemsize
+TICKET_SPACING = 16  # int64s: a cache line or two between the threads' counters
 OUTCOME_SIZE = len(Outcome._fields)
 
 # One step of a pool: its sizes, and the addresses of arrays with a row for each environment.
 JOB = np.dtype(
     [
-        *[(name, np.int64) for name in ("envs", "row_size")],
+        *[(name, np.int64) for name in ("envs", "row_size", "threads")],
         *[(name, np.intp) for name in ("tickets", "task_ids", "steps", "actions", "rows")],
         *[(name, np.intp) for name in ("next_rows", "observations", "outcomes")],
     ],
@@ -58,37 +59,46 @@ def compile_reward(reward: Callable[[Frame], Outcome]) -> int:
     return compile_to_c(reward, _OUTCOME(_FRAME))
 
 
-def compile_step() -> Callable[[int, int], None]:
+def compile_step() -> Callable[[int, int, int], None]:
     """`_work` as a ctypes function, which runs without the GIL."""
-    address = compile_to_c(_work, types.void(types.intp, types.intp))
-    return ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, ctypes.c_ssize_t)(address)
+    address = compile_to_c(_work, types.void(types.intp, types.intp, types.intp))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_ssize_t] * 3)(address)
 
 
-def _work(job_address: int, benches_address: int) -> None:
-    """Step environments until none is left. Threads share a job, each with its own benches."""
+def _work(job_address: int, thread: int, benches_address: int) -> None:
+    """Step environments until none is left. Threads share a job, each with its own benches.
+
+    A thread starts on its own share, whose tasks are in its core's cache, then helps the others.
+    """
     job = carray(pointer(job_address), 1, JOB)[0]
-    tickets = carray(pointer(job.tickets), 1, np.int64)
+    tickets = carray(pointer(job.tickets), (job.threads, TICKET_SPACING), np.int64)
     task_ids = carray(pointer(job.task_ids), job.envs, np.int64)
-    steps = carray(pointer(job.steps), job.envs, np.int64)
-    actions = carray(pointer(job.actions), (job.envs, ACTION_SIZE), np.float32)
-    while True:
-        env = take_ticket(tickets)
-        if env >= job.envs:
-            return
-        bench = carray(pointer(benches_address + task_ids[env] * _BENCH_BYTES), 1, BENCH)[0]
-        before = _row_of(job.rows, env, job.row_size)
-        row = _row_of(job.next_rows, env, job.row_size)
-        for index in range(job.row_size):
-            row[index] = before[index]
-        stable = _simulate(bench, row, actions[env])
-        obs = _row_of(job.observations, env, OBSERVATION_SIZE)
-        _observe(bench, row, obs)
-        if steps[env] == 0:
-            _put(row, rows.OBJ_FIRST, _vec(obs, 4))
-        result = _call_reward(bench.reward, _frame(bench, row, obs, np.float64(actions[env, 3])))
-        outcomes = _row_of(job.outcomes, env, OUTCOME_SIZE)
-        for index in range(OUTCOME_SIZE):
-            outcomes[index] = result[index] if stable else math.nan
+    for turn in range(job.threads):
+        share = (thread + turn) % job.threads
+        first, end = share * job.envs // job.threads, (share + 1) * job.envs // job.threads
+        env = first + take_ticket(tickets[share])
+        while env < end:
+            bench = carray(pointer(benches_address + task_ids[env] * _BENCH_BYTES), 1, BENCH)[0]
+            _step(job, env, bench)
+            env = first + take_ticket(tickets[share])
+
+
+@compilable
+def _step(job: Any, env: int, bench: Any) -> None:
+    action = carray(pointer(job.actions), (job.envs, ACTION_SIZE), np.float32)[env]
+    before = _row_of(job.rows, env, job.row_size)
+    row = _row_of(job.next_rows, env, job.row_size)
+    for index in range(job.row_size):
+        row[index] = before[index]
+    stable = _simulate(bench, row, action)
+    obs = _row_of(job.observations, env, OBSERVATION_SIZE)
+    _observe(bench, row, obs)
+    if carray(pointer(job.steps), job.envs, np.int64)[env] == 0:
+        _put(row, rows.OBJ_FIRST, _vec(obs, 4))
+    result = _call_reward(bench.reward, _frame(bench, row, obs, np.float64(action[3])))
+    outcomes = _row_of(job.outcomes, env, OUTCOME_SIZE)
+    for index in range(OUTCOME_SIZE):
+        outcomes[index] = result[index] if stable else math.nan
 
 
 @compilable

@@ -1,7 +1,7 @@
 """The native pool: a row for each environment, and threads that take turns at stepping them."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,19 @@ from numpy.typing import NDArray
 from handiwork.cache import cached
 from handiwork.progress import Progress
 from handiwork.sim.metaworld.bench import BENCH, Bench
-from handiwork.sim.metaworld.engine import JOB, OUTCOME_SIZE, compile_reward, compile_step
+from handiwork.sim.metaworld.engine import (
+    JOB,
+    OUTCOME_SIZE,
+    TICKET_SPACING,
+    compile_reward,
+    compile_step,
+)
 from handiwork.sim.metaworld.goals import goal_vectors
 from handiwork.sim.metaworld.scenes import Scene, load_scene
 from handiwork.sim.metaworld.storage import cache_folder, short_hash
 from handiwork.sim.metaworld.tasks import TASKS
 from handiwork.sim.pool import Actions, Floats, Ints, Pool, PoolSpec
+from handiwork.sim.suites import ACTION_SIZE
 
 
 class NativePool(Pool):
@@ -41,6 +48,16 @@ class NativePool(Pool):
         # A step reads one set of rows and writes the other, so a failed step changes nothing.
         self._rows, self._next_rows = np.zeros((2, self.num_envs, row_size))
 
+        self._tickets = np.zeros((threads, TICKET_SPACING), np.int64)
+        self._actions = np.zeros((self.num_envs, ACTION_SIZE), np.float32)
+        self._next_obs = np.zeros_like(self._obs)
+        self._outcomes = np.zeros((self.num_envs, OUTCOME_SIZE))
+        self._jobs = [
+            self._job(self._rows, self._next_rows),
+            self._job(self._next_rows, self._rows),
+        ]
+        self._bench_addresses = [own.ctypes.data for own in self._records]
+
     def close_extras(self, **kwargs: Any) -> None:
         self._helpers.shutdown()
         self._benches.clear()
@@ -54,26 +71,31 @@ class NativePool(Pool):
         self._rows[envs] = self._start_rows[which]
         return self._start_observations[which]
 
+    def _job(self, rows: Floats, next_rows: Floats) -> NDArray[Any]:
+        inputs = self._tickets, self._task_ids, self._steps, self._actions, rows
+        addresses = (a.ctypes.data for a in (*inputs, next_rows, self._next_obs, self._outcomes))
+        return np.array((*rows.shape, len(self._records), *addresses), JOB)
+
+    def _work_as(self, thread: int, job: int) -> None:
+        self._work(job, thread, self._bench_addresses[thread])
+
     def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
-        obs = np.empty_like(self._obs)
-        outcomes = np.empty((self.num_envs, OUTCOME_SIZE))
-        tickets = np.zeros(1, np.int64)
-        inputs = tickets, self._task_ids, self._steps, actions, self._rows
-        arrays = *inputs, self._next_rows, obs, outcomes
-        job = np.array((*self._rows.shape, *(array.ctypes.data for array in arrays)), JOB)
-
-        def work(thread: int, keep_alive: object = (self, arrays)) -> None:
-            self._work(job.ctypes.data, self._records[thread].ctypes.data)
-
-        helping = [self._helpers.submit(work, thread) for thread in range(1, len(self._records))]
+        self._actions[:] = actions
+        self._tickets.fill(0)
+        job = self._jobs[0].ctypes.data
+        helping = [
+            self._helpers.submit(self._work_as, t, job) for t in range(1, len(self._records))
+        ]
         try:
-            work(0)
+            self._work_as(0, job)
         finally:
-            wait(helping)
-        if not np.isfinite(outcomes).all():
-            raise self._diverged(int(np.isfinite(outcomes).all(axis=1).argmin()))
+            for helper in helping:
+                helper.result()
+        if not np.isfinite(self._outcomes).all():
+            raise self._diverged(int(np.isfinite(self._outcomes).all(axis=1).argmin()))
         self._rows, self._next_rows = self._next_rows, self._rows
-        return obs, outcomes
+        self._jobs.reverse()
+        return self._next_obs.copy(), self._outcomes
 
     def _state(self) -> dict[str, NDArray[Any]]:
         return super()._state() | {"rows": self._rows}
