@@ -107,6 +107,13 @@ def test_bad_settings_are_named(settings):
         PPOConfig(**settings)
 
 
+def test_defaults_follow_the_number_of_tasks():
+    one, ten = PPOConfig().resolved(1), PPOConfig().resolved(10)
+    assert (one.envs_per_task, one.shove_chance) == (64, 0.0)
+    assert (ten.envs_per_task, ten.shove_chance) == (7, 0.015)
+    assert PPOConfig(shove_chance=0).resolved(10).shove_chance == 0.0
+
+
 def test_settings_that_do_not_fit_the_tasks():
     with pytest.raises(InputError, match="num_tasks is 50"):
         PPOConfig(num_tasks=50).resolved(10)

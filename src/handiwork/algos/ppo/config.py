@@ -28,8 +28,8 @@ class PPOConfig(AlgoConfig):
     """Steps per environment between updates."""
     solved_share: float = 0.15
     """A solved task's share of environments, relative to a failing one's. 1 shares equally."""
-    shove_chance: float = 0.015
-    """Chance per step that a failing task's arm is shoved in a random direction. 0 turns it off."""
+    shove_chance: float | None = None
+    """Chance per step that a failing task's arm is shoved. By default 0.015, or 0 for one task."""
     shove_steps: int = 12
     """A shove lasts from half this many steps to this many."""
     hidden_sizes: tuple[int, ...] = (256, 256)
@@ -58,7 +58,7 @@ class PPOConfig(AlgoConfig):
     """Limit on the gradient's norm, for the actor and the critic separately."""
 
     def __post_init__(self) -> None:
-        optional = ("num_tasks", "envs_per_task", "value_clip", "target_kl")
+        optional = ("num_tasks", "envs_per_task", "shove_chance", "value_clip", "target_kl")
         for name, value in vars(self).items():
             if value is None and name in optional:
                 continue
@@ -84,7 +84,13 @@ class PPOConfig(AlgoConfig):
                 f"tasks * envs_per_task * rollout_steps is {batch:,}; it must be from "
                 f"num_gradient_steps ({self.num_gradient_steps:,}) to {MAX_BATCH:,}"
             )
-        return replace(self, num_tasks=num_tasks, envs_per_task=envs_per_task)
+        shove_chance = self.shove_chance
+        if shove_chance is None:
+            # It is other tasks' habits that lead into dead ends. Alone, shoves only slow learning.
+            shove_chance = 0.015 if num_tasks > 1 else 0.0
+        return replace(
+            self, num_tasks=num_tasks, envs_per_task=envs_per_task, shove_chance=shove_chance
+        )
 
     def default_steps(self, num_tasks: int) -> int:
         return 150_000 + 135_000 * num_tasks

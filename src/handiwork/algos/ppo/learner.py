@@ -49,7 +49,7 @@ class PPO:
     def _explore(self) -> Rollout:
         policy = self.policy()
         std = np.exp(policy.log_std)
-        chances = self._config.shove_chance * (1.0 - self._collector.success_rates())
+        chances = (self._config.shove_chance or 0.0) * (1.0 - self._collector.success_rates())
 
         def act(obs: Floats, task_ids: Ints) -> Singles:
             means = policy.mean(obs, task_ids)
