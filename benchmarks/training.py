@@ -42,7 +42,7 @@ def one_run(algorithm: str, task: str, seed: int) -> dict[str, Any]:
     }
 
 
-def main(task: str, seeds: tuple[int, ...] = (21, 22, 23), algorithm: str = "ppo") -> None:
+def main(task: str, seeds: tuple[int, ...] = (41, 42, 43), algorithm: str = "ppo") -> None:
     """Write results/ALGORITHM-TASK.json, again after each seed."""
     record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": False}
     handiwork.make(task).close()  # times are for warm caches

@@ -53,7 +53,7 @@ def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
 def test_shoves_are_not_learned_from():
     # Only a shove gives a whole-numbered action, and there it would pay a fortune.
     def reward(actions, task_ids):
-        return 1.0 + 1000.0 * (actions == actions.round()).all(axis=1)
+        return 1.0 + 1000.0 * (actions == actions.round())[:, :3].all(axis=1)
 
     _, metrics = learn(reward, 150, gamma=0.5, shove_chance=0.05)
     assert metrics["losses/values"] == pytest.approx(2.0, abs=0.3)

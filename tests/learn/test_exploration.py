@@ -11,7 +11,8 @@ def test_a_shove_holds_one_action_and_is_recorded():
     # The first environment is shoved at every twentieth step, the second never.
     actions = np.array([shoves.apply(own, np.array([t % 20 == 0, 0])) for t in range(1000)])
     shoved = shoves.take_history()
-    np.testing.assert_array_equal(shoved, (actions != own).all(axis=-1))
+    np.testing.assert_array_equal(shoved, (actions != own)[..., :3].all(axis=-1))
+    assert (actions[..., 3] == 0.5).all()
     assert not shoved[:, 1].any()
     held = [len(list(run)) for action, run in groupby(actions[:, 0].tolist()) if action[0] != 0.5]
     assert len(held) == 50 and set(held) == {4, 5, 6, 7, 8}

@@ -1,8 +1,9 @@
 """Exploring: Gaussian noise around a policy, and now and then a shove.
 
 Noise alone cannot free a hand that has settled on the wrong side of a handle, because the policy
-undoes each nudge at the next step. A shove holds one random action for several steps, as in
-Dabney et al. (arXiv 2006.01782), and so shows the learner states that it would never visit.
+undoes each nudge at the next step. A shove holds one random move for several steps, which
+shows the learner states that it would never visit. The fingers stay the policy's, so that a shove
+carries a grasped object along and does not drop it.
 """
 
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 
 from handiwork.learn.inputs import Singles
 from handiwork.sim.pool import Floats
-from handiwork.sim.suites import ACTION_SIZE
 
 
 class Shoves:
@@ -20,18 +20,20 @@ class Shoves:
         self._longest = longest
         self._rng = rng
         self._steps_left = np.zeros(num_envs, np.int64)
-        self._actions = np.zeros((num_envs, ACTION_SIZE), np.float32)
+        self._actions = np.zeros((num_envs, 3), np.float32)
         self._history: list[NDArray[np.bool_]] = []
 
     def apply(self, actions: Singles, chances: Floats) -> Singles:
         """``actions``, but for shoves under way and new ones, which begin with these chances."""
         for env in np.flatnonzero(self._rng.random(len(chances)) < chances):
             self._steps_left[env] = self._rng.integers(self._longest // 2, self._longest + 1)
-            self._actions[env] = self._rng.choice([-1.0, 0.0, 1.0], ACTION_SIZE)
+            self._actions[env] = self._rng.choice([-1.0, 0.0, 1.0], 3)
         shoved = self._steps_left > 0
         self._steps_left -= shoved
         self._history.append(shoved)
-        return np.where(shoved[:, None], self._actions, actions)
+        actions = actions.copy()
+        actions[shoved, :3] = self._actions[shoved]
+        return actions
 
     def take_history(self) -> NDArray[np.bool_]:
         """Which steps (time, envs) were shoved since the last call."""

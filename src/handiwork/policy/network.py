@@ -14,14 +14,14 @@ from handiwork.sim.pool import Actions, Floats, Ints
 from handiwork.sim.suites import ACTION_SIZE
 
 FORMAT_VERSION = 1
-_ARCHITECTURE = {"network": "mlp with a head per task", "activation": "relu", "features": FEATURES}
+_ARCHITECTURE = {"network": "mlp", "activation": "relu", "features": FEATURES}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkPolicy(Policy):
     tasks: tuple[str, ...]
     encoder: Encoder
-    layers: list[tuple[Singles, Singles]]  # kernel and bias; the last has 4 outputs per task
+    layers: list[tuple[Singles, Singles]]  # kernel and bias
     log_std: Singles  # (tasks, 4): the noise that it explored with
     hides_goal: bool = False
 
@@ -34,8 +34,7 @@ class NetworkPolicy(Policy):
         for kernel, bias in self.layers[:-1]:
             x = np.maximum(x @ kernel + bias, 0.0)
         kernel, bias = self.layers[-1]
-        heads = (x @ kernel + bias).reshape(len(obs), len(self.tasks), ACTION_SIZE)
-        return heads[np.arange(len(obs)), task_ids]
+        return x @ kernel + bias
 
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
         return carry, np.clip(self.mean(obs, task_ids), -1.0, 1.0)
@@ -68,7 +67,7 @@ class NetworkPolicy(Policy):
         if header["architecture"] != _ARCHITECTURE:
             raise InputError(f"{path} has an unknown architecture; upgrade handiwork")
         tasks = tuple(header["tasks"])
-        sizes = [FEATURE_SIZE + len(tasks), *header["hidden_sizes"], len(tasks) * ACTION_SIZE]
+        sizes = [FEATURE_SIZE + len(tasks), *header["hidden_sizes"], ACTION_SIZE]
         shapes = {
             "mean": (FEATURE_SIZE,),
             "std": (FEATURE_SIZE,),

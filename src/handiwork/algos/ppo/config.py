@@ -26,7 +26,7 @@ class PPOConfig(AlgoConfig):
     """Length of a training episode. Scoring always allows 500 steps."""
     rollout_steps: int = 50
     """Steps per environment between updates."""
-    solved_share: float = 0.15
+    solved_share: float = 0.2
     """A solved task's share of environments, relative to a failing one's. 1 shares equally."""
     shove_chance: float | None = None
     """Chance per step that a failing task's arm is shoved. By default 0.015, or 0 for one task."""
@@ -93,7 +93,7 @@ class PPOConfig(AlgoConfig):
         )
 
     def default_steps(self, num_tasks: int) -> int:
-        return 150_000 + 135_000 * num_tasks
+        return 120_000 + 168_000 * num_tasks
 
     def learner(self, collector: Collector, seed: int) -> Learner:
         from handiwork.algos.ppo.learner import PPO  # loads JAX

@@ -58,9 +58,8 @@ class Samples(NamedTuple):
     targets: jax.Array
 
 
-def _actor(config: PPOConfig, tasks: int) -> Mlp:
-    """A head for each task. With one head, habits of the easy tasks lead others into dead ends."""
-    return Mlp(config.hidden_sizes, tasks * ACTION_SIZE)
+def _actor(config: PPOConfig) -> Mlp:
+    return Mlp(config.hidden_sizes, ACTION_SIZE)
 
 
 def _critic(config: PPOConfig) -> Mlp:
@@ -69,7 +68,7 @@ def _critic(config: PPOConfig) -> Mlp:
 
 def initial_state(config: PPOConfig, inputs: int, tasks: int, rng: np.random.Generator) -> State:
     params = {
-        "actor": orthogonal_params(_actor(config, tasks), inputs, 0.01, rng),
+        "actor": orthogonal_params(_actor(config), inputs, 0.01, rng),
         "log_std": np.full((tasks, ACTION_SIZE), config.initial_log_std, np.float32),
         "critic": orthogonal_params(_critic(config), inputs, 1.0, rng),
     }
@@ -86,10 +85,7 @@ def _log_probs(
 ) -> jax.Array:
     """Gaussian log-densities, less a constant that cancels in every ratio."""
     log_std = params["log_std"][task_ids]
-    tasks = len(params["log_std"])
-    heads = jnp.asarray(_actor(config, tasks).apply(params["actor"], inputs))
-    chosen = jax.nn.one_hot(task_ids, tasks)[..., None]
-    means = (heads.reshape(-1, tasks, ACTION_SIZE) * chosen).sum(axis=1)
+    means = jnp.asarray(_actor(config).apply(params["actor"], inputs))
     errors = (actions - means) * jnp.exp(-log_std)
     return (-0.5 * errors**2 - log_std).sum(axis=-1)
 
