@@ -1,6 +1,7 @@
 """`train`: check the settings, set a run up, run the loop, and score the final policy."""
 
 import os
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -103,6 +104,8 @@ def train(
             | {name: getattr(pool.settings, name) for name in simulator}
             | {config.name: asdict(config)}  # type: ignore[call-overload]
         )
+        if progress:
+            print(f"Writing to {folder.path}", file=sys.stderr)
         with Progress(f"Training {config.name}", progress) as bar:
             collector = Collector(pool)
             learner = config.learner(collector, seed)
