@@ -7,24 +7,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from handiwork.errors import HandiworkError, InputError
+from handiwork.sim.suites import register_tasks as _register_tasks
 
 if TYPE_CHECKING:
     from handiwork.algos.ppo.config import PPOConfig
+    from handiwork.algos.sac.config import SACConfig
     from handiwork.evaluation.protocol import evaluate
+    from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
+    from handiwork.run.evaluator import AgentEvaluator
     from handiwork.run.training import train
     from handiwork.sim.factory import make
 
-__all__ = ["HandiworkError", "InputError", "PPOConfig", "evaluate", "load", "make", "train"]
+__all__ = [
+    "AgentEvaluator",
+    "HandiworkError",
+    "InputError",
+    "PPOConfig",
+    "RLAgent",
+    "SACConfig",
+    "evaluate",
+    "load",
+    "make",
+    "train",
+]
 
-# Imported on first use, so that `import handiwork` costs milliseconds.
+# Imported on first use, so that `import handiwork` stays quick.
 _HOMES = {
+    "AgentEvaluator": "run.evaluator",
     "PPOConfig": "algos.ppo.config",
+    "RLAgent": "policy.agent",
+    "SACConfig": "algos.sac.config",
     "evaluate": "evaluation.protocol",
     "load": "policy.loading",
     "make": "sim.factory",
     "train": "run.training",
 }
+
+_register_tasks()
 
 
 def __getattr__(name: str) -> Any:

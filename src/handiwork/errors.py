@@ -1,7 +1,8 @@
 """The errors that users are meant to read, and checks of single values that raise them."""
 
+import difflib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 
 MAX_SEED = 2**32 - 2  # NumPy's limit, less the one that ML1 adds for its held-out goals
@@ -27,7 +28,8 @@ def check_number(
     name: str, value: object, low: float, high: float = math.inf, *, above: bool = False
 ) -> float:
     """Return ``value`` as a finite float within ``[low, high]``; ``above`` excludes ``low``."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    real = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
+    number = float(value) if real else math.nan  # type: ignore[arg-type]
     if not (math.isfinite(number) and low <= number <= high) or (above and number == low):
         floor = f"above {low:g}" if above else f"at least {low:g}"
         ceiling = f" and at most {high:g}" if math.isfinite(high) else ""
@@ -36,8 +38,18 @@ def check_number(
 
 
 def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
-    """Return the one of ``choices`` that ``value`` names, in any letter case."""
-    choice = str(value).strip().lower()
-    if choice not in choices:
+    """Return the one of ``choices`` that ``value`` names, in any letter case, with _ or -."""
+    choice = str(value).strip().lower().replace("_", "-")
+    known = {name.replace("_", "-"): name for name in choices}
+    if choice not in known:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    return choice
+    return known[choice]
+
+
+def check_names(given: Iterable[str], names: Sequence[str]) -> None:
+    """Refuse a setting that is not one of ``names``."""
+    for name in given:
+        if name not in names:
+            nearest = difflib.get_close_matches(name[:100], names, n=1)
+            hint = f" (is it {nearest[0]}?)" if nearest else ""
+            raise InputError(f"unknown setting {name!r}{hint}; choose from {', '.join(names)}")

@@ -16,11 +16,27 @@ from numpy.typing import NDArray
 from handiwork.errors import InputError
 
 Arrays = dict[str, NDArray[Any]]
+Tree = dict[str, Any]  # of arrays, JSON values and other trees
+
+DRAFT_PREFIX = ".draft-"  # names what is still being written
+
+
+class NewerFormatError(InputError):
+    def __init__(self, path: Path, kind: str, version: int, newest_version: int) -> None:
+        super().__init__(
+            f"{path} has {kind} format {version}, and this release reads up to "
+            f"{newest_version}; upgrade handiwork"
+        )
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """``path`` with a leading ``~`` expanded."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on an unknown user)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Give ``path`` its whole new content or leave it as it was, whoever else is writing it."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    draft = path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}")
     try:
         with draft.open("wb") as file:
             file.write(content)
@@ -35,7 +51,7 @@ def save_arrays(
     path: Path, kind: str, version: int, header: Mapping[str, Any], arrays: Arrays
 ) -> None:
     """Write a file of the given ``kind`` and format ``version``, with a checksum."""
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps({"kind": kind, "version": version, **header})
     # The checksum is an array: a second metadata entry would be written in a random order.
     arrays["sha256"] = _checksum(text, arrays)
@@ -61,10 +77,7 @@ def load_arrays(path: Path, kind: str, newest_version: int) -> tuple[dict[str, A
     if header["kind"] != kind:
         raise foreign
     if header["version"] > newest_version:
-        raise InputError(
-            f"{path} has {kind} format {header['version']}, and this release reads up to "
-            f"{newest_version}; upgrade handiwork"
-        )
+        raise NewerFormatError(path, kind, header["version"], newest_version)
     return header, arrays
 
 
@@ -72,5 +85,5 @@ def _checksum(text: str, arrays: Arrays) -> NDArray[np.uint8]:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype}{array.shape}".encode())
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).data)
     return np.frombuffer(digest.digest(), np.uint8)

@@ -46,15 +46,20 @@ class Progress:
         if self._live is not None:
             self._live.stop()
 
+    def say(self, text: str) -> None:
+        """Print a line that stays, above the bar."""
+        if self._shown:
+            print(text, file=sys.stderr, flush=True)
+
     def update(self, done: float, note: str, rates: Mapping[str, float] | None = None) -> None:
         """Show the fraction ``done``, the time left, a ``note`` and a success rate per task."""
         now = time.monotonic()
         done = min(done, 1.0)
         status = f"{done:4.0%}  {note}"
         # Measured from the first update, since the time before it goes to setting up.
-        since, done_then = self._first = self._first or (now, done)
-        if since == now:
-            self._printed = now
+        if self._first is None:
+            self._first, self._printed = (now, done), now
+        since, done_then = self._first
         if done_then < done < 1.0:
             minutes, seconds = divmod(round((now - since) * (1 - done) / (done - done_then)), 60)
             status += f"  {minutes}:{seconds:02} left"

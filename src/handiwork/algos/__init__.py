@@ -2,5 +2,6 @@
 
 from handiwork.algos.interface import AlgoConfig
 from handiwork.algos.ppo.config import PPOConfig
+from handiwork.algos.sac.config import SACConfig
 
-ALGORITHMS: dict[str, type[AlgoConfig]] = {config.name: config for config in (PPOConfig,)}
+ALGORITHMS: dict[str, type[AlgoConfig]] = {PPOConfig.name: PPOConfig, SACConfig.name: SACConfig}

@@ -1,5 +1,6 @@
 """The ``handiwork`` command. Each subcommand is a module with ``main(arguments)``."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,6 +18,10 @@ _COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Exit status: 0 done, 2 bad input, 1 any other failure."""
     first, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    log, notices = logging.getLogger("handiwork"), logging.StreamHandler()
+    notices.setFormatter(logging.Formatter("handiwork: %(message)s"))
+    log.handlers, log.propagate = [notices], False
+    log.setLevel(logging.INFO)
     try:
         if first in ("-h", "--help"):
             print("usage: handiwork COMMAND [OPTIONS]\n")
@@ -33,4 +38,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("handiwork: interrupted", file=sys.stderr)
         return 1
+    finally:
+        log.handlers, log.propagate = [], True
     return 0

@@ -1,52 +1,85 @@
 """``handiwork eval``."""
 
 import json
+import logging
 from dataclasses import dataclass
 from typing import Annotated
 
 import tyro
 
 from handiwork.cli.tables import print_scores
-from handiwork.evaluation.protocol import evaluate
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
+from handiwork.cli.tasks import list_tasks
+from handiwork.errors import check_choice
+from handiwork.evaluation.protocol import play
+from handiwork.policy.loading import DEFAULT_MODEL, load
+from handiwork.policy.network import NetworkPolicy
+from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, suite_of
+
+_LOG_LEVELS = ("debug", "info", "warning", "error", "critical")
 
 
 @dataclass(frozen=True)
 class Options:
     """Score a policy: deterministic actions, up to 500 steps, success at any step."""
 
-    task: Annotated[str, tyro.conf.arg(metavar="TASKS")]
-    """A task, a comma list of tasks, or a suite such as MT10."""
-    model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")] = "expert"
-    """A policy file, a run folder, expert (the benchmark's scripts) or random."""
+    task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
+    """A task, a comma list, a suite or a Gymnasium id. By default the model's own, or reach-v3."""
+    model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")] = DEFAULT_MODEL
+    """A policy file, a run or checkpoint folder, expert (the benchmark's scripts) or random."""
     episodes: int = OFFICIAL_GOALS
     """Episodes per task, dealt to its goals in turn."""
+    max_steps: Annotated[int | None, tyro.conf.arg(aliases=["--steps"])] = None
+    """Cut episodes off here, instead of at the official limit."""
     sim: Annotated[str, tyro.conf.arg(metavar="{stock,native}")] = "stock"
     """The two give the same scores; native is faster."""
-    goal_seed: int = OFFICIAL_GOAL_SEED
+    goal_seed: Annotated[int, tyro.conf.arg(aliases=["--seed"])] = OFFICIAL_GOAL_SEED
     """The benchmark's seed. One that was not trained on gives unseen goals."""
     num_goals: int = OFFICIAL_GOALS
     """Goals per task."""
     split: Annotated[str | None, tyro.conf.arg(metavar="{train,test}")] = None
     """The side of an ML suite, by default the held-out one."""
+    render_mode: Annotated[str | None, tyro.conf.arg(metavar="{human,rgb_array}")] = None
+    """human shows the episodes in a window. rgb_array draws nothing."""
     json: bool = False
     """Print one JSON object in place of the table."""
+    tensorboard: bool = True
+    """Write each episode to a TensorBoard event file."""
+    log_dir: Annotated[str | None, tyro.conf.arg(metavar="DIR")] = None
+    """Where that file goes; by default a new folder under runs/."""
+    log_level: Annotated[str, tyro.conf.arg(metavar="LEVEL")] = "info"
+    """debug, info, warning, error or critical. From warning up, progress is hidden."""
+    list_tasks: bool = False
+    """List the tasks, and score nothing."""
 
 
 def main(arguments: list[str]) -> None:
     options = tyro.cli(Options, args=arguments, prog="handiwork eval")
-    evaluation = evaluate(
-        options.model_path,
-        options.task,
+    log = logging.getLogger("handiwork")
+    log.setLevel(check_choice("log_level", options.log_level, _LOG_LEVELS).upper())
+    if options.list_tasks:
+        list_tasks()
+        return
+    policy, task = load(options.model_path), options.task
+    if task is None:
+        trained = isinstance(policy, NetworkPolicy)
+        task = suite_of(policy.tasks, bool(policy.hides_goal)) if trained else DEFAULT_TASK
+    episodes = play(
+        policy,
+        task,
         episodes=options.episodes,
+        max_steps=options.max_steps,
         sim=options.sim,
         goal_seed=options.goal_seed,
         num_goals=options.num_goals,
         split=options.split,
-        progress=True,
+        render_mode=options.render_mode,
+        progress=log.isEnabledFor(logging.INFO),
     )
     if options.json:
-        print(json.dumps({"model": options.model_path, **evaluation}))
+        print(json.dumps({"model": options.model_path, **episodes.evaluation()}))
     else:
         print(f"Model: {options.model_path}")
-        print_scores(evaluation)
+        print_scores(episodes.evaluation())
+    if options.tensorboard:
+        log_evaluation(episodes, options.log_dir)

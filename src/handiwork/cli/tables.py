@@ -17,17 +17,18 @@ def print_scores(evaluation: Evaluation) -> None:
         table.add_section()
         table.add_row("All", *_cells(evaluation), style="bold")
     Console().print(table)
-    print(
-        f"Success rate {evaluation['success_rate']:.1%} on the {evaluation['sim']} simulator, "
-        f"goal seed {evaluation['goal_seed']}"
+    rate = evaluation["success_rate"]
+    figure = (
+        f"Mean return {evaluation['mean_return']:.1f}"
+        if rate is None
+        else f"Success rate {rate:.1%}"
     )
+    print(f"{figure} on the {evaluation['sim']} simulator, goal seed {evaluation['goal_seed']}")
 
 
 def _cells(score: Score) -> tuple[str, ...]:
-    low, high = score["interval"]
-    return (
-        f"{score['success_rate']:.1%}",
-        f"{100 * low:.1f}-{100 * high:.1f}",
-        str(score["episodes"]),
-        f"{score['mean_return']:.1f}",
-    )
+    success = ("-", "-")
+    if score["interval"]:
+        low, high = score["interval"]
+        success = f"{score['success_rate']:.1%}", f"{100 * low:.1f}-{100 * high:.1f}"
+    return (*success, str(score["episodes"]), f"{score['mean_return']:.1f}")

@@ -6,12 +6,12 @@ from handiwork.sim.suites import ALL_TASKS, HELD_OUT, SUITES
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(_list_tasks, args=arguments, prog="handiwork tasks")
+    tyro.cli(list_tasks, args=arguments, prog="handiwork tasks")
 
 
-def _list_tasks() -> None:
+def list_tasks() -> None:
     """List the tasks, each with the suites that hold it."""
     groups = SUITES | {f"{name}(test)": tasks for name, tasks in HELD_OUT.items()}
     for task in sorted(ALL_TASKS):
         print(f"{task:30}", *(name for name, tasks in groups.items() if task in tasks))
-    print("\n--task takes a task, a comma list of tasks, a suite, or ML1:TASK.")
+    print("\n--task takes a task, a comma list of tasks, a suite, ML1:TASK or a Gymnasium id.")

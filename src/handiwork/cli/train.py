@@ -1,43 +1,18 @@
 """``handiwork train``."""
 
-from dataclasses import asdict, dataclass, make_dataclass
-from typing import Annotated, Any
-
-import tyro
+from dataclasses import asdict
 
 from handiwork.algos import ALGORITHMS
+from handiwork.cli.flags import given_flags
 from handiwork.cli.tables import print_scores
 from handiwork.errors import InputError, check_choice
+from handiwork.files import user_path
+from handiwork.run import config_files
+from handiwork.run.config_files import Values
+from handiwork.run.folder import CONFIG_FILE, default_path
+from handiwork.run.settings import RunSettings
 from handiwork.run.training import train
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
-
-
-@dataclass(frozen=True)
-class Options:
-    """What to train on, and for how long."""
-
-    task: Annotated[str, tyro.conf.arg(metavar="TASKS")]
-    """A task, a comma list of tasks, or a suite such as MT10."""
-    seed: int = 0
-    """The same seed and --steps give the same run."""
-    steps: float | None = None
-    """Environment steps over all tasks, such as 2e6. With no budget, the algorithm picks one."""
-    minutes: float | None = None
-    """Wall-clock limit on training. Schedules then follow the clock."""
-    run_dir: Annotated[str | None, tyro.conf.arg(metavar="DIR")] = None
-    """A new or empty folder; by default a new one under runs/."""
-    goal_seed: int = OFFICIAL_GOAL_SEED
-    """The benchmark's seed, which decides what the goals are."""
-    num_goals: int = OFFICIAL_GOALS
-    """Training goals per task."""
-    sim: Annotated[str, tyro.conf.arg(metavar="{native,stock}")] = "native"
-    """The simulator to train on."""
-    reward_version: Annotated[str, tyro.conf.arg(metavar="{v2,v1}")] = "v2"
-    """The older v1 rewards need --sim stock."""
-    threads: int | None = None
-    """Threads of the native simulator; by default one for each core."""
-    score: bool = True
-    """Score the final policy on the stock simulator."""
+from handiwork.sim.suites import find_suite
 
 
 def main(arguments: list[str]) -> None:
@@ -48,16 +23,38 @@ def main(arguments: list[str]) -> None:
         return
     if not arguments or arguments[0].startswith("-"):
         raise InputError(f"name an algorithm first ({names}): handiwork train ppo --task MT10")
-    name = check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
-    groups: Any = make_dataclass("Train", [("run", Options), (name, ALGORITHMS[name])])
-    parsed = tyro.cli(
-        groups,
-        args=arguments[1:],
-        prog=f"handiwork train {name}",
-        description="Train a policy from scratch, then score it on the stock simulator.",
-        config=(tyro.conf.OmitArgPrefixes,),
-    )
-    run = train(getattr(parsed, name), **asdict(parsed.run))
+    algorithm = check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
+    values = _layered(algorithm, given_flags(algorithm, arguments[1:]))
+    if values.get("task") is None:
+        raise InputError("say what to train on, as in --task push-v3 or --task MT10")
+    settings, config = config_files.build(algorithm, values, find_suite(values["task"]))
+    run = train(config, values["task"], **asdict(settings))
     if run.score is not None:
         print_scores(run.score)
     print(f"{run.env_steps:,} steps, {run.seconds:.0f} s in all. Saved in {run.run_dir}")
+
+
+def _layered(algorithm: str, flags: Values) -> Values:
+    """Flags over ``--config``, over ``--preset``, over the settings of the run being resumed."""
+    preset, file = flags.pop("preset", None), flags.pop("config", None)
+    values = config_files.overlay(
+        {"tensorboard": True},
+        {} if preset is None else config_files.read_preset(preset, algorithm),
+        {} if file is None else config_files.read(file, algorithm),
+        flags,
+    )
+    where = {
+        name: values[name] for name in ("resume", "run_dir", "data_dir", "seed") if name in values
+    }
+    run = RunSettings(**where)
+    if not run.resume or not (run.run_dir or values.get("task")):
+        return values
+    folder = run.run_dir or default_path(
+        run.data_dir, algorithm, find_suite(values["task"]), run.seed, resume=True
+    )
+    stored = user_path(folder) / CONFIG_FILE
+    return (
+        config_files.overlay(config_files.read(stored, algorithm), values)
+        if stored.is_file()
+        else values
+    )

@@ -1,17 +1,19 @@
 """Success rates and their 95% intervals."""
 
 import math
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TypedDict
 
 from handiwork.sim.pool import Floats
+from handiwork.sim.suites import Suite
 
 _Z = NormalDist().inv_cdf(0.975)
 
 
 class Score(TypedDict):
-    success_rate: float
-    interval: list[float]
+    success_rate: float | None  # None for a Gymnasium environment that reports no success
+    interval: list[float] | None
     episodes: int
     mean_return: float
 
@@ -25,12 +27,34 @@ class Evaluation(Score):
     goal_seed: int
 
 
+@dataclass(frozen=True)
+class Episodes:
+    """Arrays of shape (tasks, episodes), and how they were played."""
+
+    suite: Suite
+    sim: str
+    goal_seed: int
+    num_goals: int
+    successes: Floats  # NaN where the environment reports none
+    returns: Floats
+    lengths: Floats
+
+    def evaluation(self) -> Evaluation:
+        rows = zip(self.suite.tasks, self.successes, self.returns, strict=True)
+        tasks = {task: score(wins, returns, self.num_goals) for task, wins, returns in rows}
+        overall = score(self.successes, self.returns, self.num_goals * len(tasks))
+        return Evaluation(
+            **overall, tasks=tasks, suite=self.suite.name, sim=self.sim, goal_seed=self.goal_seed
+        )
+
+
 def score(successes: Floats, returns: Floats, distinct_goals: int) -> Score:
     """Summarise episodes. Playing a goal again repeats it exactly, and narrows no interval."""
     rate = float(successes.mean())
+    known = not math.isnan(rate)
     return Score(
-        success_rate=rate,
-        interval=wilson_interval(rate, distinct_goals),
+        success_rate=rate if known else None,
+        interval=wilson_interval(rate, distinct_goals) if known else None,
         episodes=successes.size,
         mean_return=float(returns.mean()),
     )

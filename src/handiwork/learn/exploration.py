@@ -9,6 +9,7 @@ carries a grasped object along and does not drop it.
 import numpy as np
 from numpy.typing import NDArray
 
+from handiwork.files import Tree
 from handiwork.learn.inputs import Singles
 from handiwork.sim.pool import Floats
 
@@ -31,11 +32,18 @@ class Shoves:
         shoved = self._steps_left > 0
         self._steps_left -= shoved
         self._history.append(shoved)
-        actions = actions.copy()
-        actions[shoved, :3] = self._actions[shoved]
+        if shoved.any():
+            actions = actions.copy()
+            actions[shoved, :3] = self._actions[shoved]
         return actions
 
     def take_history(self) -> NDArray[np.bool_]:
         """Which steps (time, envs) were shoved since the last call."""
         history, self._history = np.array(self._history), []
         return history
+
+    def state(self) -> Tree:
+        return {"steps_left": self._steps_left, "actions": self._actions}
+
+    def restore(self, state: Tree) -> None:
+        self._steps_left[:], self._actions[:] = state["steps_left"], state["actions"]

@@ -1,6 +1,6 @@
-"""What networks see: fixed functions of the official observation, standardised, and the task."""
+"""What networks see: fixed functions of the observation, standardised, and the task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,14 +10,12 @@ from handiwork.sim.pool import Floats, Ints
 
 Singles = NDArray[np.float32]
 
-# Stored policies name their features. A change to `features` needs a new name beside this one.
-FEATURES = "offsets-1"
-FEATURE_SIZE = 43
+_MIN_STD = 0.05  # keeps what has not moved yet in range
 _CHANGES = slice(18, 25)
 
 
-def features(obs: Floats) -> Floats:
-    """Map observations (..., 39) to (..., `FEATURE_SIZE`)."""
+def offset_features(obs: Floats) -> Floats:
+    """Map Meta-World observations (..., 39) to (..., 43)."""
     hand, obj, goal = obs[..., 0:3], obs[..., 4:7], obs[..., 36:39]
     offsets = np.concatenate([obj - hand, goal - obj], axis=-1)
     change = obs[..., 0:7] - obs[..., 18:25]
@@ -26,28 +24,51 @@ def features(obs: Floats) -> Floats:
     return np.concatenate(parts, axis=-1)
 
 
+# Stored policies name their features, so a changed function needs a new name beside the old one.
+FEATURES = {"offsets-1": offset_features, "raw": lambda obs: obs}
+
+
 @dataclass(frozen=True)
 class Encoder:
     """Turns observations and task indices into a network's input."""
 
+    features: str
     mean: Floats
     std: Floats
     num_tasks: int
+    count: int = 0  # observations behind running statistics; 0 where they are fixed
 
     @classmethod
-    def fit(cls, obs: Floats, num_tasks: int) -> Self:
-        """Standardise once, on ``obs`` (n, 39). Floors keep what has not moved yet in range."""
-        values = features(obs)
-        floor = np.full(FEATURE_SIZE, 0.05)
+    def fit(cls, inputs: str, obs: Floats, num_tasks: int) -> Self:
+        """The encoder that a config's ``inputs`` names, given first observations (n, size)."""
+        if inputs == "raw":
+            return cls("raw", np.zeros(obs.shape[1]), np.ones(obs.shape[1]), num_tasks)
+        if inputs == "standardised":
+            std = np.maximum(obs.std(axis=0), _MIN_STD)
+            return cls("raw", obs.mean(axis=0), std, num_tasks, len(obs))
+        values = offset_features(obs)
+        floor = np.full(values.shape[1], _MIN_STD)
         floor[_CHANGES] = 0.01
-        return cls(values.mean(axis=0), np.maximum(values.std(axis=0), floor), num_tasks)
+        std = np.maximum(values.std(axis=0), floor)
+        return cls("offsets-1", values.mean(axis=0), std, num_tasks)
+
+    def updated(self, obs: Floats) -> Self:
+        """With ``obs`` (n, size) taken into running statistics."""
+        if not self.count:
+            return self
+        new, shift = len(obs) / (self.count + len(obs)), obs.mean(axis=0) - self.mean
+        variance = (1 - new) * (self.std**2 + new * shift**2) + new * obs.var(axis=0)
+        std = np.maximum(np.sqrt(variance), _MIN_STD)
+        return replace(self, mean=self.mean + new * shift, std=std, count=self.count + len(obs))
 
     @property
     def size(self) -> int:
-        return FEATURE_SIZE + self.num_tasks
+        return len(self.mean) + self.num_tasks
 
-    def __call__(self, obs: Floats, task_ids: Ints) -> Singles:
-        inputs = np.zeros((len(obs), self.size), np.float32)
-        inputs[:, :FEATURE_SIZE] = (features(obs) - self.mean) / self.std
-        inputs[np.arange(len(obs)), FEATURE_SIZE + task_ids] = 1.0
+    def __call__(self, obs: NDArray[np.floating], task_ids: Ints) -> Singles:
+        """Inputs (..., `size`) for observations (..., observation size) and task indices (...)."""
+        inputs = np.empty((*task_ids.shape, self.size), np.float32)
+        mean, std = self.mean.astype(obs.dtype), self.std.astype(obs.dtype)
+        inputs[..., : len(mean)] = (FEATURES[self.features](obs) - mean) / std
+        inputs[..., len(mean) :] = task_ids[..., None] == np.arange(self.num_tasks)
         return inputs

@@ -7,11 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from handiwork.files import Tree
 from handiwork.learn.inputs import Singles
-from handiwork.sim.pool import Floats, Ints, Pool
-from handiwork.sim.suites import ACTION_SIZE
+from handiwork.sim.pool import Floats, Ints, Pool, Snapshot, scale_actions
+from handiwork.sim.suites import EPISODE_STEPS
 
 RECENT_EPISODES = 20
+MAX_ROLLOUT = 4_000_000  # steps, at about 2 kB each
+
+Act = Callable[[Floats, Ints], Singles]  # observations and task indices to actions, scaled to ±1
 
 
 class Rollout(NamedTuple):
@@ -42,16 +46,17 @@ class Collector:
         self._obs, _ = pool.reset()
         self._running = np.zeros((pool.num_envs, len(Episode._fields)))
 
-    def collect(self, act: Callable[[Floats, Ints], Singles], steps: int) -> Rollout:
-        """Take ``steps`` steps in every environment with ``act(obs, task_ids)``."""
+    def collect(self, act: Act, steps: int, squash: bool = False) -> Rollout:
+        """Take ``steps`` steps in every environment. The rollout holds what ``act`` returned."""
         history = []
         for _ in range(steps):
             obs, task_ids = self._obs, self.pool.task_ids
             actions = act(obs, task_ids)
-            self._obs, rewards, terminated, truncated, info = self.pool.step(actions)
+            applied = scale_actions(actions, self.pool.action_bounds, squash)
+            self._obs, rewards, terminated, truncated, info = self.pool.step(applied)
             next_obs = info.get("final_obs", self._obs)
             history.append((obs, task_ids, actions, rewards, next_obs, terminated, truncated))
-            self._running[:, 0] = np.maximum(self._running[:, 0], info["success"])
+            self._running[:, 0] = np.maximum(self._running[:, 0], info.get("success", 0.0))
             self._running[:, 1] += rewards
             self._running[:, 2] += 1
             for env in np.flatnonzero(terminated | truncated):
@@ -60,21 +65,43 @@ class Collector:
         self.env_steps += steps * self.pool.num_envs
         return Rollout(*map(np.array, zip(*history, strict=True)))
 
-    def warm_up(self, steps: int, rng: np.random.Generator) -> Floats:
-        """Act at random for ``steps`` steps and return the observations (n, 39).
+    def warm_up(self, rng: np.random.Generator) -> Rollout:
+        """Act at random for as long as an episode lasts, or 500 steps if that is less.
 
-        Environments restart at different moments meanwhile. If ``steps`` is an episode's length,
-        even a short rollout then holds every phase of an episode.
+        Environments restart at different moments meanwhile, so that even a short rollout then
+        holds every phase of an episode.
         """
-        shape = (self.pool.num_envs, ACTION_SIZE)
-        restart_at = rng.permutation(self.pool.num_envs) * steps // self.pool.num_envs
-        seen = []
+        pool = self.pool
+        steps = min(pool.settings.max_episode_steps, EPISODE_STEPS)
+        shape = (pool.num_envs, pool.action_bounds.shape[1])
+        restart_at = rng.permutation(pool.num_envs) * steps // pool.num_envs
+        parts = []
         for step in range(steps):
-            self._obs, _ = self.pool.reset(options={"reset_mask": restart_at == step})
+            self._obs, _ = pool.reset(options={"reset_mask": restart_at == step})
             self._running[restart_at == step] = 0.0
-            seen.append(self.collect(lambda *_: rng.uniform(-1, 1, shape).astype("f4"), 1).obs[0])
-        return np.concatenate(seen)
+            parts.append(self.collect(lambda *_: rng.uniform(-1, 1, shape).astype("f4"), 1))
+            parts[-1].truncated[0] |= restart_at == step + 1
+        return Rollout(*map(np.concatenate, zip(*parts, strict=True)))
 
     def success_rates(self) -> Floats:
         """Each task's recent success rate; 0 until one of its episodes has ended."""
         return np.array([sum(e.success for e in last) / max(len(last), 1) for last in self.recent])
+
+    def state(self) -> Tree:
+        snapshot = self.pool.snapshot()
+        return {
+            "env_steps": self.env_steps,
+            "recent": [list(map(list, episodes)) for episodes in self.recent],
+            "running": self._running,
+            "pool": snapshot.arrays,
+            "pool_random": snapshot.random_state,
+        }
+
+    def restore(self, state: Tree) -> None:
+        self.env_steps = state["env_steps"]
+        for episodes, saved in zip(self.recent, state["recent"], strict=True):
+            episodes.clear()
+            episodes.extend(Episode(*episode) for episode in saved)
+        self._running[:] = state["running"]
+        snapshot = Snapshot(self.pool.settings, state["pool"], state["pool_random"])
+        self._obs = self.pool.restore(snapshot)

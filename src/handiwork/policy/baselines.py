@@ -1,12 +1,13 @@
 """The two policies that need no file: the benchmark's scripted experts, and uniform noise."""
 
+import copy
 import warnings
 
 import numpy as np
 
 from handiwork.policy.interface import Carry, Policy
-from handiwork.sim.pool import Actions, Floats, Ints
-from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS
+from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, Pool
+from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, find_suite
 
 
 class ExpertPolicy(Policy):
@@ -34,12 +35,22 @@ class RandomPolicy(Policy):
 
     def __init__(self) -> None:
         self._streams = np.random.default_rng(0)
+        self._bounds = UNIT_BOUNDS
+
+    def on(self, pool: Pool) -> Policy:
+        fitted = copy.copy(self)  # shares the series of streams
+        fitted._bounds = pool.action_bounds
+        return fitted
 
     def initial_carry(self, episodes: int) -> Carry:
         return self._streams.spawn(1)[0]
 
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
-        return carry, carry.uniform(-1.0, 1.0, (len(obs), ACTION_SIZE)).astype(np.float32)
+        return carry, self.sample(obs, task_ids, carry)
+
+    def sample(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Actions:
+        low, high = self._bounds
+        return rng.uniform(low, high, (len(obs), len(low))).astype(np.float32)
 
     def task_id(self, task: str | None) -> int:
-        return 0 if task is None else super().task_id(task)
+        return 0 if task is None or find_suite(task).gymnasium else super().task_id(task)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from handiwork.errors import InputError
-from handiwork.sim.pool import Actions, Floats, Ints
-from handiwork.sim.suites import OBSERVATION_SIZE, find_task
+from handiwork.sim.pool import Actions, Floats, Ints, Pool
+from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite, find_task
 
 Carry = Any
 
@@ -25,28 +25,55 @@ class Policy(ABC):
     tasks: tuple[str, ...]
     hides_goal: bool | None = None  # whether it learned with the goal's slot at zero, if it learned
 
+    @property
+    def observation_size(self) -> int:
+        return OBSERVATION_SIZE
+
+    def on(self, pool: Pool) -> "Policy":
+        """This policy, ready to act on ``pool``. Refuse a pool with other spaces."""
+        ours = self.observation_size, self.action_size
+        theirs = pool.single_observation_space.shape[0], pool.action_bounds.shape[1]  # type: ignore[index]
+        if ours != theirs:
+            raise InputError(
+                f"this policy has observation and action sizes {ours}, and "
+                f"{pool.settings.suite.name} has {theirs}"
+            )
+        return self
+
+    @property
+    def action_size(self) -> int:
+        return ACTION_SIZE
+
     def initial_carry(self, episodes: int) -> Carry:
         """The carry at the start of that many parallel episodes."""
         return None
 
     @abstractmethod
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
-        """Actions (n, 4) within ±1 for checked observations (n, 39) and indices into ``tasks``."""
+        """Actions within their bounds, for checked observations and indices into ``tasks``."""
 
-    def act(self, obs: ArrayLike, task: str | Sequence[str] | None = None) -> Actions:
+    def sample(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Actions:
+        """Actions with the policy's exploration noise, if it has any."""
+        return self.step(self.initial_carry(len(obs)), obs, task_ids)[1]
+
+    def act(
+        self,
+        obs: ArrayLike,
+        task: str | Sequence[str] | None = None,
+        *,
+        rng: np.random.Generator | None = None,
+    ) -> Actions:
         """The action for one observation, or the actions for a batch.
 
         Args:
-            obs: Shape (39,) or (n, 39).
+            obs: Shape (39,) or (n, 39); for a Gymnasium environment, its own size.
             task: One name, or one for each observation. A single-task policy needs none.
+            rng: If given, add the noise that the policy explored with.
         """
-        try:
-            array = np.asarray(obs, np.float64)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"observations must be an array of numbers: {error}") from None
-        if array.ndim not in (1, 2) or array.shape[-1] != OBSERVATION_SIZE:
+        array, size = as_numbers(obs), self.observation_size
+        if array.ndim not in (1, 2) or array.shape[-1] != size:
             raise InputError(
-                f"observations must have shape (39,) or (n, 39), without a one-hot, "
+                f"observations must have shape ({size},) or (n, {size}), without a one-hot, "
                 f"not {array.shape}"
             )
         if not (np.abs(array) <= _MAX_OBSERVATION).all():
@@ -58,7 +85,10 @@ class Policy(ABC):
             task_ids = np.array([self.task_id(name) for name in task], np.int64)
         else:
             raise InputError(f"got {len(task)} tasks for {len(batch)} observations")
-        _, actions = self.step(self.initial_carry(len(batch)), batch, task_ids)
+        if rng is None:
+            _, actions = self.step(self.initial_carry(len(batch)), batch, task_ids)
+        else:
+            actions = self.sample(batch, task_ids, rng)
         return actions if array.ndim == 2 else actions[0]
 
     def task_id(self, task: str | None) -> int:
@@ -67,9 +97,21 @@ class Policy(ABC):
             if len(self.tasks) > 1:
                 raise InputError(f"say which task to act on: {', '.join(self.tasks)}")
             return 0
-        name = find_task(task)
+        name = task if task in self.tasks else _one_task(task)
         if name not in self.tasks:
             raise InputError(
                 f"this policy was not trained on {name}, only on {', '.join(self.tasks)}"
             )
         return self.tasks.index(name)
+
+
+def as_numbers(obs: ArrayLike) -> Floats:
+    try:
+        return np.asarray(obs, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"observations must be an array of numbers: {error}") from None
+
+
+def _one_task(text: str) -> str:
+    suite = find_suite(text)
+    return suite.tasks[0] if len(suite.tasks) == 1 else find_task(text)

@@ -1,6 +1,6 @@
 """A trained feed-forward policy and its file. It runs on NumPy, so acting needs no JAX."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -8,36 +8,91 @@ import numpy as np
 
 from handiwork.errors import InputError
 from handiwork.files import Arrays, load_arrays, save_arrays
-from handiwork.learn.inputs import FEATURE_SIZE, FEATURES, Encoder, Singles
+from handiwork.learn.inputs import FEATURES, Encoder, Singles
 from handiwork.policy.interface import Carry, Policy
-from handiwork.sim.pool import Actions, Floats, Ints
-from handiwork.sim.suites import ACTION_SIZE
+from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, scale_actions
+from handiwork.sim.suites import OBSERVATION_SIZE
 
-FORMAT_VERSION = 1
-_ARCHITECTURE = {"network": "mlp", "activation": "relu", "features": FEATURES}
+FORMAT_VERSION = 2
+_ARCHITECTURE = {"network": "mlp", "activation": "relu"}
+
+Layers = list[tuple[Singles, Singles]]  # kernel and bias
+
+
+def forward(layers: Layers, x: Singles, task_ids: Ints, heads: int) -> Singles:
+    """A ReLU network's outputs. With several ``heads``, each row takes its own task's."""
+    for kernel, bias in layers[:-1]:
+        x = np.maximum(x @ kernel + bias, 0.0)
+    kernel, bias = layers[-1]
+    x = x @ kernel + bias
+    return (
+        x
+        if heads == 1
+        else x.reshape(len(x), heads, len(bias) // heads)[np.arange(len(x)), task_ids]
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkPolicy(Policy):
     tasks: tuple[str, ...]
     encoder: Encoder
-    layers: list[tuple[Singles, Singles]]  # kernel and bias
-    log_std: Singles  # (tasks, 4): the noise that it explored with
+    layers: Layers
+    log_std: Singles  # (tasks, actions): the noise that it explored with
+    action_bounds: Singles  # (2, actions): what outputs of -1 and 1 stand for
+    squash: bool = False  # outputs pass through tanh; otherwise they are clipped
     hides_goal: bool = False
 
     def __repr__(self) -> str:
         return f"<policy for {', '.join(self.tasks)}>"
 
+    @property
+    def observation_size(self) -> int:
+        return len(self.encoder.mean) if self.encoder.features == "raw" else OBSERVATION_SIZE
+
+    @property
+    def action_size(self) -> int:
+        return self.log_std.shape[1]
+
+    @property
+    def hidden_sizes(self) -> tuple[int, ...]:
+        return tuple(len(bias) for _, bias in self.layers[:-1])
+
+    @property
+    def heads(self) -> int:
+        return len(self.layers[-1][1]) // self.action_size
+
     def mean(self, obs: Floats, task_ids: Ints) -> Singles:
-        """The centre of the action distribution, unclipped."""
-        x = self.encoder(obs, task_ids)
-        for kernel, bias in self.layers[:-1]:
-            x = np.maximum(x @ kernel + bias, 0.0)
-        kernel, bias = self.layers[-1]
-        return x @ kernel + bias
+        """The centre of the action distribution, before squashing or clipping."""
+        return forward(self.layers, self.encoder(obs, task_ids), task_ids, self.heads)
+
+    def noisy(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Singles:
+        """A draw around `mean`, with the noise that the policy explored with."""
+        means = self.mean(obs, task_ids)
+        return means + np.exp(self.log_std)[task_ids] * rng.standard_normal(means.shape, np.float32)
 
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
-        return carry, np.clip(self.mean(obs, task_ids), -1.0, 1.0)
+        return carry, scale_actions(self.mean(obs, task_ids), self.action_bounds, self.squash)
+
+    def sample(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Actions:
+        return scale_actions(self.noisy(obs, task_ids, rng), self.action_bounds, self.squash)
+
+    def for_tasks(self, tasks: tuple[str, ...]) -> Self:
+        """This policy with other tasks. One that it never learned starts as the mean of its own."""
+        mix = np.array([[name == own for own in self.tasks] for name in tasks], np.float32)
+        mix[~mix.any(axis=1)] = 1.0 / len(self.tasks)
+        layers = list(self.layers)
+        (kernel, bias), features = layers[0], len(self.encoder.mean)
+        layers[0] = np.vstack([kernel[:features], mix @ kernel[features:]]), bias
+        if self.heads > 1:
+            kernel, bias = (
+                (mix @ a.reshape(*a.shape[:-1], self.heads, -1)).reshape(*a.shape[:-1], -1)
+                for a in layers[-1]
+            )
+            layers[-1] = kernel, bias
+        encoder = replace(self.encoder, num_tasks=len(tasks))
+        return replace(
+            self, tasks=tasks, encoder=encoder, layers=layers, log_std=mix @ self.log_std
+        )
 
     def is_finite(self) -> bool:
         return all(np.isfinite(array).all() for array in self._arrays().values())
@@ -47,6 +102,7 @@ class NetworkPolicy(Policy):
             "mean": self.encoder.mean,
             "std": self.encoder.std,
             "log_std": self.log_std,
+            "action_bounds": self.action_bounds,
         }
         for index, (kernel, bias) in enumerate(self.layers):
             arrays |= {f"kernel_{index}": kernel, f"bias_{index}": bias}
@@ -56,22 +112,30 @@ class NetworkPolicy(Policy):
         header = {
             "tasks": self.tasks,
             "hides_goal": self.hides_goal,
-            "architecture": _ARCHITECTURE,
-            "hidden_sizes": [len(bias) for _, bias in self.layers[:-1]],
+            "architecture": _ARCHITECTURE | {"features": self.encoder.features},
+            "hidden_sizes": self.hidden_sizes,
+            "heads": self.heads,
+            "squash": self.squash,
         }
         save_arrays(path, "policy", FORMAT_VERSION, header, self._arrays())
 
     @classmethod
     def load(cls, path: Path) -> Self:
         header, arrays = load_arrays(path, "policy", FORMAT_VERSION)
-        if header["architecture"] != _ARCHITECTURE:
+        if header["version"] == 1:
+            header |= {"heads": 1, "squash": False}
+            arrays["action_bounds"] = UNIT_BOUNDS
+        features = header["architecture"].pop("features")
+        if header["architecture"] != _ARCHITECTURE or features not in FEATURES:
             raise InputError(f"{path} has an unknown architecture; upgrade handiwork")
         tasks = tuple(header["tasks"])
-        sizes = [FEATURE_SIZE + len(tasks), *header["hidden_sizes"], ACTION_SIZE]
+        inputs, actions = np.size(arrays.get("mean", ())), np.size(arrays["action_bounds"]) // 2
+        sizes = [inputs + len(tasks), *header["hidden_sizes"], header["heads"] * actions]
         shapes = {
-            "mean": (FEATURE_SIZE,),
-            "std": (FEATURE_SIZE,),
-            "log_std": (len(tasks), ACTION_SIZE),
+            "mean": (inputs,),
+            "std": (inputs,),
+            "log_std": (len(tasks), actions),
+            "action_bounds": (2, actions),
         }
         for index in range(len(sizes) - 1):
             shapes[f"kernel_{index}"] = (sizes[index], sizes[index + 1])
@@ -80,6 +144,12 @@ class NetworkPolicy(Policy):
             raise InputError(f"{path} is damaged: its weights do not fit its architecture")
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise InputError(f"{path} is damaged: its weights hold NaN or infinity")
-        layers = [(arrays[f"kernel_{i}"], arrays[f"bias_{i}"]) for i in range(len(sizes) - 1)]
-        encoder = Encoder(arrays["mean"], arrays["std"], len(tasks))
-        return cls(tasks, encoder, layers, arrays["log_std"], header["hides_goal"])
+        return cls(
+            tasks=tasks,
+            encoder=Encoder(features, arrays["mean"], arrays["std"], len(tasks)),
+            layers=[(arrays[f"kernel_{i}"], arrays[f"bias_{i}"]) for i in range(len(sizes) - 1)],
+            log_std=arrays["log_std"],
+            action_bounds=arrays["action_bounds"],
+            squash=header["squash"],
+            hides_goal=header["hides_goal"],
+        )

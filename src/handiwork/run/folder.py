@@ -1,54 +1,85 @@
-"""A run's folder: its settings, metrics, policy and result."""
+"""A run's folder: its lock, settings, metrics, policy and result."""
 
+import hashlib
 import json
 import os
 import platform
+import re
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+from filelock import FileLock, Timeout
 
 from handiwork.errors import InputError
-from handiwork.files import write_atomically
+from handiwork.files import DRAFT_PREFIX, user_path, write_atomically
 from handiwork.policy.loading import POLICY_FILE
 from handiwork.policy.network import NetworkPolicy
+from handiwork.run.config_files import FORMAT_VERSION, Values, to_toml
+from handiwork.sim.suites import Suite
 
-FORMAT_VERSION = 1
+CONFIG_FILE = "config.toml"
+_LOCK_FILE = ".lock"
 _PACKAGES = ("handiwork", "metaworld", "mujoco", "numba", "numpy", "jax", "flax", "optax")
 
 
 class RunFolder:
-    """A folder that is checked when this is built, and is ours alone once `claim` returns."""
+    """Checked when built, before any work; written only while `claim` holds it."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not str(path).strip():
-            raise InputError("run_dir is empty; name a new folder")
-        self.path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own can raise)
-        try:
-            if self.path.exists() and any(self.path.iterdir()):
-                raise self._taken()
-        except OSError as error:
-            raise self._unusable(error) from None
+    def __init__(self, path: str | os.PathLike[str], resume: bool) -> None:
+        self.path = user_path(path)
+        self.config_file = self.path / CONFIG_FILE
+        self.result_file = self.path / "result.json"
+        self._metrics_file = self.path / "metrics.jsonl"
+        self._resume = resume
+        self._check()
 
-    def claim(self, settings: Mapping[str, Any]) -> None:
-        """Write ``config.toml``. Of two runs racing for one folder, one is refused here."""
-        text = tomli_w.dumps({"format_version": FORMAT_VERSION, **_for_toml(settings)})
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Lock the folder. The system lifts the lock when a process dies, however it does."""
+        lock = FileLock(self.path / _LOCK_FILE, blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with (self.path / "config.toml").open("x", encoding="utf-8") as file:
-                file.write(text)
-        except FileExistsError:
-            raise self._taken() from None
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.path} is in use by a run that is still going") from None
         except OSError as error:
             raise self._unusable(error) from None
+        try:
+            self._check()  # another run may have come and gone meanwhile
+            for draft in self.path.glob(f"{DRAFT_PREFIX}*"):
+                draft.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, settings: Values, env_steps: int) -> None:
+        """Record the settings, and drop the metrics that came after ``env_steps``."""
+        write_atomically(self.config_file, to_toml(settings))
+        kept = (
+            json.dumps(line) + "\n" for line in self.metrics() if line["env_steps"] <= env_steps
+        )
+        write_atomically(self._metrics_file, "".join(kept).encode())
+
+    def metrics(self) -> Iterator[dict[str, float]]:
+        """The lines so far, but for any that a crash tore."""
+        with suppress(FileNotFoundError), self._metrics_file.open("rb") as file:
+            for line in file:
+                with suppress(ValueError):
+                    yield json.loads(line)
 
     def log(self, metrics: Mapping[str, float]) -> None:
-        with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+        with self._metrics_file.open("a", encoding="utf-8") as file:
             file.write(json.dumps(metrics) + "\n")
+
+    def sync_metrics(self) -> None:
+        """Put the metrics on the disk, so that a checkpoint never outlives its curves."""
+        with self._metrics_file.open("ab") as file:
+            os.fsync(file.fileno())
 
     def save_policy(self, policy: NetworkPolicy) -> None:
         policy.save(self.path / POLICY_FILE)
@@ -56,23 +87,33 @@ class RunFolder:
     def save_result(self, result: Mapping[str, Any]) -> None:
         versions = {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
         record = {"format_version": FORMAT_VERSION, **result, "versions": versions}
-        write_atomically(self.path / "result.json", json.dumps(record, indent=2).encode() + b"\n")
+        write_atomically(self.result_file, json.dumps(record, indent=2).encode() + b"\n")
 
-    def _taken(self) -> InputError:
-        return InputError(f"{self.path} is in use, and a run overwrites nothing; name a new folder")
+    def _check(self) -> None:
+        try:
+            names = {entry.name for entry in self.path.iterdir()} if self.path.exists() else set()
+        except OSError as error:
+            raise self._unusable(error) from None
+        if all(name == _LOCK_FILE or name.startswith(DRAFT_PREFIX) for name in names):
+            return
+        if CONFIG_FILE not in names:
+            raise InputError(f"{self.path} is in use and holds no run; name a new folder")
+        if not self._resume:
+            raise InputError(f"{self.path} is in use by a run; pass --resume, or name a new folder")
 
     def _unusable(self, error: OSError) -> InputError:
         return InputError(f"cannot use {self.path} as a run folder: {error.strerror}")
 
 
-def default_path(algorithm: str, suite_name: str, seed: int) -> Path:
-    tasks = "tasks" if "," in suite_name else suite_name.replace(":", "-")
-    unique = f"{time.strftime('%Y%m%d-%H%M')}-{secrets.token_hex(2)}"
-    return Path("runs", f"{algorithm}-{tasks}-seed{seed}-{unique}")
-
-
-def _for_toml(value: Any) -> Any:
-    """TOML has no null, and leaving a key out would mean its default: write "None"."""
-    if isinstance(value, Mapping):
-        return {key: _for_toml(item) for key, item in value.items()}
-    return "None" if value is None else value
+def default_path(data_dir: str, kind: str, suite: Suite, seed: int | None, resume: bool) -> Path:
+    """A new name under ``data_dir``; to resume, the last such folder that a run started in."""
+    tasks = re.sub(r"[^\w.-]", "-", suite.name)
+    if "," in suite.name:
+        tasks = f"tasks-{hashlib.sha256(suite.name.encode()).hexdigest()[:6]}"
+    stem = f"{kind}-{tasks}-" + ("" if seed is None else f"seed{seed}-")
+    parent = user_path(data_dir)
+    if not resume:
+        return parent / f"{stem}{time.strftime('%Y%m%d-%H%M')}-{secrets.token_hex(2)}"
+    earlier = max(parent.glob(f"{stem}*/{CONFIG_FILE}"), key=os.path.getmtime, default=None)
+    # A fixed name, so that two copies of one job meet at the lock.
+    return earlier.parent if earlier else parent / f"{stem}run"

@@ -1,20 +1,36 @@
-"""The one training loop: it owns the budget, the metrics and the progress display."""
+"""The one training loop: it owns the budget, metrics, evaluations, checkpoints and stopping."""
 
 import math
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from handiwork.algos.interface import Learner
 from handiwork.errors import HandiworkError
+from handiwork.evaluation.scores import Evaluation
 from handiwork.learn.rollouts import Collector
+from handiwork.monitor.events import evaluation_scalars
+from handiwork.policy.network import NetworkPolicy
 from handiwork.progress import Progress
+from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.folder import RunFolder
+from handiwork.run.journal import Journal, episode_metrics
+from handiwork.run.settings import RunSettings
+from handiwork.run.signals import deferred_signals
 
-_SPEED_WINDOW = 5  # updates
+_SPEED_WINDOW = 5  # iterations
+_SECONDS_BETWEEN_CHECKPOINTS = 60.0
+# A checkpoint's merit is the first of these that is known.
+_MERITS = (
+    "charts/mean_evaluation_success_rate",
+    "charts/mean_evaluation_return",
+    "charts/mean_success_rate",
+    "charts/mean_episodic_return",
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +39,7 @@ class Budget:
 
     steps: int | None
     minutes: float | None
-    started: float  # on the monotonic clock
+    started: float  # on the monotonic clock, less the time that the run had before it resumed
 
     def seconds(self) -> float:
         return time.monotonic() - self.started
@@ -33,50 +49,103 @@ class Budget:
         return min(max(env_steps / self.steps if self.steps else 0.0, by_clock), 1.0)
 
 
-def run_loop(
-    learner: Learner, collector: Collector, budget: Budget, folder: RunFolder, bar: Progress
-) -> None:
-    """Train until the budget is spent. The last sound policy is saved however the loop ends."""
-    policy = None
-    marks = deque([(collector.env_steps, budget.seconds())], maxlen=_SPEED_WINDOW + 1)
-    try:
+@dataclass
+class Loop:
+    settings: RunSettings
+    budget: Budget
+    collector: Collector
+    learner: Learner
+    evaluate: Callable[[NetworkPolicy], Evaluation]
+    folder: RunFolder
+    journal: Journal
+    checkpoints: Checkpoints
+    bar: Progress
+    bookkeeping_seconds: float = 0.0  # spent on metrics and checkpoints
+
+    def run(self, resumed: bool) -> None:
+        """Train until the budget is spent, and at least once in a new run. End on a checkpoint."""
+        collector, budget, settings = self.collector, self.budget, self.settings
+        if resumed and budget.spent(collector.env_steps) == 1.0:
+            return
+        self.folder.result_file.unlink(missing_ok=True)
+        marks = deque([(collector.env_steps, budget.seconds())], maxlen=_SPEED_WINDOW + 1)
+        saved_at, done = budget.seconds(), budget.spent(collector.env_steps)
         # Acting multiplies small matrices; idle BLAS threads would spin on the simulator's cores.
-        with threadpool_limits(1, user_api="blas"):
-            while policy is None or budget.spent(collector.env_steps) < 1.0:
-                losses = learner.iterate(budget.spent(collector.env_steps))
-                steps, seconds = collector.env_steps, budget.seconds()
-                latest = learner.policy()
-                broken = [name for name, value in losses.items() if not math.isfinite(value)]
-                if broken or not latest.is_finite():
-                    raise HandiworkError(
-                        f"training diverged at step {steps:,}: non-finite "
-                        f"{broken[0] if broken else 'weights'}; try a lower learning rate"
-                    )
-                policy = latest
+        with deferred_signals() as signals, threadpool_limits(1, user_api="blas"):
+            while True:
+                losses = self.learner.iterate(done)
+                policy = self._sound_policy(losses)
+                before, steps, seconds = marks[-1][0], collector.env_steps, budget.seconds()
                 marks.append((steps, seconds))
                 speed = (steps - marks[0][0]) / (seconds - marks[0][1])
-                rates = dict(zip(collector.pool.tasks, collector.success_rates(), strict=True))
-                counters = {"env_steps": steps, "seconds": round(seconds, 3), "charts/SPS": speed}
-                folder.log(counters | _episode_metrics(collector) | losses)
-                bar.update(budget.spent(steps), f"{steps:,} steps  {speed:,.0f} steps/s", rates)
-    finally:
-        if policy is not None:
-            folder.save_policy(policy)
+                done, stopping = budget.spent(steps), bool(signals)
+
+                saving = done == 1.0 or _passed(settings.checkpoint_every, before, steps)
+                if settings.checkpoint_every is None:
+                    saving |= seconds - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
+                scores = {}
+                if settings.eval_every and (saving or _passed(settings.eval_every, before, steps)):
+                    scores = evaluation_scalars(self.evaluate(policy))
+                with self._bookkeeping():
+                    metrics = {"charts/SPS": speed} | episode_metrics(collector) | losses | scores
+                    if scores or done == 1.0 or _passed(settings.log_every, before, steps):
+                        self.journal.log(steps, seconds, metrics)
+                        self._show(done, metrics)
+                    if saving or stopping:
+                        self._save(policy, metrics)
+                        saved_at = budget.seconds()
+                if stopping:
+                    self.bar.say(
+                        f"Stopped and saved at step {steps:,}; --resume goes on from there"
+                    )
+                if stopping or done == 1.0:
+                    return
+
+    def _sound_policy(self, losses: dict[str, float]) -> NetworkPolicy:
+        policy = self.learner.policy()
+        broken = [name for name, value in losses.items() if not math.isfinite(value)]
+        if broken or not policy.is_finite():
+            raise HandiworkError(
+                f"training diverged at step {self.collector.env_steps:,}: non-finite "
+                f"{broken[0] if broken else 'weights'}; try a lower learning rate"
+            )
+        return policy
+
+    def _show(self, done: float, metrics: dict[str, float]) -> None:
+        pool = self.collector.pool
+        note = f"{self.collector.env_steps:,} steps  {metrics['charts/SPS']:,.0f} steps/s"
+        if pool.settings.suite.gymnasium and "charts/mean_episodic_return" in metrics:
+            note += f"  return {metrics['charts/mean_episodic_return']:,.1f}"
+        rates = dict(zip(pool.tasks, self.collector.success_rates(), strict=True))
+        self.bar.update(done, note, rates if pool.reports_success else None)
+
+    def _save(self, policy: NetworkPolicy, metrics: dict[str, float]) -> None:
+        # A stop skips the evaluation, and training episodes are no match for evaluated ones.
+        known = _MERITS[:2] if self.settings.eval_every else _MERITS
+        merit = next((metrics[name] for name in known if name in metrics), -math.inf)
+        state = {
+            "seconds": self.budget.seconds(),
+            "bookkeeping_seconds": self.bookkeeping_seconds,
+            "collector": self.collector.state(),
+            "learner": self.learner.state(),
+        }
+        self.folder.sync_metrics()
+        self.checkpoints.save(self.collector.env_steps, merit, policy, state)
+        self.folder.save_policy(policy)
+
+    @contextmanager
+    def _bookkeeping(self) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        except OSError as error:
+            raise HandiworkError(
+                f"cannot write to {self.folder.path}: {error.strerror}. Earlier checkpoints are "
+                "whole, and --resume goes on from the newest"
+            ) from None
+        self.bookkeeping_seconds += time.monotonic() - started
 
 
-def _episode_metrics(collector: Collector) -> dict[str, float]:
-    """Means over recent training episodes, for the tasks that have finished one."""
-    means = {
-        task: np.mean(recent, axis=0)
-        for task, recent in zip(collector.pool.tasks, collector.recent, strict=True)
-        if recent
-    }
-    if not means:
-        return {}
-    success, total_reward, length = np.mean(list(means.values()), axis=0)
-    return {
-        "charts/mean_success_rate": success,
-        "charts/mean_episodic_return": total_reward,
-        "charts/mean_episodic_length": length,
-        **{f"charts/{task}_success_rate": mean[0] for task, mean in means.items()},
-    }
+def _passed(interval: int | None, before: int, now: int) -> bool:
+    """Whether a multiple of ``interval`` lies in ``(before, now]``."""
+    return interval is not None and now // interval > before // interval

@@ -1,26 +1,33 @@
 """`train`: check the settings, set a run up, run the loop, and score the final policy."""
 
-import os
-import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from handiwork.algos.interface import AlgoConfig
-from handiwork.errors import MAX_SEED, InputError, check_integer, check_number
+from handiwork.errors import InputError, check_names
 from handiwork.evaluation.protocol import evaluate
 from handiwork.evaluation.scores import Evaluation
 from handiwork.learn.rollouts import Collector
+from handiwork.monitor import wandb
+from handiwork.monitor.events import evaluation_scalars
+from handiwork.monitor.server import Server
 from handiwork.policy.interface import Policy
 from handiwork.progress import Progress
+from handiwork.run.checkpoints import Checkpoints
+from handiwork.run.config_files import as_values
 from handiwork.run.folder import RunFolder, default_path
-from handiwork.run.loop import Budget, run_loop
+from handiwork.run.journal import Journal
+from handiwork.run.loop import Budget, Loop
+from handiwork.run.resuming import check_same_run, saved_state, starting_policy
+from handiwork.run.settings import RunSettings
 from handiwork.sim.factory import make
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, find_suite
-
-MAX_STEPS = 10**12
+from handiwork.sim.pool import Pool
+from handiwork.sim.suites import Suite, find_suite
 
 
 @dataclass(frozen=True)
@@ -30,92 +37,111 @@ class Run:
     run_dir: Path
     policy: Policy
     env_steps: int
-    seconds: float  # scoring included
+    seconds: float  # over all its starts, scoring included
     score: Evaluation | None
 
 
 def train(
-    config: AlgoConfig,
-    task: str | Sequence[str],
-    *,
-    run_dir: str | os.PathLike[str] | None = None,
-    seed: int = 0,
-    steps: float | None = None,
-    minutes: float | None = None,
-    goal_seed: int = OFFICIAL_GOAL_SEED,
-    num_goals: int = OFFICIAL_GOALS,
-    sim: str = "native",
-    reward_version: str = "v2",
-    threads: int | None = None,
-    score: bool = True,
-    progress: bool = True,
+    config: AlgoConfig, task: str | Sequence[str], *, progress: bool = True, **settings: Any
 ) -> Run:
-    """Train a policy from scratch.
+    """Train a policy.
+
+    Ctrl-C or SIGTERM saves a checkpoint, then raises `KeyboardInterrupt` or `SystemExit`.
 
     Args:
-        config: The algorithm and its settings, such as ``handiwork.PPOConfig()``.
-        task: A task, a list of tasks or a suite.
-        run_dir: A new or empty folder; by default a new one under ``runs/``.
-        seed: The same seed and ``steps`` give the same run.
-        steps: Environment steps over all tasks. With no budget given, the algorithm picks one.
-        minutes: Wall-clock limit on training, before scoring.
-        goal_seed: The benchmark's seed, which decides what the goals are.
-        num_goals: Training goals per task.
-        sim: The simulator to train on, ``"native"`` or ``"stock"``.
-        reward_version: ``"v1"`` trains on the older rewards, with ``sim="stock"``.
-        threads: Threads of the native simulator; by default one for each core.
-        score: Score the final policy on the stock simulator, on 50 goals per task.
+        config: The algorithm and its settings: a ``PPOConfig`` or a ``SACConfig``.
+        task: A task, a list of tasks, a suite or a Gymnasium id.
         progress: Show progress on standard error.
+        settings: The run flags of ``handiwork train``, with ``_`` for ``-``: ``run_dir``,
+            ``seed``, ``steps``, ``minutes``, ``resume``, ``model_path`` and so on. Unlike the
+            command, this serves TensorBoard only with ``tensorboard=True``.
     """
     started = time.monotonic()
     if not isinstance(config, AlgoConfig):
         raise InputError(f"train() takes a config first, such as PPOConfig(), not {config!r}")
-    suite = find_suite(task)
-    config = config.resolved(len(suite.tasks))
-    seed = check_integer("seed", seed, 0, MAX_SEED)
-    if steps is None and minutes is None:
-        steps = config.default_steps(len(suite.tasks))
-    budget = Budget(
-        steps=None if steps is None else check_integer("steps", steps, 1, MAX_STEPS),
-        minutes=None if minutes is None else check_number("minutes", minutes, 0.0, above=True),
-        started=started,
-    )
-    folder = RunFolder(default_path(config.name, suite.name, seed) if run_dir is None else run_dir)
-    assert config.envs_per_task is not None
+    check_names(settings, [field.name for field in fields(RunSettings)])
+    suite, run = find_suite(task), RunSettings(**settings)
+    config = config.resolved(suite)
+    if run.steps is None and run.minutes is None:
+        run = replace(run, steps=config.default_steps(suite))
+    if run.wandb_project:
+        wandb.check_installed()
+    path = run.run_dir or default_path(run.data_dir, config.name, suite, run.seed, run.resume)
+    folder = RunFolder(path, run.resume)
+    check_same_run(folder, suite, run, config)
+    checkpoints = Checkpoints(folder.path, run.keep_last, run.keep_every)
+    start = None
+    if run.model_path and not checkpoints.folders():
+        start = starting_policy(run.model_path, suite, config)
 
-    pool = make(
+    import jax  # a slow import, which bad settings should not wait for
+
+    from handiwork.learn.devices import find_device
+
+    with ExitStack() as stack:
+        stack.enter_context(jax.default_device(find_device(run.device)))
+        server = None
+        if run.tensorboard:
+            server = stack.enter_context(closing(Server(folder.path, run.tensorboard_port)))
+        pool = stack.enter_context(closing(_make_pool(suite, run, config, progress)))
+        if start:
+            start.on(pool)
+        stack.enter_context(folder.claim())
+        state = saved_state(folder, checkpoints) or {}
+        budget = Budget(run.steps, run.minutes, started - state.get("seconds", 0.0))
+
+        values = as_values(suite, run, config)
+        folder.begin(values, state["collector"]["env_steps"] if state else 0)
+        remote = (
+            wandb.WandbLog(run.wandb_project, folder.path, values) if run.wandb_project else None
+        )
+        journal = stack.enter_context(closing(Journal(folder, budget.seconds(), remote)))
+        score = partial(evaluate, task=task, goal_seed=run.goal_seed, split="train")
+        with Progress(f"Training {config.name}", progress) as bar:
+            bar.say(f"Writing to {folder.path}")
+            collector = Collector(pool)
+            learner = config.learner(collector, run.seed, start)
+            if state:
+                collector.restore(state.pop("collector"))
+                learner.restore(state.pop("learner"))
+                bar.say(f"Resuming from step {collector.env_steps:,}")
+            if server and (address := server.address()):
+                bar.say(f"TensorBoard is at {address}")
+            assess = partial(
+                score, episodes=run.eval_episodes, num_goals=run.num_goals, sim=run.sim
+            )
+            loop = Loop(run, budget, collector, learner, assess, folder, journal, checkpoints, bar)
+            loop.bookkeeping_seconds = state.get("bookkeeping_seconds", 0.0)
+            loop.run(resumed=bool(state))
+        pool.close()
+
+        policy = learner.policy()
+        folder.save_policy(policy)
+        result = {name: values[name] for name in ("algorithm", "task", "seed")} | {
+            "env_steps": collector.env_steps,
+            "training_seconds": budget.seconds(),
+            "bookkeeping_seconds": loop.bookkeeping_seconds,
+            "best_checkpoint": checkpoints.best.relative_to(folder.path).as_posix(),
+        }
+        evaluation = score(policy, progress=progress) if run.score else None
+        if evaluation and not run.eval_every:  # a curve of evaluations has its last point
+            journal.show(collector.env_steps, evaluation_scalars(evaluation))
+        seconds = budget.seconds()
+        folder.save_result(result | {"seconds": seconds, "score": evaluation})
+    return Run(folder.path, policy, collector.env_steps, seconds, evaluation)
+
+
+def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: bool) -> Pool:
+    assert config.envs_per_task is not None
+    return make(
         suite,
         config.envs_per_task,
-        seed=seed,
-        goal_seed=goal_seed,
-        num_goals=num_goals,
+        seed=run.seed,
+        goal_seed=run.goal_seed,
+        num_goals=run.num_goals,
         max_episode_steps=config.episode_steps,
-        threads=threads,
-        sim=sim,
-        reward_version=reward_version,
+        threads=run.threads,
+        sim=run.sim,
+        reward_version=run.reward_version,
         progress=progress,
     )
-    with closing(pool):
-        simulator = ("goal_seed", "num_goals", "sim", "reward_version")
-        settings = {"algorithm": config.name, "task": suite.name, "seed": seed}
-        folder.claim(
-            settings
-            | {"steps": budget.steps, "minutes": budget.minutes}
-            | {name: getattr(pool.settings, name) for name in simulator}
-            | {config.name: asdict(config)}  # type: ignore[call-overload]
-        )
-        if progress:
-            print(f"Writing to {folder.path}", file=sys.stderr)
-        with Progress(f"Training {config.name}", progress) as bar:
-            collector = Collector(pool)
-            learner = config.learner(collector, seed)
-            run_loop(learner, collector, budget, folder, bar)
-
-    policy = learner.policy()
-    result = settings | {"env_steps": collector.env_steps, "training_seconds": budget.seconds()}
-    evaluation = None
-    if score:
-        evaluation = evaluate(policy, task, goal_seed=goal_seed, split="train", progress=progress)
-    seconds = budget.seconds()
-    folder.save_result(result | {"seconds": seconds, "score": evaluation})
-    return Run(folder.path, policy, collector.env_steps, seconds, evaluation)

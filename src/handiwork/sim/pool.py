@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Actions = NDArray[np.float32]
 
+UNIT_BOUNDS = np.repeat(np.array([[-1.0], [1.0]], np.float32), ACTION_SIZE, axis=1)
 INFO_KEYS = (
     "unscaled_reward",
     "success",
@@ -28,6 +29,13 @@ INFO_KEYS = (
     "obj_to_target",
 )
 _MASK_KEYS = tuple(f"_{key}" for key in INFO_KEYS)
+
+
+def scale_actions(outputs: Actions, bounds: Actions, squash: bool = False) -> Actions:
+    """Bring a network's outputs within ±1, and from there to ``bounds`` (low and high)."""
+    low, high = bounds
+    unit = np.tanh(outputs) if squash else outputs
+    return np.clip((high + low) / 2 + (high - low) / 2 * unit, low, high)
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,11 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     Environment ``i`` is playing goal ``goals[i]`` of task ``tasks[task_ids[i]]``.
     """
 
-    def __init__(self, spec: PoolSpec, seed: int | None, one_hot: bool) -> None:
+    def __init__(
+        self, spec: PoolSpec, seed: int | None, one_hot: bool, spaces: tuple[Box, Box] | None = None
+    ) -> None:
+        """``spaces`` are one environment's flat observations and actions; Meta-World's if None."""
+        observations, actions = spaces or _metaworld_spaces()
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
         self.tasks = spec.suite.tasks
         self.num_goals = spec.num_goals
@@ -66,23 +78,39 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self.num_envs = len(self.tasks) * spec.envs_per_task
         self.settings = spec
         self._one_hot = np.eye(len(self.tasks)) if one_hot else None
-        self.single_observation_space = _observation_space(len(self.tasks) if one_hot else 0)
-        self.single_action_space = Box(-1.0, 1.0, (ACTION_SIZE,), np.float32)
+        extra = (0, len(self.tasks) if one_hot else 0)
+        low, high = (
+            np.pad(observations.low, extra),
+            np.pad(observations.high, extra, constant_values=1),
+        )
+        self.single_observation_space = Box(low, high, dtype=np.float64)
+        self.single_action_space = actions
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.action_space.seed(seed)
+        self.action_bounds = np.array([actions.low, actions.high], np.float32)
         super().reset(seed=seed)
 
         self._task_ids = np.repeat(np.arange(len(self.tasks)), spec.envs_per_task)
         self._next_task_ids = self._task_ids.copy()
         self._goals = np.full(self.num_envs, -1)
         self._steps = np.zeros(self.num_envs, np.int64)
-        self._obs = np.zeros((self.num_envs, OBSERVATION_SIZE))
+        self._obs = np.zeros((self.num_envs, *observations.shape))
+
+    @property
+    def reports_success(self) -> bool:
+        """Whether ``info["success"]`` exists. Many Gymnasium environments have no such notion."""
+        return True
 
     @property
     def task_ids(self) -> Ints:
         """Each environment's index into ``tasks``."""
         return self._task_ids.copy()
+
+    @property
+    def assigned_tasks(self) -> Ints:
+        """What `task_ids` will be once each environment has begun its next episode."""
+        return self._next_task_ids.copy()
 
     @property
     def goals(self) -> Ints:
@@ -119,14 +147,14 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self._check_started("step()")
         self._obs, outcomes = self._advance(self._check_actions(actions))
         self._steps += 1
-        truncated = self._steps >= self.settings.max_episode_steps
-        info = _info(outcomes, np.ones(self.num_envs, bool))
-        if truncated.any():
+        terminated, truncated = self._endings(outcomes)
+        truncated |= self._steps >= self.settings.max_episode_steps
+        info = self._info(outcomes, np.ones(self.num_envs, bool))
+        if (ended := terminated | truncated).any():
             info["final_obs"] = self._observations()
-            info["final_info"] = _info(outcomes, truncated.copy())
-            info["_final_obs"] = info["_final_info"] = truncated.copy()
-            self._begin_episodes(np.flatnonzero(truncated), None)
-        terminated = np.zeros(self.num_envs, bool)
+            info["final_info"] = self._info(outcomes, ended.copy())
+            info["_final_obs"] = info["_final_info"] = ended
+            self._begin_episodes(np.flatnonzero(ended), None)
         return self._observations(), outcomes[:, 0].copy(), terminated, truncated, info
 
     def snapshot(self) -> Snapshot:
@@ -162,7 +190,16 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     @abstractmethod
     def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
-        """Step all environments; return observations, and outcomes in `INFO_KEYS` order."""
+        """Step all environments; return observations, and outcomes that begin with the reward."""
+
+    def _endings(self, outcomes: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which environments terminated, and which truncated themselves. Meta-World's never do."""
+        return np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
+
+    def _info(self, outcomes: Floats, mask: NDArray[np.bool_]) -> dict[str, Any]:
+        """Values by key, each with the ``_key`` mask that Gymnasium's wrappers look for."""
+        info: dict[str, Any] = dict(zip(INFO_KEYS, outcomes.T.copy(), strict=True))
+        return info | dict.fromkeys(_MASK_KEYS, mask)
 
     def _state(self) -> dict[str, NDArray[Any]]:
         """The live arrays that a snapshot must hold."""
@@ -209,7 +246,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             raise InputError(f"call reset() before {use}")
 
     def _check_actions(self, actions: ArrayLike) -> Actions:
-        wanted = (self.num_envs, ACTION_SIZE)
+        wanted = (self.num_envs, self.action_bounds.shape[1])
         rule = f"actions for {self.settings.suite.name} must be numbers of shape {wanted}"
         try:
             with np.errstate(over="ignore"):
@@ -247,18 +284,9 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         return array
 
 
-def _info(outcomes: Floats, mask: NDArray[np.bool_]) -> dict[str, Any]:
-    """Values by key, each with the ``_key`` mask that Gymnasium's wrappers look for."""
-    info: dict[str, Any] = dict(zip(INFO_KEYS, outcomes.T.copy(), strict=True))
-    return info | dict.fromkeys(_MASK_KEYS, mask)
-
-
-def _observation_space(one_hot_size: int) -> Box:
+def _metaworld_spaces() -> tuple[Box, Box]:
     # Hand and gripper have the stock bounds. Goals get none: the stock ones exclude real goals.
     low = [-0.525, 0.348, -0.0525, -1.0] + [-np.inf] * 14
     high = [0.525, 1.025, 0.7, 1.0] + [np.inf] * 14
-    return Box(
-        np.array(low * 2 + [-np.inf] * 3 + [0.0] * one_hot_size),
-        np.array(high * 2 + [np.inf] * 3 + [1.0] * one_hot_size),
-        dtype=np.float64,
-    )
+    bounds = np.array(low * 2 + [-np.inf] * 3), np.array(high * 2 + [np.inf] * 3)
+    return Box(*bounds, (OBSERVATION_SIZE,), np.float64), Box(-1.0, 1.0, (ACTION_SIZE,), np.float32)

@@ -1,15 +1,22 @@
 """Meta-World's task names and suites, and what a user's ``TASKS`` text means."""
 
 import difflib
+import functools
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import gymnasium
+
 from handiwork.errors import InputError, check_choice
+from handiwork.sim.gymnasium.registry import find_spec, registered_ids
 
 OFFICIAL_GOALS = 50
 OFFICIAL_GOAL_SEED = 42
 EPISODE_STEPS = 500
+MAX_EPISODE_STEPS = 100_000  # of a Gymnasium environment
+_UNLIMITED_EPISODE_STEPS = 1000  # for one that is registered with no limit
 OBSERVATION_SIZE = 39
 ACTION_SIZE = 4
 
@@ -67,14 +74,28 @@ class Suite:
     shared_stream: tuple[str, ...] = ()
     goal_seed_offset: int = 0
     hides_goal: bool = False
+    gymnasium: bool = False  # the one task is a Gymnasium id
+    episode_steps: int = EPISODE_STEPS  # the official limit
+
+    @property
+    def longest_episode(self) -> int:
+        return MAX_EPISODE_STEPS if self.gymnasium else EPISODE_STEPS
 
     def only(self, task: str) -> "Suite":
         """One task of this suite, with the goals it has here."""
         return replace(self, tasks=(task,))
 
 
+def register_tasks() -> None:
+    """Let ``gymnasium.make("handiwork/push-v3")`` find each task."""
+    for task in ALL_TASKS:
+        if (name := f"handiwork/{task}") not in gymnasium.registry:
+            entry_point, kwargs = "handiwork.sim.single:TaskEnv", {"task": task}
+            gymnasium.register(name, entry_point, max_episode_steps=EPISODE_STEPS, kwargs=kwargs)
+
+
 def find_suite(text: "str | Sequence[str] | Suite", split: str = "train") -> Suite:
-    """Read a task, a list of tasks, a suite, ``MT1:TASK`` or ``ML1:TASK``."""
+    """Read a task, a list of tasks, a suite, ``MT1:TASK``, ``ML1:TASK`` or a Gymnasium id."""
     if isinstance(text, Suite):
         return text
     if isinstance(text, list | tuple):
@@ -88,15 +109,40 @@ def find_suite(text: "str | Sequence[str] | Suite", split: str = "train") -> Sui
     return suite
 
 
+def suite_of(tasks: tuple[str, ...], hides_goal: bool) -> str:
+    """The text that names these training tasks: their suite's name if they make one up."""
+    for name, own in SUITES.items():
+        if own == tasks and (name in HELD_OUT) == hides_goal:
+            return name
+    return ("ML1:" if hides_goal else "") + ",".join(tasks)
+
+
 def find_task(text: str) -> str:
     """The task that ``text`` names, whatever its case, with ``_`` for ``-`` or without ``-v3``."""
-    stem = str(text).strip().lower().replace("_", "-").removesuffix("-v3")
-    if f"{stem}-v3" in ALL_TASKS:
-        return f"{stem}-v3"
-    known = {name.lower().removesuffix("-v3"): name for name in (*ALL_TASKS, *SUITES)}
+    if task := _metaworld_task(text):
+        return task
+    stem = re.sub(r"-v\d+$", "", str(text).strip().lower().replace("_", "-"))
+    names = (*registered_ids(), *ALL_TASKS, *SUITES)
+    known = {re.sub(r"-v\d+$", "", name.lower()): name for name in names}
     nearest = difflib.get_close_matches(stem[:100], known, n=3, cutoff=0.4)
     hint = f"; the nearest names are {', '.join(known[n] for n in nearest)}" if nearest else ""
     raise InputError(f"unknown task {text!r}{hint}. `handiwork tasks` lists them all")
+
+
+def _metaworld_task(text: str) -> str | None:
+    typed = str(text).strip().lower().replace("_", "-")
+    name = typed.removeprefix("handiwork/").removesuffix("-goal-observable")
+    task = re.sub(r"-v[23]$", "", name) + "-v3"
+    if task not in ALL_TASKS:
+        return None
+    if name.endswith("-v2"):
+        _note_old_name(typed, task)
+    return task
+
+
+@functools.cache  # once is enough
+def _note_old_name(typed: str, task: str) -> None:
+    logging.getLogger(__name__).warning("%s is a Meta-World v2 name; running %s", typed, task)
 
 
 def _parse(text: str, held_out: bool) -> Suite:
@@ -112,14 +158,18 @@ def _parse(text: str, held_out: bool) -> Suite:
         if name == "MT1":
             return Suite(task, (task,))
         return Suite(f"ML1:{task}", (task,), goal_seed_offset=int(held_out), hides_goal=True)
+    if not _metaworld_task(text) and (spec := find_spec(text)):
+        steps = min(spec.max_episode_steps or _UNLIMITED_EPISODE_STEPS, MAX_EPISODE_STEPS)
+        name = f"{head.strip()}:{spec.id}" if colon else spec.id
+        return Suite(name, (spec.id,), gymnasium=True, episode_steps=steps)
     return _task_list(text)
 
 
 def _task_list(text: str) -> Suite:
     tasks: list[str] = []
     for word in re.findall(r"[^,;\s]+", text):
-        if _suite_name(word) in SUITES:
-            raise InputError(f"{word} is a suite, and a list holds only tasks; give it alone")
+        if _suite_name(word) in SUITES or word in registered_ids():
+            raise InputError(f"a list holds only Meta-World tasks; give {word} alone")
         task = find_task(word)
         if task in tasks:
             raise InputError(f"{task} is listed twice")

@@ -15,10 +15,8 @@ import optax
 
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
-from handiwork.learn.networks import Mlp, orthogonal_params
-from handiwork.sim.suites import ACTION_SIZE
+from handiwork.learn.networks import Mlp, Params, initial_params, zeroed
 
-Params = dict[str, Any]
 Metrics = dict[str, jax.Array]
 
 _RETURN_STATISTICS_RATE = 0.2
@@ -58,21 +56,20 @@ class Samples(NamedTuple):
     targets: jax.Array
 
 
-def _actor(config: PPOConfig) -> Mlp:
-    return Mlp(config.hidden_sizes, ACTION_SIZE)
-
-
 def _critic(config: PPOConfig) -> Mlp:
-    return Mlp(config.hidden_sizes, 1, layer_norm=True)
+    return Mlp(config.hidden_sizes, 1, config.critic_layer_norm)
 
 
-def initial_state(config: PPOConfig, inputs: int, tasks: int, rng: np.random.Generator) -> State:
+def initial_state(
+    config: PPOConfig, inputs: int, actions: int, tasks: int, rng: np.random.Generator
+) -> State:
+    draw = partial(initial_params, inputs=inputs, scheme=config.initialisation, rng=rng)
     params = {
-        "actor": orthogonal_params(_actor(config), inputs, 0.01, rng),
-        "log_std": np.full((tasks, ACTION_SIZE), config.initial_log_std, np.float32),
-        "critic": orthogonal_params(_critic(config), inputs, 1.0, rng),
+        "actor": draw(Mlp(config.hidden_sizes, actions), last_gain=0.01),
+        "log_std": np.full((tasks, actions), config.initial_log_std, np.float32),
+        "critic": draw(_critic(config), last_gain=1.0),
     }
-    adam = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), jax.eval_shape(_ADAM.init, params))
+    adam = zeroed(_ADAM.init, params)
     return State(params, adam, np.zeros(tasks, "f4"), np.ones(tasks, "f4"), np.int32(0))
 
 
@@ -85,7 +82,7 @@ def _log_probs(
 ) -> jax.Array:
     """Gaussian log-densities, less a constant that cancels in every ratio."""
     log_std = params["log_std"][task_ids]
-    means = jnp.asarray(_actor(config).apply(params["actor"], inputs))
+    means = jnp.asarray(Mlp(config.hidden_sizes, actions.shape[-1]).apply(params["actor"], inputs))
     errors = (actions - means) * jnp.exp(-log_std)
     return (-0.5 * errors**2 - log_std).sum(axis=-1)
 

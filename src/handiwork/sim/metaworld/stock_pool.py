@@ -23,7 +23,13 @@ class StockPool(Pool):
         self._envs: dict[int, tuple[str, StockEnv]] = {}
         self._played = np.zeros((self.num_envs, spec.max_episode_steps, ACTION_SIZE), np.float32)
 
+    def render(self) -> None:
+        """Draw the first environment in a window."""
+        self._envs[0][1].mujoco_renderer.render("human")
+
     def close_extras(self, **kwargs: Any) -> None:
+        for _, env in self._envs.values():
+            env.close()
         self._envs.clear()
 
     def _start(self, envs: Ints) -> Floats:

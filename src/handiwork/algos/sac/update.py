@@ -1,0 +1,165 @@
+"""SAC's state, losses and update, as pure functions (Haarnoja et al., arXiv 1812.05905).
+
+Each task has its own temperature, as in MT-SAC (Yu et al., arXiv 1910.10897). Targets sum several
+rewards with no off-policy correction, and take the entropy bonus at the bootstrap alone.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from handiwork.algos.sac.config import SACConfig
+from handiwork.learn.networks import Mlp, Params, initial_params, zeroed
+
+Metrics = dict[str, jax.Array]
+
+LOG_STD_RANGE = (-20.0, 2.0)
+_ADAM = optax.scale_by_adam()
+
+
+class State(NamedTuple):
+    acting: Params  # actor, log_temperature (tasks,)
+    critics: tuple[Params, ...]
+    targets: tuple[Params, ...]
+    acting_adam: Any
+    critic_adam: Any
+    updates: Any
+
+
+class Batch(NamedTuple):
+    """Transitions as the networks see them, of shape (batch, ...)."""
+
+    inputs: Any
+    task_ids: Any
+    actions: Any
+    rewards: Any
+    discounts: Any
+    next_inputs: Any
+    noise: Any  # standard normal, shaped like the actions
+    next_noise: Any
+
+
+def _actor(config: SACConfig, actions: int) -> Mlp:
+    return Mlp(config.hidden_sizes, config.heads * 2 * actions)
+
+
+def _critic(config: SACConfig) -> Mlp:
+    return Mlp(config.hidden_sizes, config.heads, config.critic_layer_norm)
+
+
+def initial_state(
+    config: SACConfig, inputs: int, actions: int, tasks: int, rng: np.random.Generator
+) -> State:
+    draw = partial(initial_params, last_gain=0.01, scheme=config.initialisation, rng=rng)
+    acting = {
+        "actor": draw(_actor(config, actions), inputs),
+        "log_temperature": np.full(tasks, math.log(config.initial_temperature), np.float32),
+    }
+    critics = tuple(draw(_critic(config), inputs + actions) for _ in range(config.num_critics))
+    adams = zeroed(_ADAM.init, acting), zeroed(_ADAM.init, critics)
+    return State(acting, critics, critics, *adams, np.int32(0))
+
+
+def _own_head(config: SACConfig, outputs: Any, task_ids: jax.Array) -> jax.Array:
+    if config.heads == 1:
+        return outputs
+    heads = outputs.reshape(len(outputs), config.heads, -1)
+    return (heads * jax.nn.one_hot(task_ids, config.heads)[..., None]).sum(axis=1)
+
+
+def sample(
+    config: SACConfig, actor: Params, inputs: jax.Array, task_ids: jax.Array, noise: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Squashed Gaussian actions, and their log-densities."""
+    outputs = _own_head(config, _actor(config, noise.shape[-1]).apply(actor, inputs), task_ids)
+    means, log_std = jnp.split(outputs, 2, axis=-1)
+    log_std = jnp.clip(log_std, *LOG_STD_RANGE)
+    draws = means + jnp.exp(log_std) * noise
+    log_slopes = 2.0 * (math.log(2.0) - draws - jax.nn.softplus(-2.0 * draws))  # log(1 - tanh²)
+    log_probs = -0.5 * (noise**2 + math.log(2 * math.pi)) - log_std - log_slopes
+    return jnp.tanh(draws), log_probs.sum(axis=-1)
+
+
+def q_values(
+    config: SACConfig, critics: tuple[Params, ...], inputs: Any, task_ids: Any, actions: Any
+) -> jax.Array:
+    """Shape (critics, batch). On a CPU, separate networks run faster than one under ``vmap``."""
+    joined = jnp.concatenate([inputs, actions], axis=-1)
+    outputs = (_critic(config).apply(critic, joined) for critic in critics)
+    return jnp.stack([_own_head(config, output, task_ids)[:, 0] for output in outputs])
+
+
+def critic_targets(config: SACConfig, state: State, batch: Batch) -> jax.Array:
+    ahead = batch.next_inputs, batch.task_ids
+    actions, log_probs = sample(config, state.acting["actor"], *ahead, batch.next_noise)
+    values = q_values(config, state.targets, *ahead, actions).min(axis=0)
+    temperatures = jnp.exp(state.acting["log_temperature"])[batch.task_ids]
+    return batch.rewards + batch.discounts * (values - temperatures * log_probs)
+
+
+def _critic_loss(
+    config: SACConfig, critics: tuple[Params, ...], batch: Batch, targets: jax.Array
+) -> tuple[jax.Array, Metrics]:
+    values = q_values(config, critics, batch.inputs, batch.task_ids, batch.actions)
+    loss = ((values - targets) ** 2).mean()
+    return loss, {"losses/qf_loss": loss, "losses/qf_values": values.mean()}
+
+
+def _acting_loss(
+    config: SACConfig, acting: Params, critics: tuple[Params, ...], batch: Batch
+) -> tuple[jax.Array, Metrics]:
+    """The actor's loss plus the temperatures'; neither reaches the other's parameters."""
+    actions, log_probs = sample(config, acting["actor"], batch.inputs, batch.task_ids, batch.noise)
+    values = q_values(config, critics, batch.inputs, batch.task_ids, actions).min(axis=0)
+    log_temperatures = acting["log_temperature"][batch.task_ids]
+    temperatures = jax.lax.stop_gradient(jnp.exp(log_temperatures))
+    actor_loss = (temperatures * log_probs - values).mean()
+    surplus = -jax.lax.stop_gradient(log_probs) - config.target_entropy * actions.shape[-1]
+    temperature_loss = (log_temperatures * surplus).mean()
+    return actor_loss + temperature_loss, {
+        "losses/actor_loss": actor_loss,
+        "losses/alpha_loss": temperature_loss,
+        "alpha": temperatures.mean(),
+        "entropy": -log_probs.mean(),
+    }
+
+
+def _descend(params: Any, adam: Any, gradients: Any, learning_rate: Any) -> tuple[Any, Any]:
+    directions, adam = _ADAM.update(gradients, adam)
+    return jax.tree.map(lambda p, d: p - learning_rate * d, params, directions), adam
+
+
+@partial(jax.jit, static_argnums=0)
+def update(
+    config: SACConfig, state: State, batches: Batch, learning_rate: Any
+) -> tuple[State, Metrics]:
+    """Take a gradient step on each batch of shape (updates, batch, ...); give mean metrics."""
+
+    def update_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
+        gradient = jax.grad(partial(_acting_loss, config), has_aux=True)
+        gradients, metrics = gradient(state.acting, state.critics, batch)
+        return *_descend(state.acting, state.acting_adam, gradients, learning_rate), metrics
+
+    def keep_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
+        names = ("losses/actor_loss", "losses/alpha_loss", "alpha", "entropy")
+        return state.acting, state.acting_adam, dict.fromkeys(names, jnp.float32(np.nan))
+
+    def step(state: State, batch: Batch) -> tuple[State, Metrics]:
+        gradient = jax.grad(partial(_critic_loss, config), has_aux=True)
+        gradients, metrics = gradient(state.critics, batch, critic_targets(config, state, batch))
+        critics, critic_adam = _descend(state.critics, state.critic_adam, gradients, learning_rate)
+        targets = optax.incremental_update(critics, state.targets, config.tau)
+        if config.actor_every == 1:
+            acting, adam, more = update_acting(state, batch)
+        else:
+            due = state.updates % config.actor_every == 0
+            acting, adam, more = jax.lax.cond(due, update_acting, keep_acting, state, batch)
+        return State(acting, critics, targets, adam, critic_adam, state.updates + 1), metrics | more
+
+    state, metrics = jax.lax.scan(step, state, batches)
+    return state, jax.tree.map(jnp.nanmean, metrics)

@@ -1,0 +1,113 @@
+"""A replay buffer with a ring for each task, holding n-step transitions."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from handiwork.files import Tree
+from handiwork.learn.inputs import Singles
+from handiwork.learn.rollouts import Rollout
+from handiwork.sim.pool import Floats, Ints
+
+_PIECE_BYTES = 2**23  # part of the checkpoint format
+
+
+class Transitions(NamedTuple):
+    """The value of an action is ``rewards + discounts * value(next_obs)``."""
+
+    obs: Singles
+    actions: Singles
+    rewards: Singles
+    discounts: Singles
+    next_obs: Singles
+
+
+def n_step_transitions(rollout: Rollout, n: int, gamma: float) -> Transitions:
+    """Transitions (time - n + 1, envs, ...) of ``n`` steps, or fewer where an episode ends.
+
+    A time limit bootstraps from the true final observation; a termination has discount 0.
+    """
+    count = max(len(rollout.rewards) - n + 1, 0)
+    rewards, discounts = (
+        np.zeros_like(rollout.rewards[:count]),
+        np.ones_like(rollout.rewards[:count]),
+    )
+    last = np.zeros(rewards.shape, np.int64)
+    going = np.ones(rewards.shape, bool)
+    for ahead in range(n):
+        now = slice(ahead, ahead + count)
+        rewards += going * discounts * rollout.rewards[now]
+        discounts *= np.where(going, gamma * ~rollout.terminated[now], 1.0)
+        last[going] = ahead
+        going &= ~(rollout.terminated[now] | rollout.truncated[now])
+    next_obs = rollout.next_obs[last + np.arange(count)[:, None], np.arange(last.shape[1])]
+    parts = rollout.obs[:count], rollout.actions[:count], rewards, discounts, next_obs
+    return Transitions(*(part.astype(np.float32) for part in parts))
+
+
+class Replay:
+    """Each task has an equal part of ``capacity``, so no task crowds another out.
+
+    Memory is taken as the rings fill. A row is one `Transitions` entry, flat.
+    """
+
+    def __init__(self, capacity: int, tasks: int, n: int, gamma: float, first: Rollout) -> None:
+        self._n, self._gamma = n, gamma
+        obs_size, action_size = first.obs.shape[-1], first.actions.shape[-1]
+        self._edges = np.cumsum([obs_size, action_size, 1, 1])
+        self._rings = np.zeros((tasks, capacity // tasks, self._edges[-1] + obs_size), np.float32)
+        self._added = np.zeros(tasks, np.int64)
+        self._squared_rewards = np.zeros(tasks)  # summed over what each ring holds
+        self._pending = Rollout(*(array[:0] for array in first))  # steps whose future is to come
+        self.add(first)
+
+    @property
+    def sizes(self) -> Ints:
+        return np.minimum(self._added, self._rings.shape[1])
+
+    def reward_sizes(self) -> Floats:
+        """The root mean square of each task's stored n-step rewards."""
+        return np.sqrt(np.maximum(self._squared_rewards, 0.0) / np.maximum(self.sizes, 1))
+
+    def add(self, rollout: Rollout) -> None:
+        steps = Rollout(*map(np.concatenate, zip(self._pending, rollout, strict=True)))
+        parts = n_step_transitions(steps, self._n, self._gamma)
+        count = len(parts.rewards)
+        self._pending = Rollout(*(array[count:].copy() for array in steps))
+        rows = np.concatenate([np.atleast_3d(part) for part in parts], axis=-1)
+        for task, ring in enumerate(self._rings):
+            new = rows[steps.task_ids[:count] == task][-len(ring) :]
+            places = (self._added[task] + np.arange(len(new))) % len(ring)
+            squares = np.square([new[:, self._edges[1]], ring[places, self._edges[1]]], dtype="f8")
+            self._squared_rewards[task] += squares[0].sum() - squares[1].sum()
+            ring[places] = new
+            self._added[task] += len(new)
+
+    def sample(self, task_ids: Ints, rng: np.random.Generator) -> Transitions:
+        """One transition, drawn uniformly, for each entry of ``task_ids``."""
+        rows = self._rings[task_ids, rng.integers(self.sizes[task_ids])]
+        obs, actions, rewards, discounts, next_obs = np.split(rows, self._edges, axis=-1)
+        return Transitions(obs, actions, rewards[..., 0], discounts[..., 0], next_obs)
+
+    def state(self) -> Tree:
+        return {
+            "rings": dict(self._pieces()),
+            "added": self._added,
+            "squared_rewards": self._squared_rewards,
+            "pending": self._pending._asdict(),
+        }
+
+    def restore(self, state: Tree) -> None:
+        self._rings = np.zeros(self._rings.shape, np.float32)
+        self._added[:], self._squared_rewards[:] = state["added"], state["squared_rewards"]
+        self._pending = Rollout(**state["pending"])
+        for name, piece in self._pieces():
+            piece[:] = state["rings"].pop(name)
+
+    def _pieces(self) -> Iterator[tuple[str, Singles]]:
+        """Views of the filled rows. Saved and restored one by one, they need no second copy."""
+        rows = max(_PIECE_BYTES // self._rings[0, 0].nbytes, 1)
+        for task, size in enumerate(self.sizes):
+            for first in range(0, size, rows):
+                yield f"{task}-{first}", self._rings[task, first : min(first + rows, size)]

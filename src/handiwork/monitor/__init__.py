@@ -1,0 +1,1 @@
+"""Live views of metrics. `metrics.jsonl` stays the record."""

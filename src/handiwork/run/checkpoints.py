@@ -1,0 +1,107 @@
+"""Checkpoints: a folder for each, named by its step, that appears whole or not at all."""
+
+import logging
+import shutil
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from handiwork.errors import InputError
+from handiwork.files import DRAFT_PREFIX, NewerFormatError, Tree
+from handiwork.policy.loading import POLICY_FILE
+from handiwork.policy.network import NetworkPolicy
+from handiwork.run.trees import load_tree, save_tree
+
+FORMAT_VERSION = 1
+_log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    """Keeps the newest ``keep_last``, the best, and every ``keep_every``-th."""
+
+    def __init__(self, run_dir: Path, keep_last: int, keep_every: int | None) -> None:
+        self.path = run_dir / "checkpoints"
+        self._keep_last, self._keep_every = keep_last, keep_every
+        # Of those kept, oldest first: the step, the merit, and the count of saves up to it.
+        self._kept: list[tuple[int, float, int]] = []
+
+    @property
+    def best(self) -> Path:
+        """The one with the highest merit; of equals, the newest."""
+        return self.path / str(self._best_of(self._kept))
+
+    def folders(self) -> list[Path]:
+        """Those on the disk, newest first."""
+        numbered = (entry for entry in self.path.glob("*") if entry.name.isdecimal())
+        return sorted(numbered, key=lambda entry: int(entry.name), reverse=True)
+
+    def save(self, env_steps: int, merit: float, policy: NetworkPolicy, state: Tree) -> None:
+        """Older checkpoints are removed only once this one is whole."""
+        kept = [*self._kept, (env_steps, merit, self._kept[-1][2] + 1 if self._kept else 1)]
+        wanted = {steps for steps, _, _ in kept[-self._keep_last :]} | {self._best_of(kept)}
+        if self._keep_every:
+            wanted |= {steps for steps, _, count in kept if count % self._keep_every == 0}
+        dropped = [steps for steps, _, _ in kept if steps not in wanted]
+        kept = [entry for entry in kept if entry[0] in wanted]
+
+        draft = self._draft()
+        try:
+            draft.mkdir(parents=True)
+            policy.save(draft / POLICY_FILE)
+            tree = {"kept": kept, "dropped": dropped, "state": state}
+            save_tree(draft, "checkpoint", FORMAT_VERSION, tree)
+            draft.rename(self.path / str(env_steps))
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        self._kept = kept
+        self._tidy(dropped)
+
+    def load_newest(self) -> Tree | None:
+        """The state in the newest whole checkpoint. Damaged newer ones are warned of."""
+        damaged: dict[Path, InputError] = {}
+        for folder in self.folders():
+            try:
+                NetworkPolicy.load(folder / POLICY_FILE)
+                tree = load_tree(folder, "checkpoint", FORMAT_VERSION)
+            except NewerFormatError:
+                raise
+            except InputError as error:
+                damaged[folder] = error
+                continue
+            for newer, reason in damaged.items():
+                aside = newer.rename(f"{newer}-damaged-{uuid.uuid4().hex[:4]}")
+                _log.warning("%s; moved it to %s, and going on from %s", reason, aside, folder)
+            entries = map(tuple, tree["kept"])
+            self._kept = [entry for entry in entries if (self.path / str(entry[0])).is_dir()]
+            self._tidy(tree["dropped"])
+            return tree["state"]
+        if damaged:
+            raise InputError(
+                f"no checkpoint is whole: {next(iter(damaged.values()))}. "
+                f"To start from the beginning, remove {self.path}"
+            )
+        self._tidy([])
+        return None
+
+    def _tidy(self, dropped: list[int]) -> None:
+        """Remove those checkpoints and any drafts, and point the link ``best`` at the best."""
+        if self._kept:
+            with suppress(OSError):  # some file systems have no links
+                link = self._draft()
+                link.symlink_to(self.best.name, target_is_directory=True)
+                link.replace(self.path / "best")
+        for steps in dropped:
+            with suppress(FileNotFoundError):
+                (self.path / str(steps)).rename(self._draft())  # never half there under its name
+        for draft in self.path.glob(f"{DRAFT_PREFIX}*"):
+            if draft.is_symlink():
+                draft.unlink()
+            else:
+                shutil.rmtree(draft)
+
+    def _draft(self) -> Path:
+        return self.path / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
+
+    @staticmethod
+    def _best_of(kept: list[tuple[int, float, int]]) -> int:
+        return max(kept, key=lambda entry: (entry[1], entry[0]))[0]

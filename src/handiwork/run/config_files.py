@@ -1,0 +1,123 @@
+"""Settings in TOML: a user's file, a preset, and the ``config.toml`` of a run folder.
+
+All three hold a run's settings at the top and an algorithm's in a table of its name.
+"""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from handiwork.algos import ALGORITHMS
+from handiwork.algos.interface import AlgoConfig
+from handiwork.errors import InputError, check_choice, check_integer, check_names, check_number
+from handiwork.files import NewerFormatError, user_path
+from handiwork.run.settings import RunSettings
+from handiwork.sim.suites import Suite
+
+FORMAT_VERSION = 2  # of a run folder
+BUDGET = ("steps", "minutes")
+_MAX_BYTES = 2**20
+_PRESETS = Path(__file__).with_name("presets")
+
+Values = dict[str, Any]  # by name: "task", and fields of `RunSettings` or of an algorithm's config
+
+
+def as_values(suite: Suite, settings: RunSettings, config: AlgoConfig) -> Values:
+    """What a run's ``config.toml`` holds. ``num_tasks`` would only get in another task's way."""
+    run = {name: value for name, value in asdict(settings).items() if name not in settings.local}
+    own = {name: value for name, value in asdict(config).items() if name != "num_tasks"}
+    return {"algorithm": config.name, "task": suite.name, **run, config.name: own}
+
+
+def to_toml(values: Values) -> bytes:
+    return tomli_w.dumps({"format_version": FORMAT_VERSION, **_without_nulls(values)}).encode()
+
+
+def preset_names(algorithm: str) -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in (_PRESETS / algorithm).glob("*.toml")))
+
+
+def read_preset(name: str, algorithm: str) -> Values:
+    name = check_choice(f"the preset for {algorithm}", name, preset_names(algorithm))
+    return read(_PRESETS / algorithm / f"{name}.toml", algorithm)
+
+
+def read(file: str | os.PathLike[str], algorithm: str) -> Values:
+    """The file's settings for ``algorithm``, flat, over those of the ``preset`` that it names.
+
+    Tables for other algorithms are passed over.
+    """
+    path = user_path(file)
+    values: Values = {}
+    for key, value in _parse(path).items():
+        name = _normal(key)
+        if name in ALGORITHMS and not isinstance(value, dict):
+            raise InputError(f"{path}: {key} must be a table, as in [{name}]")
+        if name == algorithm or name not in ALGORITHMS:
+            for inner, item in (value if name == algorithm else {key: value}).items():
+                if _normal(inner) in values:
+                    raise InputError(f"{path} sets {_normal(inner)} twice")
+                values[_normal(inner)] = None if str(item).lower() == "none" else item
+    version = check_integer("format_version", values.pop("format_version", 1), 1, 10**6)
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(path, "run", version, FORMAT_VERSION)
+    if (theirs := str(values.pop("algorithm", algorithm)).lower()) != algorithm:
+        raise InputError(f"{path} is for the algorithm {theirs}, not {algorithm}")
+    preset = values.pop("preset", None)
+    return values if preset is None else overlay(read_preset(preset, algorithm), values)
+
+
+def overlay(*layers: Values) -> Values:
+    """Later layers win. One that sets steps or minutes replaces the whole budget."""
+    values: Values = {}
+    for layer in layers:
+        values |= (dict.fromkeys(BUDGET) if layer.keys() & BUDGET else {}) | layer
+    return values
+
+
+def build(algorithm: str, values: Values, suite: Suite) -> tuple[RunSettings, AlgoConfig]:
+    """Check the values. ``{per_task = N}`` stands for N times the number of tasks."""
+    kind = ALGORITHMS[algorithm]
+    run, own = ({field.name: None for field in fields(cls)} for cls in (RunSettings, kind))
+    check_names(values, ("task", *run, *own))
+    numbers = {
+        name: check_number(name, value["per_task"], 0.0) * len(suite.tasks)
+        for name, value in values.items()
+        if isinstance(value, dict) and value.keys() == {"per_task"}
+    }
+    values = values | numbers
+    return (
+        RunSettings(**{name: values[name] for name in run if name in values}),
+        kind(**{name: values[name] for name in own if name in values}),
+    )
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise InputError(f"{path} is over {_MAX_BYTES:,} bytes, too large for settings")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _normal(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _without_nulls(value: Any) -> Any:
+    """TOML has no null, and leaving a key out would mean its default: write "None"."""
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(item) for key, item in value.items()}
+    return "None" if value is None else value

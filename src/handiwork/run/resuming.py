@@ -1,0 +1,54 @@
+"""What a run goes on from: its own checkpoint, or another run's policy."""
+
+from handiwork.algos.interface import AlgoConfig
+from handiwork.errors import InputError
+from handiwork.files import Tree
+from handiwork.policy.loading import load
+from handiwork.policy.network import NetworkPolicy
+from handiwork.run import config_files
+from handiwork.run.checkpoints import Checkpoints
+from handiwork.run.folder import RunFolder
+from handiwork.run.settings import RunSettings
+from handiwork.sim.suites import Suite, find_suite
+
+
+def check_same_run(
+    folder: RunFolder, suite: Suite, settings: RunSettings, config: AlgoConfig
+) -> None:
+    """Refuse to resume with settings that the folder's checkpoints cannot fit."""
+    if not folder.config_file.exists():
+        return
+    stored = config_files.read(folder.config_file, config.name)
+    their_suite = find_suite(stored.get("task", ""))
+    their_settings, their_config = config_files.build(config.name, stored, their_suite)
+    pairs = {"task": (their_suite.name, suite.name)}
+    if their_suite.name == suite.name:  # otherwise defaults differ too, and hide the cause
+        for theirs, ours in (their_settings, settings), (their_config.resolved(suite), config):
+            pairs |= {n: (getattr(theirs, n), getattr(ours, n)) for n in ours.structure}
+    if differences := [f"{n} is {a} there and {b} here" for n, (a, b) in pairs.items() if a != b]:
+        raise InputError(
+            f"cannot resume {folder.path}: {'; '.join(differences)}. For a new run from its "
+            "policy, give it as --model-path"
+        )
+
+
+def saved_state(folder: RunFolder, checkpoints: Checkpoints) -> Tree | None:
+    state = checkpoints.load_newest()
+    if state is None and folder.result_file.exists():
+        raise InputError(
+            f"{folder.path} holds a finished run with no checkpoint, which starting again would "
+            "overwrite. For a new run from its policy, give it as --model-path"
+        )
+    return state
+
+
+def starting_policy(model_path: str, suite: Suite, config: AlgoConfig) -> NetworkPolicy:
+    policy = load(model_path)
+    if not isinstance(policy, NetworkPolicy):
+        raise InputError(
+            f"{model_path} has no network to start from; give a policy file, or a run or "
+            "checkpoint folder"
+        )
+    policy = policy.for_tasks(suite.tasks)
+    config.check_start(policy)
+    return policy

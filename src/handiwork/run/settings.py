@@ -1,0 +1,77 @@
+"""The settings of a run that are not its algorithm's."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from handiwork.errors import MAX_SEED
+from handiwork.settings import Location, OneOf, Positive, Settings, Whole
+from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
+
+MAX_STEPS = 10**12
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Settings):
+    """What to train on, for how long, and what to keep."""
+
+    # What a resumed run cannot change.
+    structure: ClassVar[tuple[str, ...]] = (
+        "seed",
+        "goal_seed",
+        "num_goals",
+        "sim",
+        "reward_version",
+    )
+    # Where and how one start of a run happens. These are left out of its `config.toml`.
+    local: ClassVar[tuple[str, ...]] = (
+        *("run_dir", "data_dir", "resume", "threads", "device"),
+        *("tensorboard", "tensorboard_port", "wandb_project"),
+    )
+
+    seed: Annotated[int, Whole(0, MAX_SEED)] = 0
+    """The same seed and steps give the same run."""
+    steps: Annotated[int | None, Whole(1, MAX_STEPS)] = None
+    """Environment steps over all tasks, such as 2e6. With no budget, the algorithm picks one."""
+    minutes: Annotated[float | None, Positive()] = None
+    """Wall-clock limit on training. Schedules then follow the clock."""
+    model_path: Annotated[str | None, Location()] = None
+    """Start from this policy file, run folder or checkpoint folder, instead of from scratch."""
+    goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
+    """The benchmark's seed, which decides what the goals are."""
+    num_goals: Annotated[int, Whole(1, MAX_GOALS)] = OFFICIAL_GOALS
+    """Training goals per task."""
+    sim: Annotated[str, OneOf(SIMULATORS)] = "native"
+    """The simulator to train on: native or stock."""
+    reward_version: Annotated[str, OneOf(("v1", "v2"))] = "v2"
+    """v2, or the older v1 rewards, which need the stock simulator."""
+    score: bool = True
+    """Score the final policy on the stock simulator."""
+    eval_every: Annotated[int | None, Whole(1, MAX_STEPS)] = None
+    """Steps between evaluations during training. They then pick the best checkpoint."""
+    eval_episodes: Annotated[int, Whole(1, 10_000)] = 10
+    """Episodes per task in each of those evaluations."""
+    log_every: Annotated[int, Whole(1, MAX_STEPS)] = 1000
+    """Steps between lines of metrics."""
+    checkpoint_every: Annotated[int | None, Whole(1, MAX_STEPS)] = None
+    """Steps between checkpoints. By default there is one a minute."""
+    keep_last: Annotated[int, Whole(1, 10_000)] = 3
+    """How many of the newest checkpoints to keep, beside the best."""
+    keep_every: Annotated[int | None, Whole(1, 10**9)] = None
+    """Also keep every n-th checkpoint."""
+    run_dir: Annotated[str | None, Location()] = None
+    """The run's folder; by default a new one under data_dir."""
+    data_dir: Annotated[str, Location()] = "runs"
+    """Where run folders go when run_dir is not given."""
+    resume: bool = False
+    """Go on from the folder's newest checkpoint, or from the beginning if it has none."""
+    threads: Annotated[int | None, Whole(1, MAX_THREADS)] = None
+    """Cores for the simulator; by default all."""
+    device: str = "auto"
+    """Where the learner runs: auto, cpu, gpu, or gpu:N."""
+    tensorboard: bool = False
+    """Serve the run's curves on 127.0.0.1 while it trains. Event files are written either way."""
+    tensorboard_port: Annotated[int, Whole(0, 65535)] = 6006
+    """If it is taken, the next free one is used."""
+    wandb_project: str | None = None
+    """Also log to this Weights & Biases project."""

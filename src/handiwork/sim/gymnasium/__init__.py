@@ -1,0 +1,1 @@
+"""Gymnasium environments as a pool, and our tasks as Gymnasium environments."""

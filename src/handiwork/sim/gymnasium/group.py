@@ -1,0 +1,65 @@
+"""Some Gymnasium environments, driven by rows of numbers so that a pipe can carry them."""
+
+import numpy as np
+from gymnasium import make
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.error import Error as GymnasiumError
+from gymnasium.spaces import Box
+
+from handiwork.errors import HandiworkError, InputError
+from handiwork.sim.pool import Floats
+
+IDLE, STEP, RESET = range(3)
+# An order is: one of the above, a seed, an action. A reply is these outcomes, then an observation.
+REWARD, SUCCESS, TERMINATED, TRUNCATED, OUTCOMES = range(5)
+MAX_SPACE_SIZE = 100_000
+
+
+class Group:
+    def __init__(self, spec: EnvSpec, count: int) -> None:
+        self._id = spec.id
+        try:
+            # The pool applies the time limit.
+            self._envs = [
+                make(spec, max_episode_steps=-1, disable_env_checker=True) for _ in range(count)
+            ]
+        except (GymnasiumError, ImportError, TypeError) as error:
+            raise InputError(f"cannot make {spec.id}: {error}") from None
+        self.observations = self._box("observations", self._envs[0].observation_space)
+        self.actions = self._box("actions", self._envs[0].action_space)
+        if not self.actions.is_bounded() or self.actions.dtype.kind != "f":  # type: ignore[union-attr]
+            raise InputError(f"{spec.id} needs real actions within finite bounds: {self.actions}")
+        self.reply_size = OUTCOMES + self.observations.low.size
+
+    def run(self, orders: Floats) -> Floats:
+        """Carry out one order for each environment. Success is NaN where none is reported."""
+        replies = np.zeros((len(orders), self.reply_size))
+        space = self.actions
+        actions = orders[:, 2:].reshape(-1, *space.shape).astype(space.dtype)
+        actions = actions.clip(space.low, space.high)
+        try:
+            for env, order, action, reply in zip(self._envs, orders, actions, replies, strict=True):
+                if order[0] == RESET:
+                    reply[OUTCOMES:] = np.ravel(env.reset(seed=int(order[1]))[0])
+                elif order[0] == STEP:
+                    obs, reward, terminated, truncated, info = env.step(action)
+                    success = info.get("success", info.get("is_success", np.nan))
+                    reply[:OUTCOMES] = np.asarray(reward).item(), success, terminated, truncated
+                    reply[OUTCOMES:] = np.ravel(obs)
+        except Exception as error:
+            raise HandiworkError(f"{self._id} failed: {type(error).__name__}: {error}") from error
+        return replies
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+    def _box(self, what: str, space: object) -> Box:
+        if not isinstance(space, Box):
+            raise InputError(
+                f"{self._id} has {type(space).__name__} {what}; only Box spaces are supported, "
+                "as in Pendulum-v1 or Hopper-v5"
+            )
+        if space.low.size > MAX_SPACE_SIZE:
+            raise InputError(f"{self._id} has {what} of over {MAX_SPACE_SIZE:,} values")
+        return space

@@ -1,0 +1,105 @@
+"""The pool interface over any Gymnasium environment with box spaces, on several processes."""
+
+import logging
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import NDArray
+
+from handiwork.sim.gymnasium import group as rows
+from handiwork.sim.gymnasium.worker import Worker, portable
+from handiwork.sim.pool import Actions, Floats, Ints, Pool, PoolSpec
+
+_log = logging.getLogger(__name__)
+
+
+class GymnasiumPool(Pool):
+    """Spaces are flattened, and goal ``i`` is ``reset(seed=goal_seed + i)``.
+
+    A snapshot holds each episode's seed and actions, and restoring plays them again.
+    """
+
+    def __init__(self, spec: PoolSpec, seed: int | None, one_hot: bool, threads: int) -> None:
+        env_spec = gymnasium.registry[spec.suite.tasks[0]]
+        processes = min(threads, spec.envs_per_task)
+        if processes > 1 and not portable(env_spec):
+            _log.warning(
+                "%s steps on one core; to use all, register it with a 'module:Class' entry point "
+                "and arguments that JSON can hold",
+                env_spec.id,
+            )
+            processes = 1
+        own, *others = map(len, np.array_split(np.arange(spec.envs_per_task), processes))
+        self._group = group = rows.Group(env_spec, own)
+        self._edges = np.cumsum([own, *others])[:-1]
+        self._workers = [Worker(env_spec, count, group.reply_size) for count in others]
+        spaces = _flat(group.observations, np.float64), _flat(group.actions, np.float32)
+        super().__init__(spec, seed, one_hot, spaces)
+        self._played = np.zeros((self.num_envs, spec.max_episode_steps, *spaces[1].shape), "f4")
+        self._success_seen = np.zeros(1, bool)
+
+    @property
+    def reports_success(self) -> bool:
+        return bool(self._success_seen[0])
+
+    def close_extras(self, **kwargs: Any) -> None:
+        for worker in self._workers:
+            worker.close()
+        self._group.close()
+
+    def _run(self, order: int, envs: Ints, actions: Actions | float = 0.0) -> Floats:
+        """Give ``envs`` one order, and return their replies."""
+        orders = np.zeros((self.num_envs, 2 + self._played.shape[-1]))
+        orders[envs, 0], orders[envs, 2:] = order, actions
+        orders[:, 1] = self.settings.goal_seed + self._goals
+        own, *others = np.split(orders, self._edges)
+        try:
+            for worker, part in zip(self._workers, others, strict=True):
+                worker.send(part)
+            replies = [self._group.run(own), *(worker.receive() for worker in self._workers)]
+        except BaseException:
+            self.close()  # the pipes are out of step
+            raise
+        return np.concatenate(replies)[envs]
+
+    def _start(self, envs: Ints) -> Floats:
+        return self._run(rows.RESET, envs)[:, rows.OUTCOMES :]
+
+    def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
+        everyone = np.arange(self.num_envs)
+        outcomes, obs = np.hsplit(self._run(rows.STEP, everyone, actions), [rows.OUTCOMES])
+        sound = np.isfinite(obs).all(axis=1) & np.isfinite(outcomes[:, rows.REWARD])
+        if not sound.all():
+            raise self._diverged(int(sound.argmin()))
+        self._played[everyone, self._steps] = actions
+        self._success_seen |= not np.isnan(outcomes[:, rows.SUCCESS]).all()
+        return obs, outcomes
+
+    def _endings(self, outcomes: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        return outcomes[:, rows.TERMINATED] > 0, outcomes[:, rows.TRUNCATED] > 0
+
+    def _info(self, outcomes: Floats, mask: NDArray[np.bool_]) -> dict[str, Any]:
+        if not self.reports_success:
+            return {}
+        return {"success": (outcomes[:, rows.SUCCESS] > 0).astype(float), "_success": mask}
+
+    def _state(self) -> dict[str, NDArray[Any]]:
+        return super()._state() | {"played": self._played, "success_seen": self._success_seen}
+
+    def _after_restore(self) -> None:
+        obs = self._start(np.arange(self.num_envs))
+        ended = np.zeros(self.num_envs, bool)
+        for step in range(self._steps.max()):
+            envs = np.flatnonzero((self._steps > step) & ~ended)
+            replies = self._run(rows.STEP, envs, self._played[envs, step])
+            obs[envs] = replies[:, rows.OUTCOMES :]
+            ended[envs] = np.logical_or(*self._endings(replies))
+        if (lost := ended | (obs != self._obs).any(axis=1)).any():
+            _log.warning("%s does not repeat from a seed, so its episodes restart", self.tasks[0])
+            self._begin_episodes(np.flatnonzero(lost), None)
+
+
+def _flat(space: Box, dtype: type[np.floating[Any]]) -> Box:
+    return Box(space.low.ravel().astype(dtype), space.high.ravel().astype(dtype), dtype=dtype)
