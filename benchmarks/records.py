@@ -1,6 +1,7 @@
 """What every benchmark record holds, and where records go."""
 
 import json
+import os
 import platform
 import shlex
 import subprocess
@@ -32,12 +33,15 @@ def provenance(*peers: str) -> dict[str, Any]:
     def git(*arguments: str) -> str:
         return subprocess.check_output(["git", *arguments], cwd=RESULTS.parent.parent, text=True)
 
-    changed = git("status", "--porcelain", "src")
+    commit = os.environ.get("BENCHMARK_COMMIT")  # for a copy of the code that has no history
+    if not commit:
+        changed = git("status", "--porcelain", "src")
+        commit = git("rev-parse", "--short", "HEAD").strip() + ("-dirty" if changed else "")
     packages = ("metaworld", "mujoco", "numba", "numpy", "jax", "flax", "optax", *peers)
     return {
         "format_version": 1,
         "command": shlex.join(["python", f"benchmarks/{Path(sys.argv[0]).name}", *sys.argv[1:]]),
-        "commit": git("rev-parse", "--short", "HEAD").strip() + ("-dirty" if changed else ""),
+        "commit": commit,
         "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
         "hardware": {"cpu": _cpu(), "cores": usable_cores(), "system": platform.system()},
     }

@@ -7,11 +7,17 @@ import time
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
 import tyro
 from records import HANDIWORK, provenance, save, stock_speed
 
 import handiwork
 from handiwork.evaluation.scores import Evaluation
+from handiwork.learn.devices import find_device
+from handiwork.learn.networks import Mlp, dense_params
+from handiwork.learn.rollouts import Collector
+from handiwork.sim.pool import scale_actions
 
 UNSEEN_GOAL_SEED = 2024
 
@@ -21,8 +27,20 @@ def summary(evaluation: Evaluation) -> dict[str, Any]:
     return {key: evaluation[key] for key in ("sim", "goal_seed", "success_rate")} | {"tasks": tasks}
 
 
-def one_run(algorithm: str, task: str, seed: int) -> dict[str, Any]:
+def action_gap(run_dir: str, task: str, device: str) -> float:
+    """The most that the actor in JAX on ``device`` and the stored policy on a CPU disagree."""
+    policy, pool = handiwork.load(run_dir), handiwork.make(task, envs_per_task=4)
+    steps = Collector(pool).collect(lambda obs, ids: policy.step(None, obs, ids)[1], 100)
+    obs, task_ids = np.concatenate(steps.obs), np.concatenate(steps.task_ids)
+    inputs = jax.device_put(policy.encoder(obs, task_ids), find_device(device))
+    means = Mlp(policy.hidden_sizes, policy.action_size).apply(dense_params(policy.layers), inputs)
+    theirs = scale_actions(np.array(means), policy.action_bounds, policy.squash)
+    return float(np.abs(theirs - policy.step(None, obs, task_ids)[1]).max())
+
+
+def one_run(algorithm: str, task: str, seed: int, device: str | None) -> dict[str, Any]:
     arguments = ["train", algorithm, "--task", task, "--seed", str(seed)]
+    arguments += ["--device", device] if device else []
     speed = stock_speed()
     with tempfile.TemporaryDirectory() as run_dir:
         started = time.perf_counter()
@@ -30,6 +48,7 @@ def one_run(algorithm: str, task: str, seed: int) -> dict[str, Any]:
         seconds = time.perf_counter() - started
         result = json.loads(Path(run_dir, "result.json").read_text())
         unseen = handiwork.evaluate(run_dir, task, goal_seed=UNSEEN_GOAL_SEED)
+        gap = {"largest_action_gap": action_gap(run_dir, task, device)} if device else {}
     return {
         "command": " ".join(["handiwork", *arguments]),
         "seed": seed,
@@ -37,19 +56,29 @@ def one_run(algorithm: str, task: str, seed: int) -> dict[str, Any]:
         "env_steps": result["env_steps"],
         "seconds": round(seconds, 1),
         "seconds_before_scoring": round(result["training_seconds"], 1),
+        "bookkeeping_seconds": round(result["bookkeeping_seconds"], 2),
         "training_goals": summary(result["score"]),
         "unseen_goals": summary(unseen),
-    }
+    } | gap
 
 
-def main(task: str, seeds: tuple[int, ...] = (41, 42, 43), algorithm: str = "ppo") -> None:
-    """Write results/ALGORITHM-TASK.json, again after each seed."""
+def main(
+    task: str,
+    seeds: tuple[int, ...] = (41, 42, 43),
+    algorithm: str = "ppo",
+    device: str | None = None,
+) -> None:
+    """Write results/[DEVICE-]ALGORITHM-TASK.json, again after each seed."""
     record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": False}
+    name = f"{algorithm}-{task}"
+    if device:
+        record["hardware"]["accelerator"] = find_device(device).device_kind
+        name = f"{find_device(device).platform}-{name}"
     handiwork.make(task).close()  # times are for warm caches
     runs = []
     for seed in seeds:
-        runs.append(one_run(algorithm, task, seed))
-        save(f"{algorithm}-{task}", record | {"runs": runs})
+        runs.append(one_run(algorithm, task, seed, device))
+        save(name, record | {"runs": runs})
 
 
 if __name__ == "__main__":

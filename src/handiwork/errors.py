@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 
 MAX_SEED = 2**32 - 2  # NumPy's limit, less the one that ML1 adds for its held-out goals
@@ -28,8 +29,10 @@ def check_number(
     name: str, value: object, low: float, high: float = math.inf, *, above: bool = False
 ) -> float:
     """Return ``value`` as a finite float within ``[low, high]``; ``above`` excludes ``low``."""
-    real = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
-    number = float(value) if real else math.nan  # type: ignore[arg-type]
+    number = math.nan
+    if isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            number = float(value)
     if not (math.isfinite(number) and low <= number <= high) or (above and number == low):
         floor = f"above {low:g}" if above else f"at least {low:g}"
         ceiling = f" and at most {high:g}" if math.isfinite(high) else ""

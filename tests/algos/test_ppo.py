@@ -3,37 +3,19 @@
 import jax
 import numpy as np
 import pytest
+import toys
 
 from handiwork import InputError, PPOConfig
 from handiwork.algos.ppo import update
-from handiwork.learn.rollouts import Collector
-from handiwork.sim.pool import Pool, PoolSpec
-from handiwork.sim.suites import Suite
+from handiwork.sim.suites import find_suite
 
-
-class Toy(Pool):
-    """Two tasks in which nothing is observed, with ``reward(actions, task_ids)``."""
-
-    def __init__(self, reward):
-        super().__init__(PoolSpec(Suite("toy", ("a", "b")), "toy", 16, 0, 1, 5, "v2"), 0, False)
-        self.reward = reward
-
-    def _start(self, envs):
-        return np.zeros((len(envs), 39))
-
-    def _advance(self, actions):
-        outcomes = np.zeros((self.num_envs, 7))
-        outcomes[:, 0] = self.reward(actions, self._task_ids)
-        return np.zeros((self.num_envs, 39)), outcomes
+ONE, TEN = find_suite("reach"), find_suite("MT10")
 
 
 def learn(reward, iterations, **settings):
-    defaults = {"hidden_sizes": (32,), "episode_steps": 5, "rollout_steps": 16}
+    defaults = {"hidden_sizes": (32,), "episode_steps": 5, "rollout_steps": 16, "shove_chance": 0}
     config = PPOConfig(**defaults | {"learning_rate": 3e-3} | settings)
-    learner = config.learner(Collector(Toy(reward)), 0)
-    for iteration in range(iterations):
-        metrics = learner.iterate(iteration / iterations)
-    return learner, metrics
+    return toys.learn(config, toys.Bandits(reward), iterations)
 
 
 def test_each_task_finds_its_optimum_whatever_its_reward_scale():
@@ -51,9 +33,9 @@ def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
 
 
 def test_shoves_are_not_learned_from():
-    # Only a shove gives a whole-numbered action, and there it would pay a fortune.
+    # Only a shove gives an action of exactly zero, and there it would pay a fortune.
     def reward(actions, task_ids):
-        return 1.0 + 1000.0 * (actions == actions.round())[:, :3].all(axis=1)
+        return 1.0 + 1000.0 * (actions[:, :3] == 0).any(axis=1)
 
     _, metrics = learn(reward, 150, gamma=0.5, shove_chance=0.05)
     assert metrics["losses/values"] == pytest.approx(2.0, abs=0.3)
@@ -71,7 +53,7 @@ def test_the_kl_limit_ends_an_update_early():
 @pytest.mark.parametrize(("value_clip", "value_loss"), [(None, 0.5), (0.5, 3.125)])
 def test_hand_worked_losses(value_clip, value_loss):
     config = PPOConfig(hidden_sizes=(4,), value_clip=value_clip, clip_range=0.2)
-    state = update.initial_state(config, 3, 1, np.random.default_rng(0))
+    state = update.initial_state(config, 3, 4, 1, np.random.default_rng(0))
     params = jax.tree.map(np.zeros_like, state.params)  # mean 0, deviation 1, value 0
     samples = update.Samples(
         inputs=np.zeros((2, 3)),
@@ -108,14 +90,14 @@ def test_bad_settings_are_named(settings):
 
 
 def test_defaults_follow_the_number_of_tasks():
-    one, ten = PPOConfig().resolved(1), PPOConfig().resolved(10)
+    one, ten = PPOConfig().resolved(ONE), PPOConfig().resolved(TEN)
     assert (one.envs_per_task, one.shove_chance) == (64, 0.0)
     assert (ten.envs_per_task, ten.shove_chance) == (7, 0.015)
-    assert PPOConfig(shove_chance=0).resolved(10).shove_chance == 0.0
+    assert PPOConfig(shove_chance=0).resolved(TEN).shove_chance == 0.0
 
 
 def test_settings_that_do_not_fit_the_tasks():
     with pytest.raises(InputError, match="num_tasks is 50"):
-        PPOConfig(num_tasks=50).resolved(10)
+        PPOConfig(num_tasks=50).resolved(TEN)
     with pytest.raises(InputError, match="num_gradient_steps"):
-        PPOConfig(envs_per_task=1, rollout_steps=2).resolved(1)
+        PPOConfig(envs_per_task=1, rollout_steps=2).resolved(ONE)

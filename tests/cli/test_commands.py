@@ -49,7 +49,21 @@ def test_a_terminal_gets_a_live_bar(tmp_path):
 
 
 def test_eval_prints_a_table_with_intervals(capsys):
-    assert main(["eval", "--task", "reach,push", "--episodes", "2", "--sim", "native"]) == 0
+    assert (
+        main(
+            [
+                "eval",
+                "--task",
+                "reach,push",
+                "--episodes",
+                "2",
+                "--sim",
+                "native",
+                "--no-tensorboard",
+            ]
+        )
+        == 0
+    )
     table = capsys.readouterr().out
     assert re.search(r"push-v3 +100.0% +34.2-100.0 +2 ", table)
     assert re.search(r"All +100.0% +51.0-100.0 +4 ", table) and "Model: expert" in table
@@ -81,6 +95,10 @@ def test_help_loads_no_heavy_library(line):
         ("train ppo --task push --steps many", "--steps"),
         ("train ppo --task push --steps nan", "steps must be"),
         ("train ppo --task push --gama 0.9", "--gamma"),
+        ("train sac --preset slow", "fast, garage, metaworld, multi-head"),
+        ("train sac --task push --device gpu:99", "device must be one of auto, cpu"),
+        ("train sac --task CartPole-v1", "only Box"),
+        ("train sac --config nowhere.toml", "cannot read nowhere.toml"),
         ("eval --task push --model-path nowhere", "no model at nowhere"),
         ("eval --task push --split test --json", "no test split"),
     ],

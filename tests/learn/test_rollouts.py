@@ -19,6 +19,6 @@ def test_rollouts_keep_true_final_observations_and_count_episodes():
 
 def test_warming_up_spreads_the_ends_of_episodes():
     collector = Collector(handiwork.make("reach", 4, num_goals=1, max_episode_steps=20))
-    collector.warm_up(20, np.random.default_rng(0))
+    collector.warm_up(np.random.default_rng(0))
     rollout = collector.collect(lambda obs, _: np.zeros((4, 4), "f4"), 20)
     assert sorted(rollout.truncated.argmax(axis=0)) == [4, 9, 14, 19]

@@ -91,8 +91,8 @@ def test_any_changed_byte_or_cut_is_refused(tmp_path_factory, position, cut):
 def test_a_newer_format_and_unsound_weights_are_refused(tmp_path):
     path, policy = tmp_path / "policy", handiwork.load(RUN)
     header, arrays = load_arrays(FILE, "policy", 1)
-    save_arrays(path, "policy", 2, header | {"version": 2}, arrays)
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+    save_arrays(path, "policy", 99, header | {"version": 99}, arrays)
+    with pytest.raises(InputError, match=r"format 99.*upgrade"):
         handiwork.load(path)
     replace(policy, tasks=("reach-v3",)).save(path)
     with pytest.raises(InputError, match="do not fit"):

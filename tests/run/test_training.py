@@ -5,38 +5,60 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from toys import TINY, metrics, outcome, train
 
 import handiwork
 from handiwork import HandiworkError, InputError, PPOConfig
-from handiwork.algos.ppo.learner import PPO
 from handiwork.run.folder import RunFolder
 from handiwork.run.loop import Budget
 
-TINY = PPOConfig(envs_per_task=2, episode_steps=10, rollout_steps=20, hidden_sizes=(16,))
 SAMPLE = Path(__file__).parent.parent / "samples" / "run-format-1"
 
 
-def train(run_dir, config=TINY, **settings):
-    defaults = {"task": "reach,push", "steps": 300, "num_goals": 5, "score": False}
-    return handiwork.train(config, run_dir=run_dir, **defaults | settings)
+@pytest.mark.parametrize("algorithm", TINY)
+def test_a_seed_gives_one_run_on_any_number_of_threads(tmp_path, algorithm):
+    def run(name, **settings):
+        return outcome(train(tmp_path / name, TINY[algorithm], **settings).run_dir)
+
+    assert run("a", seed=0, threads=1) == run("b", seed=0, threads=3) != run("c", seed=1)
 
 
-def metrics(run_dir):
-    return [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
-
-
-def test_a_seed_gives_one_run_on_any_number_of_threads(tmp_path):
-    def weights(name, **settings):
-        return (train(tmp_path / name, **settings).run_dir / "policy.safetensors").read_bytes()
-
-    assert (
-        weights("a", seed=0, threads=1) == weights("b", seed=0, threads=3) != weights("c", seed=1)
+@pytest.mark.parametrize("algorithm", TINY)
+def test_evaluating_and_saving_change_nothing_in_training(tmp_path, algorithm):
+    plain = train(tmp_path / "plain", TINY[algorithm])
+    often = {"eval_every": 1, "eval_episodes": 1, "checkpoint_every": 1}
+    watched = train(tmp_path / "watched", TINY[algorithm], **often)
+    (weights, lines), (watched_weights, watched_lines) = map(
+        outcome, (plain.run_dir, watched.run_dir)
     )
+    assert weights == watched_weights
+    for line, watched_line in zip(lines, watched_lines, strict=True):
+        assert line.items() < watched_line.items()
+        assert "charts/mean_evaluation_success_rate" in watched_line
+
+
+@pytest.mark.parametrize(("source", "algorithm"), [("ppo", "sac"), ("sac", "ppo"), ("sac", "sac")])
+def test_a_run_starts_from_a_policy_even_with_more_tasks(tmp_path, source, algorithm):
+    first = train(tmp_path / "first", replace(TINY[source], learning_rate=0.02), seed=1)
+    frozen = replace(TINY[algorithm], learning_rate=1e-12)
+    tasks = "door-open,push,reach"
+    second = train(tmp_path / "second", frozen, task=tasks, model_path=first.run_dir)
+    obs = np.random.default_rng(0).uniform(0, 0.5, (2, 39))
+    theirs = first.policy.mean(obs, np.array([0, 1]))
+    assert np.abs(theirs).max() > 0.1
+    np.testing.assert_allclose(second.policy.mean(obs, np.array([2, 1])), theirs, atol=1e-5)
+
+    wider = replace(frozen, hidden_sizes=(32,))
+    with pytest.raises(InputError, match=r"hidden_sizes \(16,\), and this run \(32,\)"):
+        train(tmp_path / "third", wider, model_path=first.run_dir)
+    with pytest.raises(InputError, match="no network to start from"):
+        train(tmp_path / "third", model_path="expert")
+    assert not (tmp_path / "third").exists()
 
 
 def test_the_folder_holds_the_run_and_every_field_of_the_stored_sample(tmp_path):
-    run = train(tmp_path / "new" / "run", replace(TINY, target_kl=None), seed=3)
-    assert {p.name for p in run.run_dir.iterdir()} == {p.name for p in SAMPLE.iterdir()}
+    run = train(tmp_path / "new" / "run", replace(TINY["ppo"], target_kl=None), seed=3)
+    assert {p.name for p in run.run_dir.iterdir()} >= {p.name for p in SAMPLE.iterdir()}
     config, old_config = (
         tomllib.loads((d / "config.toml").read_text()) for d in (run.run_dir, SAMPLE)
     )
@@ -87,14 +109,29 @@ def test_nothing_is_overwritten(tmp_path):
         train(tmp_path / "notes.txt")
     assert [p.read_text() for p in tmp_path.iterdir()] == ["mine"]
 
-    first, second = RunFolder(tmp_path / "race"), RunFolder(tmp_path / "race")
-    first.claim({"seed": 1})
-    with pytest.raises(InputError, match="in use"):
-        second.claim({"seed": 2})
+
+def test_two_runs_cannot_write_one_folder(tmp_path):
+    before = outcome(train(tmp_path).run_dir)
+    with pytest.raises(InputError, match="pass --resume, or name a new folder"):
+        train(tmp_path)
+    with RunFolder(tmp_path, resume=True).claim(), pytest.raises(InputError, match="still going"):
+        train(tmp_path, resume=True, steps=1000)
+    assert outcome(tmp_path) == before
 
 
 @pytest.mark.parametrize(
-    "settings", [{"steps": 0}, {"minutes": -1}, {"seed": -1}, {"threads": 0}, {"task": "pus"}]
+    "settings",
+    [
+        {"steps": 0},
+        {"minutes": -1},
+        {"seed": -1},
+        {"threads": 0},
+        {"task": "pus"},
+        {"device": "gpu:99"},
+        {"keep_last": 0},
+        {"resume": "yes"},
+        {"stepz": 5},
+    ],
 )
 def test_bad_settings_leave_no_folder(tmp_path, settings):
     with pytest.raises(InputError, match=next(iter(settings))):
@@ -104,19 +141,5 @@ def test_bad_settings_leave_no_folder(tmp_path, settings):
 
 def test_a_non_finite_loss_stops_the_run(tmp_path):
     with pytest.raises(HandiworkError, match=r"diverged at step .* non-finite"):
-        train(tmp_path, replace(TINY, learning_rate=1e30))
+        train(tmp_path, replace(TINY["ppo"], learning_rate=1e30))
     assert not (tmp_path / "result.json").exists()
-
-
-def test_an_interrupted_run_keeps_its_policy(tmp_path, monkeypatch):
-    iterate = PPO.iterate
-
-    def interrupt_half_way(self, done):
-        if done > 0.5:
-            raise KeyboardInterrupt
-        return iterate(self, done)
-
-    monkeypatch.setattr(PPO, "iterate", interrupt_half_way)
-    with pytest.raises(KeyboardInterrupt):
-        train(tmp_path)
-    assert handiwork.load(tmp_path).tasks == ("reach-v3", "push-v3")

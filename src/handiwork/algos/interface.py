@@ -49,7 +49,7 @@ class AlgoConfig(Settings, ABC):
     solved_share: Annotated[float, Positive(1.0)] = 0.2
     """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
     shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
-    """Chance per step that a failing task's arm is shoved. By default 0 for one task."""
+    """Chance per step that a failing task's arm is shoved. The default depends on the tasks."""
     shove_steps: Annotated[int, Whole(1, 50)] = 12
     """A shove lasts from half this many steps to this many."""
     inputs: Annotated[str | None, OneOf(("offsets", "standardised", "raw"))] = None
@@ -76,7 +76,7 @@ class AlgoConfig(Settings, ABC):
             raise InputError(f"inputs for {suite.name} must be standardised or raw, not offsets")
         if suite.gymnasium and self.shove_chance:
             raise InputError(f"shove_chance must be 0 for {suite.name}, which has no arm to shove")
-        defaults = {
+        defaults: dict[str, Any] = {
             "num_tasks": num_tasks,
             "episode_steps": suite.episode_steps if suite.gymnasium else 150,
             "inputs": "standardised" if suite.gymnasium else "offsets",

@@ -8,7 +8,7 @@ import jax
 from handiwork.errors import InputError
 
 
-def find_device(text: str) -> jax.Device:  # type: ignore[name-defined]
+def find_device(text: str) -> jax.Device:
     """Read ``auto``, ``cpu``, ``gpu``, ``gpu:N`` (also ``cuda:N`` or plain ``N``) or ``tpu:N``."""
     # The networks take megabytes; JAX would claim three quarters of the card.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

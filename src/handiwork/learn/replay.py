@@ -7,7 +7,7 @@ import numpy as np
 
 from handiwork.files import Tree
 from handiwork.learn.inputs import Singles
-from handiwork.learn.rollouts import Rollout
+from handiwork.learn.rollouts import Rollout, joined
 from handiwork.sim.pool import Floats, Ints
 
 _PIECE_BYTES = 2**23  # part of the checkpoint format
@@ -41,7 +41,9 @@ def n_step_transitions(rollout: Rollout, n: int, gamma: float) -> Transitions:
         discounts *= np.where(going, gamma * ~rollout.terminated[now], 1.0)
         last[going] = ahead
         going &= ~(rollout.terminated[now] | rollout.truncated[now])
-    next_obs = rollout.next_obs[last + np.arange(count)[:, None], np.arange(last.shape[1])]
+    next_obs = rollout.next_obs[
+        last + np.arange(count)[:, None], np.arange(rollout.rewards.shape[1])
+    ]
     parts = rollout.obs[:count], rollout.actions[:count], rewards, discounts, next_obs
     return Transitions(*(part.astype(np.float32) for part in parts))
 
@@ -59,7 +61,7 @@ class Replay:
         self._rings = np.zeros((tasks, capacity // tasks, self._edges[-1] + obs_size), np.float32)
         self._added = np.zeros(tasks, np.int64)
         self._squared_rewards = np.zeros(tasks)  # summed over what each ring holds
-        self._pending = Rollout(*(array[:0] for array in first))  # steps whose future is to come
+        self._pending = first.since(len(first.obs))  # steps whose future is to come
         self.add(first)
 
     @property
@@ -71,10 +73,10 @@ class Replay:
         return np.sqrt(np.maximum(self._squared_rewards, 0.0) / np.maximum(self.sizes, 1))
 
     def add(self, rollout: Rollout) -> None:
-        steps = Rollout(*map(np.concatenate, zip(self._pending, rollout, strict=True)))
+        steps = joined([self._pending, rollout])
         parts = n_step_transitions(steps, self._n, self._gamma)
         count = len(parts.rewards)
-        self._pending = Rollout(*(array[count:].copy() for array in steps))
+        self._pending = steps.since(count)
         rows = np.concatenate([np.atleast_3d(part) for part in parts], axis=-1)
         for task, ring in enumerate(self._rings):
             new = rows[steps.task_ids[:count] == task][-len(ring) :]

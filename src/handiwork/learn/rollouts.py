@@ -1,7 +1,7 @@
 """Collecting experience from a pool, and keeping count of how its episodes go."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,13 @@ class Rollout(NamedTuple):
     next_obs: Floats  # where an episode ended, its true final observation
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
+
+    def since(self, step: int) -> "Rollout":
+        return Rollout._make(array[step:].copy() for array in self)
+
+
+def joined(rollouts: Sequence[Rollout]) -> Rollout:
+    return Rollout._make(map(np.concatenate, zip(*rollouts, strict=True)))
 
 
 class Episode(NamedTuple):
@@ -81,7 +88,7 @@ class Collector:
             self._running[restart_at == step] = 0.0
             parts.append(self.collect(lambda *_: rng.uniform(-1, 1, shape).astype("f4"), 1))
             parts[-1].truncated[0] |= restart_at == step + 1
-        return Rollout(*map(np.concatenate, zip(*parts, strict=True)))
+        return joined(parts)
 
     def success_rates(self) -> Floats:
         """Each task's recent success rate; 0 until one of its episodes has ended."""

@@ -68,7 +68,8 @@ class NetworkPolicy(Policy):
     def noisy(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Singles:
         """A draw around `mean`, with the noise that the policy explored with."""
         means = self.mean(obs, task_ids)
-        return means + np.exp(self.log_std)[task_ids] * rng.standard_normal(means.shape, np.float32)
+        noise = rng.standard_normal(means.shape, np.float32)
+        return (means + np.exp(self.log_std)[task_ids] * noise).astype(np.float32, copy=False)
 
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
         return carry, scale_actions(self.mean(obs, task_ids), self.action_bounds, self.squash)
@@ -129,7 +130,10 @@ class NetworkPolicy(Policy):
         if header["architecture"] != _ARCHITECTURE or features not in FEATURES:
             raise InputError(f"{path} has an unknown architecture; upgrade handiwork")
         tasks = tuple(header["tasks"])
-        inputs, actions = np.size(arrays.get("mean", ())), np.size(arrays["action_bounds"]) // 2
+        inputs, actions = (
+            np.size(arrays.get("mean", ())),
+            np.size(arrays.get("action_bounds", ())) // 2,
+        )
         sizes = [inputs + len(tasks), *header["hidden_sizes"], header["heads"] * actions]
         shapes = {
             "mean": (inputs,),

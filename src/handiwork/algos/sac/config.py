@@ -59,7 +59,7 @@ class SACConfig(AlgoConfig):
         tasks = len(suite.tasks)
         return {
             "envs_per_task": max(4, math.ceil(32 / tasks)),
-            "shove_chance": 0.0,
+            "shove_chance": 0.015,
             "steps_per_update": 16.0,
         }
 
@@ -91,7 +91,7 @@ class SACConfig(AlgoConfig):
         return self.num_tasks if self.multi_head else 1
 
     def default_steps(self, suite: Suite) -> int:
-        return 200_000 if suite.gymnasium else 200_000 + 150_000 * len(suite.tasks)
+        return 200_000 if suite.gymnasium else 260_000 + 40_000 * len(suite.tasks)
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.sac.learner import SAC  # loads JAX

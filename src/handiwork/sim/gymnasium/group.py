@@ -27,7 +27,7 @@ class Group:
             raise InputError(f"cannot make {spec.id}: {error}") from None
         self.observations = self._box("observations", self._envs[0].observation_space)
         self.actions = self._box("actions", self._envs[0].action_space)
-        if not self.actions.is_bounded() or self.actions.dtype.kind != "f":  # type: ignore[union-attr]
+        if not self.actions.is_bounded() or self.actions.dtype.kind != "f":
             raise InputError(f"{spec.id} needs real actions within finite bounds: {self.actions}")
         self.reply_size = OUTCOMES + self.observations.low.size
 
