@@ -20,9 +20,11 @@ RUN = SAMPLES / "run-format-1"
 FILE = RUN / "policy.safetensors"
 
 
-@pytest.mark.parametrize("model", [RUN, FILE, str(RUN)])
-def test_the_stored_sample_still_gives_its_actions(model):
-    expected = json.loads((SAMPLES / "run-format-1-actions.json").read_text())
+@pytest.mark.parametrize("name", ["run-format-1", "run-format-2-ppo", "run-format-2-sac"])
+@pytest.mark.parametrize("inside", ["", "policy.safetensors"])
+def test_the_stored_samples_still_give_their_actions(name, inside):
+    model = SAMPLES / name / inside
+    expected = json.loads((SAMPLES / f"{name}-actions.json").read_text())
     actions = handiwork.load(model).act(expected["observations"], expected["tasks"])
     np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
 
