@@ -38,8 +38,10 @@ def action_gap(run_dir: str, task: str, device: str) -> float:
     return float(np.abs(theirs - policy.step(None, obs, task_ids)[1]).max())
 
 
-def one_run(algorithm: str, task: str, seed: int, device: str | None) -> dict[str, Any]:
-    arguments = ["train", algorithm, "--task", task, "--seed", str(seed)]
+def one_run(
+    algorithm: str, task: str, seed: int, device: str | None, flags: list[str]
+) -> dict[str, Any]:
+    arguments = ["train", algorithm, "--task", task, "--seed", str(seed), *flags]
     arguments += ["--device", device] if device else []
     speed = stock_speed()
     with tempfile.TemporaryDirectory() as run_dir:
@@ -67,17 +69,19 @@ def main(
     seeds: tuple[int, ...] = (41, 42, 43),
     algorithm: str = "ppo",
     device: str | None = None,
+    multi_head: bool = False,
 ) -> None:
-    """Write results/[DEVICE-]ALGORITHM-TASK.json, again after each seed."""
+    """Write results/[DEVICE-]ALGORITHM-TASK[-multi-head].json, again after each seed."""
     record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": False}
-    name = f"{algorithm}-{task}"
+    flags = ["--multi-head"] if multi_head else []
+    name = f"{algorithm}-{task}" + ("-multi-head" if multi_head else "")
     if device:
         record["hardware"]["accelerator"] = find_device(device).device_kind
         name = f"{find_device(device).platform}-{name}"
     handiwork.make(task).close()  # times are for warm caches
     runs = []
     for seed in seeds:
-        runs.append(one_run(algorithm, task, seed, device))
+        runs.append(one_run(algorithm, task, seed, device, flags))
         save(name, record | {"runs": runs})
 
 

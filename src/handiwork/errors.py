@@ -21,7 +21,9 @@ def check_integer(name: str, value: object, low: int, high: int) -> int:
     """Return ``value`` as an int within ``[low, high]``; whole floats such as 2e6 pass."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool) or not low <= value <= high:  # type: ignore[operator]
-        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
+        raise InputError(
+            f"{name} must be a whole number from {low:,} to {high:,}, not {_shown(value)}"
+        )
     return int(value)  # type: ignore[call-overload]
 
 
@@ -36,7 +38,7 @@ def check_number(
     if not (math.isfinite(number) and low <= number <= high) or (above and number == low):
         floor = f"above {low:g}" if above else f"at least {low:g}"
         ceiling = f" and at most {high:g}" if math.isfinite(high) else ""
-        raise InputError(f"{name} must be a number {floor}{ceiling}, not {value!r}")
+        raise InputError(f"{name} must be a number {floor}{ceiling}, not {_shown(value)}")
     return number
 
 
@@ -56,3 +58,7 @@ def check_names(given: Iterable[str], names: Sequence[str]) -> None:
             nearest = difflib.get_close_matches(name[:100], names, n=1)
             hint = f" (is it {nearest[0]}?)" if nearest else ""
             raise InputError(f"unknown setting {name!r}{hint}; choose from {', '.join(names)}")
+
+
+def _shown(value: object) -> str:
+    return f"the text {value!r}" if isinstance(value, str) else repr(value)

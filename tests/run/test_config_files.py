@@ -70,6 +70,7 @@ def test_a_file_as_people_save_it(tmp_path):
         (b"algorithm = 'ppo'", "for the algorithm ppo"),
         (b"format_version = 99", "upgrade handiwork"),
         (b"steps = {per_task = 'many'}", "steps must be"),
+        (b"steps = '2000'", "not the text '2000'"),
         (b"tau: 0.1", "not valid TOML"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
         ("tau = 0.1".encode("utf-16"), "save it as UTF-8"),
