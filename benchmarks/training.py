@@ -1,6 +1,7 @@
 """Time ``handiwork train`` with its defaults, and record the final policies' stock scores."""
 
 import json
+import shutil
 import subprocess
 import tempfile
 import time
@@ -39,7 +40,7 @@ def action_gap(run_dir: str, task: str, device: str) -> float:
 
 
 def one_run(
-    algorithm: str, task: str, seed: int, device: str | None, flags: list[str]
+    algorithm: str, task: str, seed: int, device: str | None, flags: list[str], keep: Path | None
 ) -> dict[str, Any]:
     arguments = ["train", algorithm, "--task", task, "--seed", str(seed), *flags]
     arguments += ["--device", device] if device else []
@@ -51,6 +52,9 @@ def one_run(
         result = json.loads(Path(run_dir, "result.json").read_text())
         unseen = handiwork.evaluate(run_dir, task, goal_seed=UNSEEN_GOAL_SEED)
         gap = {"largest_action_gap": action_gap(run_dir, task, device)} if device else {}
+        if keep:
+            folder = keep / f"{algorithm}-{task}-seed{seed}"
+            shutil.copytree(run_dir, folder, ignore=shutil.ignore_patterns("checkpoints"))
     return {
         "command": " ".join(["handiwork", *arguments]),
         "seed": seed,
@@ -70,8 +74,13 @@ def main(
     algorithm: str = "ppo",
     device: str | None = None,
     multi_head: bool = False,
+    keep: Path | None = None,
 ) -> None:
-    """Write results/[DEVICE-]ALGORITHM-TASK[-multi-head].json, again after each seed."""
+    """Write results/[DEVICE-]ALGORITHM-TASK[-multi-head].json, again after each seed.
+
+    Args:
+        keep: Copy the run folders into this one.
+    """
     record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": False}
     flags = ["--multi-head"] if multi_head else []
     name = f"{algorithm}-{task}" + ("-multi-head" if multi_head else "")
@@ -81,7 +90,7 @@ def main(
     handiwork.make(task).close()  # times are for warm caches
     runs = []
     for seed in seeds:
-        runs.append(one_run(algorithm, task, seed, device, flags))
+        runs.append(one_run(algorithm, task, seed, device, flags, keep))
         save(name, record | {"runs": runs})
 
 
