@@ -81,7 +81,8 @@ def main(
     Args:
         keep: Copy the run folders into this one.
     """
-    record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": False}
+    taught = algorithm == "dagger"
+    record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": taught}
     flags = ["--multi-head"] if multi_head else []
     name = f"{algorithm}-{task}" + ("-multi-head" if multi_head else "")
     if device:

@@ -10,8 +10,10 @@ from handiwork.errors import HandiworkError, InputError
 from handiwork.sim.suites import register_tasks as _register_tasks
 
 if TYPE_CHECKING:
+    from handiwork.algos.imitation.config import BCConfig, DAggerConfig
     from handiwork.algos.ppo.config import PPOConfig
     from handiwork.algos.sac.config import SACConfig
+    from handiwork.demos.sources import load_demos
     from handiwork.evaluation.protocol import evaluate
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgentEvaluator",
+    "BCConfig",
+    "DAggerConfig",
     "HandiworkError",
     "InputError",
     "PPOConfig",
@@ -28,6 +32,7 @@ __all__ = [
     "SACConfig",
     "evaluate",
     "load",
+    "load_demos",
     "make",
     "train",
 ]
@@ -35,11 +40,14 @@ __all__ = [
 # Imported on first use, so that `import handiwork` stays quick.
 _HOMES = {
     "AgentEvaluator": "run.evaluator",
+    "BCConfig": "algos.imitation.config",
+    "DAggerConfig": "algos.imitation.config",
     "PPOConfig": "algos.ppo.config",
     "RLAgent": "policy.agent",
     "SACConfig": "algos.sac.config",
     "evaluate": "evaluation.protocol",
     "load": "policy.loading",
+    "load_demos": "demos.sources",
     "make": "sim.factory",
     "train": "run.training",
 }

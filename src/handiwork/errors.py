@@ -45,7 +45,7 @@ def check_number(
 def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
     """Return the one of ``choices`` that ``value`` names, in any letter case, with _ or -."""
     choice = str(value).strip().lower().replace("_", "-")
-    known = {name.replace("_", "-"): name for name in choices}
+    known = {name.lower().replace("_", "-"): name for name in choices}
     if choice not in known:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return known[choice]

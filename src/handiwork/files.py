@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,46 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """An empty draft with the same suffix, which replaces ``path`` if the block succeeds."""
+    draft = path.parent / f"{DRAFT_PREFIX}{uuid.uuid4().hex}{path.suffix}"
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; name a file")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A draft, which becomes the new or empty folder ``path`` if the block succeeds."""
+    try:
+        if (existed := path.exists()) and any(path.iterdir()):
+            raise InputError(f"{path} is not empty; name a new folder")
+        # A folder that is there stays, since it may be a mount or a shell's working directory.
+        draft = (path if existed else path.parent) / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
+        draft.mkdir(parents=True)
+    except OSError as error:
+        raise InputError(f"cannot use {path} as a folder: {error.strerror}") from None
+    try:
+        yield draft
+        if existed:
+            for entry in list(draft.iterdir()):
+                entry.rename(path / entry.name)
+        else:
+            draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def save_arrays(

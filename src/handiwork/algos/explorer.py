@@ -1,30 +1,45 @@
 """The acting side of a learner: its random stream, encoder, shoves and sharing of environments."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.algos.interface import AlgoConfig
+from handiwork.algos.online import OnlineConfig, RewardConfig
+from handiwork.errors import InputError
 from handiwork.files import Tree
 from handiwork.learn.allocation import allocate
 from handiwork.learn.exploration import Shoves
 from handiwork.learn.inputs import Encoder, Singles
 from handiwork.learn.rollouts import Act, Collector, Rollout
-from handiwork.policy.network import Layers, NetworkPolicy
+from handiwork.policy.network import Layers, NetworkPolicy, forward
 from handiwork.sim.pool import Floats, Ints
+
+
+class Anchors(NamedTuple):
+    outputs: Any  # before clipping or squashing
+    known: Any  # whether that policy learned the task
 
 
 class Explorer:
     """Building one plays the random steps in `warm_up`, which the encoder is fitted to."""
 
     def __init__(
-        self, config: AlgoConfig, collector: Collector, seed: int, start: NetworkPolicy | None
+        self, config: OnlineConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
         assert config.inputs is not None
         self._config = config
         self.collector = collector
         self.rng = np.random.default_rng([seed, 1])  # apart from the pool's stream
+        if isinstance(config, RewardConfig):
+            collector.pays_for_success = config.reward == "success"
         self.warm_up = collector.warm_up(self.rng)
-        self.num_tasks = len(collector.pool.tasks)
+        tasks = collector.pool.tasks
+        if collector.pays_for_success and not collector.pool.reports_success:
+            raise InputError(f"reward must be dense for {tasks[0]}, which reports no success")
+        self.num_tasks = len(tasks)
+        self._known = np.array([start is not None and task in start.tasks for task in tasks])
+        self.start = start = start.for_tasks(tasks) if start else None
         self.action_size = self.warm_up.actions.shape[-1]
         seen = np.concatenate(self.warm_up.obs)
         self.encoder = start.encoder if start else Encoder.fit(config.inputs, seen, self.num_tasks)
@@ -47,11 +62,18 @@ class Explorer:
         pool, rates = self.collector.pool, self.collector.success_rates()
         pool.assign_tasks(allocate(pool.assigned_tasks, rates, self._config.solved_share))
 
+    def anchors(self, inputs: Singles, task_ids: Ints) -> Anchors | None:
+        """What the starting policy, if there is one, does on these inputs."""
+        if self.start is None:
+            return None
+        flat = inputs.reshape(-1, inputs.shape[-1])
+        outputs = forward(self.start.layers, flat, task_ids.ravel(), self.start.heads)
+        return Anchors(outputs.reshape(*task_ids.shape, -1), self._known[task_ids])
+
     def policy(self, layers: Layers, log_std: Singles, squash: bool) -> NetworkPolicy:
-        pool = self.collector.pool
-        return NetworkPolicy(
-            pool.tasks, self.encoder, layers, log_std, pool.action_bounds, squash, pool.hides_goal
-        )
+        pool, taught = self.collector.pool, bool(self.start and self.start.taught)
+        network = self.encoder, layers, log_std, pool.action_bounds, squash
+        return NetworkPolicy(pool.tasks, *network, pool.hides_goal, taught)
 
     def state(self) -> Tree:
         return {

@@ -1,4 +1,4 @@
-"""What the training loop needs from an algorithm, and the settings that algorithms share."""
+"""What the training loop needs from an algorithm, and the settings that all algorithms have."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -8,7 +8,8 @@ from handiwork.errors import InputError
 from handiwork.files import Tree
 from handiwork.learn.rollouts import Collector
 from handiwork.policy.network import NetworkPolicy
-from handiwork.settings import Between, OneOf, Positive, Settings, Whole, Widths
+from handiwork.settings import OneOf, Positive, Settings, Whole, Widths
+from handiwork.sim.pool import Pool
 from handiwork.sim.suites import ALL_TASKS, MAX_EPISODE_STEPS, Suite
 
 
@@ -37,7 +38,6 @@ class AlgoConfig(Settings, ABC):
         "episode_steps",
         "inputs",
         "hidden_sizes",
-        "critic_layer_norm",
     )
 
     num_tasks: Annotated[int | None, Whole(1, len(ALL_TASKS))] = None
@@ -45,53 +45,64 @@ class AlgoConfig(Settings, ABC):
     envs_per_task: Annotated[int | None, Whole(1, 100_000)] = None
     """Environments per task at the start. The default depends on the tasks."""
     episode_steps: Annotated[int | None, Whole(1, MAX_EPISODE_STEPS)] = None
-    """Length of a training episode: by default 150, or a Gymnasium environment's own limit."""
-    solved_share: Annotated[float, Positive(1.0)] = 0.2
-    """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
-    shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
-    """Chance per step that a failing task's arm is shoved. The default depends on the tasks."""
-    shove_steps: Annotated[int, Whole(1, 50)] = 12
-    """A shove lasts from half this many steps to this many."""
+    """Length of a training episode: by default 150 to 250, or a Gymnasium environment's limit."""
     inputs: Annotated[str | None, OneOf(("offsets", "standardised", "raw"))] = None
     """What networks see: offsets (default for Meta-World), standardised (for the rest) or raw."""
-    hidden_sizes: Annotated[tuple[int, ...], Widths()] = (256, 256)
-    """Layer widths of the actor, and of each critic."""
-    critic_layer_norm: bool = True
-    """Normalise the critic's hidden layers."""
+    hidden_sizes: Annotated[tuple[int, ...] | None, Widths()] = None
+    """Layer widths: those of --model-path, or else 256 twice (three times for bc and dagger)."""
     initialisation: Annotated[str, OneOf(("orthogonal", "he-uniform"))] = "orthogonal"
     """How hidden layers start: orthogonal or he-uniform."""
-    gamma: Annotated[float, Between(0.0, 1.0)] = 0.98
-    """Discount."""
     learning_rate: Annotated[float, Positive()] = 6e-4
     """Adam's step size at the start."""
     anneal: bool = True
     """Lower the learning rate linearly to zero over the budget."""
 
-    def resolved(self, suite: Suite) -> Self:
-        """This config with the defaults that depend on the tasks filled in."""
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        """This config with the defaults that depend on the tasks and the starting policy."""
         num_tasks = len(suite.tasks)
         if self.num_tasks not in (None, num_tasks):
             raise InputError(f"num_tasks is {self.num_tasks}, but {num_tasks} were named")
         if suite.gymnasium and self.inputs == "offsets":
             raise InputError(f"inputs for {suite.name} must be standardised or raw, not offsets")
-        if suite.gymnasium and self.shove_chance:
-            raise InputError(f"shove_chance must be 0 for {suite.name}, which has no arm to shove")
         defaults: dict[str, Any] = {
             "num_tasks": num_tasks,
             "episode_steps": suite.episode_steps if suite.gymnasium else 150,
             "inputs": "standardised" if suite.gymnasium else "offsets",
-        } | self.defaults(suite)
-        unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+            "hidden_sizes": (256, 256),
+        } | self.defaults(suite, start)
+        network = self.network_of(start) if start else {}
+        for name, theirs in network.items():
+            if (ours := getattr(self, name)) not in (None, theirs):
+                raise InputError(
+                    f"the starting policy has {name} {theirs}, and this run {ours}; "
+                    f"leave {name} out, or set it to match"
+                )
+        unset = {n: value for n, value in (defaults | network).items() if getattr(self, n) is None}
         config = replace(self, **unset)
         Whole(1, suite.longest_episode).check("episode_steps", config.episode_steps)
         return config
 
+    @property
+    def widths(self) -> tuple[int, ...]:
+        assert self.hidden_sizes
+        return self.hidden_sizes
+
     def learning_rate_at(self, done: float) -> float:
         return self.learning_rate * (1.0 - done if self.anneal else 1.0)
 
+    def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
+        """The settings that a starting policy fixes. Refuse one that this algorithm cannot take."""
+        # The policy brings its own statistics, so standardised and raw are alike here.
+        plain = "standardised" if self.inputs == "standardised" else "raw"
+        inputs = plain if start.encoder.features == "raw" else "offsets"
+        return {"hidden_sizes": start.hidden_sizes, "inputs": inputs}
+
+    def check(self, pool: Pool) -> None:
+        """Refuse files that do not fit ``pool``, before the run writes anything."""
+
     @abstractmethod
-    def defaults(self, suite: Suite) -> dict[str, Any]:
-        """Values for the fields left at None: at least ``envs_per_task`` and ``shove_chance``."""
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        """Values for the fields left at None: at least ``envs_per_task``."""
 
     @abstractmethod
     def default_steps(self, suite: Suite) -> int:
@@ -100,23 +111,3 @@ class AlgoConfig(Settings, ABC):
     @abstractmethod
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         """Start learning with a resolved config, from scratch or from the policy ``start``."""
-
-    def check_start(self, start: NetworkPolicy) -> None:
-        """Refuse a policy whose network is not the one that this resolved config describes."""
-        for name, (theirs, ours) in self._network_beside(start).items():
-            if theirs != ours:
-                raise InputError(
-                    f"the starting policy has {name} {theirs}, and this run {ours}; "
-                    f"set {name} to match"
-                )
-
-    def _network_beside(self, start: NetworkPolicy) -> dict[str, tuple[Any, Any]]:
-        # The policy brings its own statistics, so standardised and raw are alike here.
-        theirs = "raw" if start.encoder.features == "raw" else "offsets"
-        return {
-            "hidden_sizes": (start.hidden_sizes, self.hidden_sizes),
-            "inputs": (
-                theirs,
-                theirs if self.inputs == "standardised" and theirs == "raw" else self.inputs,
-            ),
-        }

@@ -11,6 +11,9 @@ from handiwork.errors import HandiworkError, InputError, check_choice
 _COMMANDS = {
     "train": "Train a policy, then score it on the stock simulator",
     "eval": "Score a policy",
+    "demos": "Record a policy's episodes, to learn from",
+    "video": "Film a policy",
+    "report": "Write a page about runs",
     "tasks": "List the tasks and suites",
 }
 
@@ -25,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if first in ("-h", "--help"):
             print("usage: handiwork COMMAND [OPTIONS]\n")
-            print(*(f"  {name:7}{summary}" for name, summary in _COMMANDS.items()), sep="\n")
+            print(*(f"  {name:8}{summary}" for name, summary in _COMMANDS.items()), sep="\n")
             print("\n`handiwork COMMAND --help` lists a command's options.")
         elif first == "--version":
             print("handiwork", version("handiwork"))

@@ -7,14 +7,15 @@ from typing import Annotated
 
 import tyro
 
+from handiwork.cli.flags import parse
 from handiwork.cli.tables import print_scores
 from handiwork.cli.tasks import list_tasks
 from handiwork.errors import check_choice
 from handiwork.evaluation.protocol import play
-from handiwork.policy.loading import DEFAULT_MODEL, load
-from handiwork.policy.network import NetworkPolicy
+from handiwork.evaluation.trials import Trial
+from handiwork.policy.loading import DEFAULT_MODEL, load_or_default, own_tasks
 from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, suite_of
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 
 _LOG_LEVELS = ("debug", "info", "warning", "error", "critical")
 
@@ -25,8 +26,8 @@ class Options:
 
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
     """A task, a comma list, a suite or a Gymnasium id. By default the model's own, or reach-v3."""
-    model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")] = DEFAULT_MODEL
-    """A policy file, a run or checkpoint folder, expert (the benchmark's scripts) or random."""
+    model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
+    """A policy file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
     episodes: int = OFFICIAL_GOALS
     """Episodes per task, dealt to its goals in turn."""
     max_steps: Annotated[int | None, tyro.conf.arg(aliases=["--steps"])] = None
@@ -54,18 +55,17 @@ class Options:
 
 
 def main(arguments: list[str]) -> None:
-    options = tyro.cli(Options, args=arguments, prog="handiwork eval")
+    options = parse(Options, arguments, "eval")
     log = logging.getLogger("handiwork")
     log.setLevel(check_choice("log_level", options.log_level, _LOG_LEVELS).upper())
     if options.list_tasks:
         list_tasks()
         return
-    policy, task = load(options.model_path), options.task
+    policy, task = load_or_default(options.model_path), options.task
+    model = options.model_path or DEFAULT_MODEL
     if task is None:
-        trained = isinstance(policy, NetworkPolicy)
-        task = suite_of(policy.tasks, bool(policy.hides_goal)) if trained else DEFAULT_TASK
-    episodes = play(
-        policy,
+        task = (options.model_path and own_tasks(policy)) or DEFAULT_TASK
+    trial = Trial.checked(
         task,
         episodes=options.episodes,
         max_steps=options.max_steps,
@@ -73,13 +73,12 @@ def main(arguments: list[str]) -> None:
         goal_seed=options.goal_seed,
         num_goals=options.num_goals,
         split=options.split,
-        render_mode=options.render_mode,
-        progress=log.isEnabledFor(logging.INFO),
     )
+    episodes = play(policy, trial, options.render_mode, log.isEnabledFor(logging.INFO))
     if options.json:
-        print(json.dumps({"model": options.model_path, **episodes.evaluation()}))
+        print(json.dumps({"model": model, "taught": policy.taught, **episodes.evaluation()}))
     else:
-        print(f"Model: {options.model_path}")
+        print(f"Model: {model}" + (" (taught)" if policy.taught else ""))
         print_scores(episodes.evaluation())
     if options.tensorboard:
         log_evaluation(episodes, options.log_dir)

@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from handiwork.algos import ALGORITHMS
-from handiwork.cli.flags import given_flags
 from handiwork.cli.tables import print_scores
+from handiwork.cli.train_flags import given_flags
 from handiwork.errors import InputError, check_choice
 from handiwork.files import user_path
 from handiwork.run import config_files

@@ -2,22 +2,28 @@
 
 import os
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer
+from handiwork.errors import InputError, check_choice
 from handiwork.evaluation.scores import Episodes, Evaluation
+from handiwork.evaluation.trials import Trial, begin, steps
 from handiwork.policy.interface import Policy
-from handiwork.policy.loading import load
+from handiwork.policy.loading import POLICY_FILE, load
+from handiwork.policy.network import NetworkPolicy
+from handiwork.processes import in_processes
 from handiwork.progress import Progress
-from handiwork.sim.factory import MAX_GOALS, SIMULATORS, make
-from handiwork.sim.pool import Floats, Ints, Pool
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, find_suite
+from handiwork.sim.factory import usable_cores
+from handiwork.sim.pool import Floats
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 
-MAX_EPISODES = 100_000
-_BATCH = 10
+_EPISODES_PER_PROCESS = 100  # fewer would not repay its start
+_MAX_PROCESSES = 16
 
 
 def evaluate(
@@ -45,8 +51,7 @@ def evaluate(
         split: The side of an ML suite, by default the held-out one.
         progress: Show progress on standard error.
     """
-    return play(
-        policy,
+    trial = Trial.checked(
         task,
         episodes=episodes,
         max_steps=max_steps,
@@ -54,70 +59,56 @@ def evaluate(
         goal_seed=goal_seed,
         num_goals=num_goals,
         split=split,
-        progress=progress,
-    ).evaluation()
+    )
+    return play(policy, trial, progress=progress).evaluation()
 
 
 def play(
     policy: Policy | str | os.PathLike[str],
-    task: str | Sequence[str],
-    *,
-    episodes: int,
-    goal_seed: int,
-    max_steps: int | None = None,
-    sim: str = "stock",
-    num_goals: int = OFFICIAL_GOALS,
-    split: str | None = None,
+    trial: Trial,
     render_mode: str | None = None,
     progress: bool = False,
 ) -> Episodes:
     """The episodes behind `evaluate`. With ``render_mode="human"`` they play in a window."""
-    suite = find_suite(task)
-    suite = find_suite(task, split or ("test" if suite.hides_goal else "train"))
-    episodes = check_integer("episodes", episodes, 1, MAX_EPISODES)
-    max_steps = suite.episode_steps if max_steps is None else max_steps
-    max_steps = check_integer("the episode's step limit", max_steps, 1, suite.longest_episode)
-    goal_seed = check_integer("goal_seed", goal_seed, 0, MAX_SEED)
-    num_goals = min(check_integer("num_goals", num_goals, 1, MAX_GOALS), episodes)
-    sim = check_choice("sim", sim, SIMULATORS)
-    source = "gymnasium" if suite.gymnasium else sim
-    shown = _wants_window(render_mode, source)
+    shown = _wants_window(render_mode, trial.source)
     policy = policy if isinstance(policy, Policy) else load(policy)
-    task_ids = [policy.task_id(name) for name in suite.tasks]
-    if policy.hides_goal not in (None, suite.hides_goal):
-        raise InputError(
-            f"this policy learned with the goal {'hidden' if policy.hides_goal else 'shown'}, "
-            f"unlike {suite.name}; only the ML suites hide it"
-        )
+    trial.admit(policy)
+    tasks = trial.suite.tasks
+    worth = len(tasks) * trial.episodes // _EPISODES_PER_PROCESS
+    processes = min(usable_cores(), len(tasks), worth, _MAX_PROCESSES)
+    results = np.zeros((len(tasks), 3, trial.episodes))
+    with Progress(f"Scoring on the {trial.source} simulator", progress) as bar:
+        if (
+            trial.source == "stock"
+            and type(policy) is NetworkPolicy
+            and processes > 1
+            and not shown
+        ):
+            with tempfile.TemporaryDirectory() as folder:
+                policy.save(Path(folder, POLICY_FILE))
+                settings = vars(trial) | {"suite": trial.suite.name}
+                jobs = [settings | {"model": folder, "task": name} for name in tasks]
+                with closing(in_processes(f"{__name__}:_score_job", jobs, processes)) as finished:
+                    for count, (index, result) in enumerate(finished, start=1):
+                        results[index] = result
+                        bar.update(count / len(tasks), tasks[index])
+        else:
+            for index, name in enumerate(tasks):
 
-    # One task at a time: no task then waits for another, and one stock model is in memory.
-    batch = 1 if source == "stock" else min(episodes, _BATCH)
-    distinct = episodes if suite.gymnasium else num_goals
-    goals = np.arange(episodes) % distinct
-    results = np.zeros((3, len(suite.tasks), episodes))
-    with Progress(f"Scoring on the {source} simulator", progress) as bar:
-        for index, name in enumerate(suite.tasks):
-            pool = make(
-                suite.only(name),
-                batch,
-                goal_seed=goal_seed,
-                num_goals=num_goals,
-                max_episode_steps=max_steps,
-                threads=1 if suite.gymnasium else None,  # starting processes would take longer
-                sim=sim,
-                progress=False,
-            )
-            with closing(pool):
-                actor = policy.on(pool)
-                for first in range(0, episodes, batch):
-                    some = slice(first, min(first + batch, episodes))
-                    results[:, index, some] = _play(
-                        actor, task_ids[index], pool, goals[some], shown
-                    )
-                    bar.update((index + some.stop / episodes) / len(suite.tasks), name)
-            if not pool.reports_success:
-                results[0, index] = np.nan
-    return Episodes(suite, source, goal_seed, distinct, *results)
+                def report(done: float, index: int = index) -> None:
+                    bar.update((index + done) / len(tasks), tasks[index])
+
+                results[index] = _score_task(policy, trial, name, shown, report)
+    successes, returns, lengths = results.swapaxes(0, 1)
+    return Episodes(
+        trial.suite,
+        trial.source,
+        trial.goal_seed,
+        trial.distinct_goals,
+        successes,
+        returns,
+        lengths,
+    )
 
 
 def _wants_window(render_mode: str | None, sim: str) -> bool:
@@ -132,24 +123,33 @@ def _wants_window(render_mode: str | None, sim: str) -> bool:
     return True
 
 
-def _play(policy: Policy, task_id: int, pool: Pool, goals: Ints, shown: bool) -> Floats:
-    """One episode on each goal, side by side; return their successes, returns and lengths.
+def _score_job(job: dict[str, Any]) -> list[list[float]]:
+    policy, task = load(job.pop("model")), job.pop("task")
+    return _score_task(policy, Trial.checked(job.pop("suite"), **job), task).tolist()
 
-    Every episode counts, however long it takes: keeping the first to finish favours successes.
-    """
-    obs, _ = pool.reset(options={"goals": np.resize(goals, pool.num_envs)})
-    task_ids, carry = np.full(pool.num_envs, task_id), policy.initial_carry(pool.num_envs)
-    successes, returns, lengths = results = np.zeros((3, pool.num_envs))
-    going = np.arange(pool.num_envs) < len(goals)
-    while going.any():
-        carry, actions = policy.step(carry, obs, task_ids)
-        obs, rewards, terminated, truncated, info = pool.step(actions)
-        np.maximum(successes, going * info.get("success", 0.0), out=successes)
-        returns += going * rewards
-        lengths += going
-        going &= ~(terminated | truncated)
-        if not pool.settings.suite.gymnasium:
-            going &= successes == 0
-        if shown:
-            pool.render()
-    return results[:, : len(goals)]
+
+def _score_task(
+    policy: Policy,
+    trial: Trial,
+    task: str,
+    shown: bool = False,
+    report: Callable[[float], None] = lambda done: None,
+) -> Floats:
+    """Each episode's success, return and length, in three rows."""
+    batches, parts = trial.batches(), []
+    with closing(trial.pool(task)) as pool:
+        actor = policy.on(pool)
+        for goals in batches:
+            successes, returns, lengths = results = np.zeros((3, pool.num_envs))
+            for step in steps(actor, pool, *begin(pool, goals), steps_after_success=0):
+                np.maximum(successes, step.successes, out=successes)
+                returns += step.going * step.rewards
+                lengths += step.going
+                if shown:
+                    pool.render()
+            parts.append(results[:, : len(goals)])
+            report(len(parts) / len(batches))
+    results = np.hstack(parts)
+    if not pool.reports_success:
+        results[0] = np.nan
+    return results

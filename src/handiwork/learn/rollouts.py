@@ -50,7 +50,11 @@ class Collector:
         self.pool = pool
         self.env_steps = 0
         self.recent: list[deque[Episode]] = [deque(maxlen=RECENT_EPISODES) for _ in pool.tasks]
+        # A learner may set these.
+        self.steps_after_success: int | None = None  # then an episode is cut off
+        self.pays_for_success = False  # the reward is 1 at the first success, which terminates
         self._obs, _ = pool.reset()
+        # Like an `Episode`, but the first value counts the steps from the first success on.
         self._running = np.zeros((pool.num_envs, len(Episode._fields)))
 
     def collect(self, act: Act, steps: int, squash: bool = False) -> Rollout:
@@ -62,12 +66,21 @@ class Collector:
             applied = scale_actions(actions, self.pool.action_bounds, squash)
             self._obs, rewards, terminated, truncated, info = self.pool.step(applied)
             next_obs = info.get("final_obs", self._obs)
-            history.append((obs, task_ids, actions, rewards, next_obs, terminated, truncated))
-            self._running[:, 0] = np.maximum(self._running[:, 0], info.get("success", 0.0))
+            solved = (self._running[:, 0] > 0) | (info.get("success", 0.0) > 0)
+            self._running[:, 0] += solved
             self._running[:, 1] += rewards
             self._running[:, 2] += 1
+            restarted = terminated | truncated
+            if self.pays_for_success:
+                rewards, terminated = solved.astype(np.float64), terminated | solved
+            elif self.steps_after_success is not None:
+                truncated = truncated | (self._running[:, 0] > self.steps_after_success)
+            history.append((obs, task_ids, actions, rewards, next_obs, terminated, truncated))
+            if (cut := (terminated | truncated) & ~restarted).any():
+                self._obs, _ = self.pool.reset(options={"reset_mask": cut})
             for env in np.flatnonzero(terminated | truncated):
-                self.recent[task_ids[env]].append(Episode(*self._running[env].tolist()))
+                episode = Episode(float(solved[env]), *self._running[env, 1:].tolist())
+                self.recent[task_ids[env]].append(episode)
                 self._running[env] = 0.0
         self.env_steps += steps * self.pool.num_envs
         return Rollout(*map(np.array, zip(*history, strict=True)))

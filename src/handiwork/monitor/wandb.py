@@ -1,16 +1,10 @@
 """Weights & Biases, an optional extra."""
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from handiwork.errors import HandiworkError, InputError
-
-
-def check_installed() -> None:
-    if find_spec("wandb") is None:
-        raise InputError('wandb_project needs an extra: pip install "handiwork[wandb]"')
+from handiwork.errors import HandiworkError
 
 
 class WandbLog:

@@ -19,7 +19,7 @@ class RLAgent:
         observation_space: Kept as an attribute.
         action_space: If given, its shape must be that of the policy's actions.
         seed: Seeds the noise of ``act(..., deterministic=False)``; None seeds it from the system.
-        model_path: Anything that `handiwork.load` takes; by default the scripted experts.
+        model_path: Anything that `handiwork.load` takes; by default ``zoo:mt50``.
         task: The task to act on. It may be left out for a policy with one task, or where
             observations end with a one-hot over the policy's tasks.
     """

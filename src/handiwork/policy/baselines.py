@@ -12,6 +12,7 @@ from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, find_suite
 
 class ExpertPolicy(Policy):
     tasks = ALL_TASKS
+    taught = True
 
     def __init__(self) -> None:
         from metaworld.policies import ENV_POLICY_MAP  # a slow import

@@ -24,6 +24,7 @@ class Policy(ABC):
 
     tasks: tuple[str, ...]
     hides_goal: bool | None = None  # whether it learned with the goal's slot at zero, if it learned
+    taught = False  # whether experts or demonstrations went into it
 
     @property
     def observation_size(self) -> int:
@@ -32,11 +33,10 @@ class Policy(ABC):
     def on(self, pool: Pool) -> "Policy":
         """This policy, ready to act on ``pool``. Refuse a pool with other spaces."""
         ours = self.observation_size, self.action_size
-        theirs = pool.single_observation_space.shape[0], pool.action_bounds.shape[1]  # type: ignore[index]
-        if ours != theirs:
+        if ours != pool.sizes:
             raise InputError(
                 f"this policy has observation and action sizes {ours}, and "
-                f"{pool.settings.suite.name} has {theirs}"
+                f"{pool.settings.suite.name} has {pool.sizes}"
             )
         return self
 

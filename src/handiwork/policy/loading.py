@@ -2,34 +2,47 @@
 
 import logging
 import os
+from pathlib import Path
 
-from handiwork.errors import InputError
+from handiwork.errors import InputError, check_choice
 from handiwork.files import user_path
 from handiwork.policy.baselines import ExpertPolicy, RandomPolicy
 from handiwork.policy.interface import Policy
 from handiwork.policy.network import NetworkPolicy
+from handiwork.sim.suites import suite_of
 
 POLICY_FILE = "policy.safetensors"
-DEFAULT_MODEL = "expert"
+DEFAULT_MODEL = "zoo:mt50"
+ZOO = Path(__file__).with_name("zoo")
 _BUILT_IN = {"expert": ExpertPolicy, "random": RandomPolicy}
 
 
 def load(model: str | os.PathLike[str]) -> Policy:
-    """Load a policy file, a run's or a checkpoint's folder, ``"expert"`` or ``"random"``.
+    """Load a policy file, a run's or a checkpoint's folder, ``"zoo:NAME"``, or a built-in one.
 
-    A file or folder with one of those two names is reached as ``./expert``.
+    Those are ``"expert"`` and ``"random"``. A file or folder with such a name is ``./expert``.
     """
-    choices = "give a policy file, a run or checkpoint folder, expert or random"
+    choices = "give a policy file, a run or checkpoint folder, zoo:NAME, expert or random"
     if not isinstance(model, str | os.PathLike) or not str(model).strip():
         raise InputError(f"{model!r} is not a model; {choices}")
     if isinstance(model, str) and (built_in := _BUILT_IN.get(model.strip().lower())):
         return built_in()
+    if isinstance(model, str) and model.partition(":")[0].strip().lower() == "zoo" and ":" in model:
+        names = sorted(path.stem for path in ZOO.glob("*.safetensors"))
+        name = check_choice("the name after zoo:", model.partition(":")[2], names)
+        return NetworkPolicy.load(ZOO / f"{name}.safetensors")
     path = user_path(model)
     if os.path.isdir(path):  # noqa: PTH112 (Path's own raises on an overlong name)
         path /= POLICY_FILE
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"there is no model at {path}; {choices}")
     return NetworkPolicy.load(path)
+
+
+def own_tasks(policy: Policy) -> str | None:
+    """The ``TASKS`` text for what a policy was trained on, if it was."""
+    trained = isinstance(policy, NetworkPolicy)
+    return suite_of(policy.tasks, bool(policy.hides_goal)) if trained else None
 
 
 def load_or_default(model: str | os.PathLike[str] | None) -> Policy:

@@ -1,8 +1,8 @@
 """A trained feed-forward policy and its file. It runs on NumPy, so acting needs no JAX."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class NetworkPolicy(Policy):
     action_bounds: Singles  # (2, actions): what outputs of -1 and 1 stand for
     squash: bool = False  # outputs pass through tanh; otherwise they are clipped
     hides_goal: bool = False
+    taught: bool = False
+    card: dict[str, Any] = field(default_factory=dict)  # a zoo policy's commands and scores
 
     def __repr__(self) -> str:
         return f"<policy for {', '.join(self.tasks)}>"
@@ -72,7 +74,11 @@ class NetworkPolicy(Policy):
         return (means + np.exp(self.log_std)[task_ids] * noise).astype(np.float32, copy=False)
 
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
-        return carry, scale_actions(self.mean(obs, task_ids), self.action_bounds, self.squash)
+        # Row by row, since BLAS rounds a batch differently. An action, and so a score, then does
+        # not depend on what is played beside it.
+        means = forward(self.layers, self.encoder(obs, task_ids)[:, None], task_ids, self.heads)
+        means = means.reshape(len(obs), self.action_size)
+        return carry, scale_actions(means, self.action_bounds, self.squash)
 
     def sample(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Actions:
         return scale_actions(self.noisy(obs, task_ids, rng), self.action_bounds, self.squash)
@@ -117,6 +123,8 @@ class NetworkPolicy(Policy):
             "hidden_sizes": self.hidden_sizes,
             "heads": self.heads,
             "squash": self.squash,
+            "taught": self.taught,
+            "card": self.card,
         }
         save_arrays(path, "policy", FORMAT_VERSION, header, self._arrays())
 
@@ -156,4 +164,6 @@ class NetworkPolicy(Policy):
             action_bounds=arrays["action_bounds"],
             squash=header["squash"],
             hides_goal=header["hides_goal"],
+            taught=header.get("taught", False),
+            card=header.get("card", {}),
         )

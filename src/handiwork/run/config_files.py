@@ -72,6 +72,12 @@ def read(file: str | os.PathLike[str], algorithm: str) -> Values:
     return values if preset is None else overlay(read_preset(preset, algorithm), values)
 
 
+def read_stored(file: Path) -> Values:
+    """A run's own settings, flat, with its ``algorithm``."""
+    algorithm = check_choice(f"{file}: algorithm", _parse(file).get("algorithm"), tuple(ALGORITHMS))
+    return {"algorithm": algorithm} | read(file, algorithm)
+
+
 def overlay(*layers: Values) -> Values:
     """Later layers win. One that sets steps or minutes replaces the whole budget."""
     values: Values = {}

@@ -6,6 +6,7 @@ from typing import Any
 
 from handiwork.evaluation.protocol import play
 from handiwork.evaluation.scores import Episodes
+from handiwork.evaluation.trials import Trial
 from handiwork.files import user_path
 from handiwork.monitor.events import log_episodes
 from handiwork.policy.loading import load_or_default
@@ -27,7 +28,7 @@ class AgentEvaluator:
         seed: The benchmark's seed, which decides what the goals are; by default 42.
         use_tensorboard: Write an event file to ``log_dir``.
         log_dir: By default a new folder under ``runs/``.
-        model_path: Anything that `handiwork.load` takes; by default the scripted experts.
+        model_path: Anything that `handiwork.load` takes; by default ``zoo:mt50``.
     """
 
     def __init__(
@@ -51,14 +52,14 @@ class AgentEvaluator:
         self.policy = load_or_default(model_path)
 
     def run_evaluation(self) -> dict[str, Any]:
-        episodes = play(
-            self.policy,
+        trial = Trial.checked(
             self.task_name,
             episodes=self.max_episodes,
             max_steps=self.max_steps_per_episode,
             goal_seed=self.seed,
-            render_mode=self.render_mode,
+            sim="stock",
         )
+        episodes = play(self.policy, trial, self.render_mode)
         if self.use_tensorboard:
             log_evaluation(episodes, self.log_dir)
         returns, lengths = episodes.returns.ravel(), episodes.lengths.ravel()

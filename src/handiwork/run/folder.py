@@ -23,6 +23,8 @@ from handiwork.run.config_files import FORMAT_VERSION, Values, to_toml
 from handiwork.sim.suites import Suite
 
 CONFIG_FILE = "config.toml"
+METRICS_FILE = "metrics.jsonl"
+RESULT_FILE = "result.json"
 _LOCK_FILE = ".lock"
 _PACKAGES = ("handiwork", "metaworld", "mujoco", "numba", "numpy", "jax", "flax", "optax")
 
@@ -33,8 +35,9 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str], resume: bool) -> None:
         self.path = user_path(path)
         self.config_file = self.path / CONFIG_FILE
-        self.result_file = self.path / "result.json"
-        self._metrics_file = self.path / "metrics.jsonl"
+        self.result_file = self.path / RESULT_FILE
+        self.start_file = self.path / "start.safetensors"
+        self._metrics_file = self.path / METRICS_FILE
         self._resume = resume
         self._check()
 
@@ -57,20 +60,20 @@ class RunFolder:
         finally:
             lock.release()
 
-    def begin(self, settings: Values, env_steps: int) -> None:
-        """Record the settings, and drop the metrics that came after ``env_steps``."""
+    def begin(self, settings: Values, start: NetworkPolicy | None, env_steps: int) -> None:
+        """Record how the run starts, and drop the metrics that came after ``env_steps``."""
         write_atomically(self.config_file, to_toml(settings))
+        if start:
+            start.save(self.start_file)
+        else:
+            self.start_file.unlink(missing_ok=True)
         kept = (
             json.dumps(line) + "\n" for line in self.metrics() if line["env_steps"] <= env_steps
         )
         write_atomically(self._metrics_file, "".join(kept).encode())
 
     def metrics(self) -> Iterator[dict[str, float]]:
-        """The lines so far, but for any that a crash tore."""
-        with suppress(FileNotFoundError), self._metrics_file.open("rb") as file:
-            for line in file:
-                with suppress(ValueError):
-                    yield json.loads(line)
+        return read_metrics(self.path)
 
     def log(self, metrics: Mapping[str, float]) -> None:
         with self._metrics_file.open("a", encoding="utf-8") as file:
@@ -103,6 +106,14 @@ class RunFolder:
 
     def _unusable(self, error: OSError) -> InputError:
         return InputError(f"cannot use {self.path} as a run folder: {error.strerror}")
+
+
+def read_metrics(run_dir: Path) -> Iterator[dict[str, float]]:
+    """The lines so far, but for any that a crash tore."""
+    with suppress(FileNotFoundError), (run_dir / METRICS_FILE).open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                yield json.loads(line)
 
 
 def default_path(data_dir: str, kind: str, suite: Suite, seed: int | None, resume: bool) -> Path:

@@ -13,7 +13,11 @@ from handiwork.sim.suites import Suite, find_suite
 
 
 def check_same_run(
-    folder: RunFolder, suite: Suite, settings: RunSettings, config: AlgoConfig
+    folder: RunFolder,
+    suite: Suite,
+    settings: RunSettings,
+    config: AlgoConfig,
+    start: NetworkPolicy | None,
 ) -> None:
     """Refuse to resume with settings that the folder's checkpoints cannot fit."""
     if not folder.config_file.exists():
@@ -23,7 +27,10 @@ def check_same_run(
     their_settings, their_config = config_files.build(config.name, stored, their_suite)
     pairs = {"task": (their_suite.name, suite.name)}
     if their_suite.name == suite.name:  # otherwise defaults differ too, and hide the cause
-        for theirs, ours in (their_settings, settings), (their_config.resolved(suite), config):
+        for theirs, ours in (
+            (their_settings, settings),
+            (their_config.resolved(suite, start), config),
+        ):
             pairs |= {n: (getattr(theirs, n), getattr(ours, n)) for n in ours.structure}
     if differences := [f"{n} is {a} there and {b} here" for n, (a, b) in pairs.items() if a != b]:
         raise InputError(
@@ -42,13 +49,18 @@ def saved_state(folder: RunFolder, checkpoints: Checkpoints) -> Tree | None:
     return state
 
 
-def starting_policy(model_path: str, suite: Suite, config: AlgoConfig) -> NetworkPolicy:
+def starting_policy(
+    model_path: str | None, folder: RunFolder, checkpoints: Checkpoints
+) -> NetworkPolicy | None:
+    """A resumed run uses the folder's own copy, whatever has become of ``model_path``."""
+    if checkpoints.folders():
+        return NetworkPolicy.load(folder.start_file) if folder.start_file.exists() else None
+    if model_path is None:
+        return None
     policy = load(model_path)
     if not isinstance(policy, NetworkPolicy):
         raise InputError(
-            f"{model_path} has no network to start from; give a policy file, or a run or "
-            "checkpoint folder"
+            f"{model_path} has no network to start from; give a policy file, a run or "
+            "checkpoint folder, or zoo:NAME"
         )
-    policy = policy.for_tasks(suite.tasks)
-    config.check_start(policy)
     return policy

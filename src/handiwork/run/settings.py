@@ -36,7 +36,7 @@ class RunSettings(Settings):
     minutes: Annotated[float | None, Positive()] = None
     """Wall-clock limit on training. Schedules then follow the clock."""
     model_path: Annotated[str | None, Location()] = None
-    """Start from this policy file, run folder or checkpoint folder, instead of from scratch."""
+    """Start from this policy file, run or checkpoint folder or zoo:NAME, not from scratch."""
     goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
     """The benchmark's seed, which decides what the goals are."""
     num_goals: Annotated[int, Whole(1, MAX_GOALS)] = OFFICIAL_GOALS

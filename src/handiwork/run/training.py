@@ -12,6 +12,7 @@ from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError, check_names
 from handiwork.evaluation.protocol import evaluate
 from handiwork.evaluation.scores import Evaluation
+from handiwork.extras import require
 from handiwork.learn.rollouts import Collector
 from handiwork.monitor import wandb
 from handiwork.monitor.events import evaluation_scalars
@@ -49,7 +50,7 @@ def train(
     Ctrl-C or SIGTERM saves a checkpoint, then raises `KeyboardInterrupt` or `SystemExit`.
 
     Args:
-        config: The algorithm and its settings: a ``PPOConfig`` or a ``SACConfig``.
+        config: The algorithm and its settings: such as a ``PPOConfig``.
         task: A task, a list of tasks, a suite or a Gymnasium id.
         progress: Show progress on standard error.
         settings: The run flags of ``handiwork train``, with ``_`` for ``-``: ``run_dir``,
@@ -61,18 +62,16 @@ def train(
         raise InputError(f"train() takes a config first, such as PPOConfig(), not {config!r}")
     check_names(settings, [field.name for field in fields(RunSettings)])
     suite, run = find_suite(task), RunSettings(**settings)
-    config = config.resolved(suite)
     if run.steps is None and run.minutes is None:
         run = replace(run, steps=config.default_steps(suite))
     if run.wandb_project:
-        wandb.check_installed()
+        require("wandb", "wandb_project")
     path = run.run_dir or default_path(run.data_dir, config.name, suite, run.seed, run.resume)
     folder = RunFolder(path, run.resume)
-    check_same_run(folder, suite, run, config)
     checkpoints = Checkpoints(folder.path, run.keep_last, run.keep_every)
-    start = None
-    if run.model_path and not checkpoints.folders():
-        start = starting_policy(run.model_path, suite, config)
+    start = starting_policy(run.model_path, folder, checkpoints)
+    config = config.resolved(suite, start)
+    check_same_run(folder, suite, run, config, start)
 
     import jax  # a slow import, which bad settings should not wait for
 
@@ -86,12 +85,13 @@ def train(
         pool = stack.enter_context(closing(_make_pool(suite, run, config, progress)))
         if start:
             start.on(pool)
+        config.check(pool)
         stack.enter_context(folder.claim())
         state = saved_state(folder, checkpoints) or {}
         budget = Budget(run.steps, run.minutes, started - state.get("seconds", 0.0))
 
         values = as_values(suite, run, config)
-        folder.begin(values, state["collector"]["env_steps"] if state else 0)
+        folder.begin(values, start, state["collector"]["env_steps"] if state else 0)
         remote = (
             wandb.WandbLog(run.wandb_project, folder.path, values) if run.wandb_project else None
         )
@@ -118,6 +118,7 @@ def train(
         policy = learner.policy()
         folder.save_policy(policy)
         result = {name: values[name] for name in ("algorithm", "task", "seed")} | {
+            "taught": policy.taught,
             "env_steps": collector.env_steps,
             "training_seconds": budget.seconds(),
             "bookkeeping_seconds": loop.bookkeeping_seconds,

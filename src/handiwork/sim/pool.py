@@ -35,7 +35,14 @@ def scale_actions(outputs: Actions, bounds: Actions, squash: bool = False) -> Ac
     """Bring a network's outputs within ±1, and from there to ``bounds`` (low and high)."""
     low, high = bounds
     unit = np.tanh(outputs) if squash else outputs
-    return np.clip((high + low) / 2 + (high - low) / 2 * unit, low, high)
+    return np.minimum(np.maximum((high + low) / 2 + (high - low) / 2 * unit, low), high)
+
+
+def unit_actions(actions: Actions, bounds: Actions) -> Actions:
+    """The inverse of `scale_actions`: actions brought within ±1."""
+    low, high = bounds
+    unit = (2 * actions - (high + low)) / np.where(high > low, high - low, 1.0)
+    return np.clip(unit, -1.0, 1.0).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.action_space.seed(seed)
+        self.sizes = len(low), actions.low.size  # of an observation and of an action
         self.action_bounds = np.array([actions.low, actions.high], np.float32)
         super().reset(seed=seed)
 
@@ -183,6 +191,17 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def assign_tasks(self, task_ids: Ints) -> None:
         """For learners: move each environment to the given task when its next episode begins."""
         self._next_task_ids[:] = task_ids
+
+    def pause(self, mask: NDArray[np.bool_]) -> None:
+        """For scoring: these environments' results are not needed until their next episodes."""
+
+    def rows(self) -> Floats | None:
+        """Each environment's whole state, where the simulator keeps that in a row of numbers."""
+        return None
+
+    def enter(self, env: int, task: str, goal: int, step: int, row: Floats, obs: Floats) -> Floats:
+        """Put one environment in the middle of an episode, and return all observations."""
+        raise InputError(f"only a native pool can enter an episode, not a {self.settings.sim} one")
 
     @abstractmethod
     def _start(self, envs: Ints) -> Floats:

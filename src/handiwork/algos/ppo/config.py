@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner
+from handiwork.algos.interface import Learner
+from handiwork.algos.online import RewardConfig, taught_all
 from handiwork.errors import InputError
 from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
 from handiwork.policy.network import NetworkPolicy
@@ -13,16 +14,16 @@ from handiwork.sim.suites import Suite
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOConfig(AlgoConfig):
+class PPOConfig(RewardConfig):
     """Proximal policy optimisation, with defaults tuned for wall-clock time."""
 
     name: ClassVar[str] = "ppo"
-    structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "squash")
+    structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash")
 
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
     """Steps per environment between updates."""
-    squash: bool = False
-    """Pass actions through tanh, instead of clipping them."""
+    squash: bool | None = None
+    """Pass actions through tanh, instead of clipping them. By default only as --model-path does."""
     initial_log_std: Annotated[float, Between(-10.0, 2.0)] = -0.3
     """Log of the exploration noise's deviation at the start."""
     gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
@@ -42,16 +43,21 @@ class PPOConfig(AlgoConfig):
     max_grad_norm: Annotated[float, Positive()] = 1.0
     """Limit on the gradient's norm, for the actor and the critic separately."""
 
-    def defaults(self, suite: Suite) -> dict[str, Any]:
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         tasks = len(suite.tasks)
-        return {
+        values = {
+            "squash": False,
+            "reward": "dense",
             "envs_per_task": 32 if suite.gymnasium else max(4, math.ceil(64 / tasks)),
             # It is other tasks' habits that lead into dead ends. Alone, shoves only slow learning.
             "shove_chance": 0.015 if tasks > 1 else 0.0,
         }
+        if taught_all(start, suite):
+            values |= {"reward": "success", "shove_chance": 0.0, "episode_steps": 250}
+        return values
 
-    def resolved(self, suite: Suite) -> Self:
-        config = super().resolved(suite)
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        config = super().resolved(suite, start)
         assert config.envs_per_task is not None
         batch = len(suite.tasks) * config.envs_per_task * self.rollout_steps
         if not self.num_gradient_steps <= batch <= MAX_ROLLOUT:
@@ -69,7 +75,7 @@ class PPOConfig(AlgoConfig):
 
         return PPO(self, collector, seed, start)
 
-    def check_start(self, start: NetworkPolicy) -> None:
+    def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
         if start.heads > 1:
             raise InputError("PPO cannot start from a policy with a head per task; use sac")
-        super().check_start(start)
+        return super().network_of(start) | {"squash": start.squash}

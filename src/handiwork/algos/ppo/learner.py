@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from handiwork.algos.explorer import Explorer
 from handiwork.algos.ppo.config import PPOConfig
-from handiwork.algos.ppo.update import Batch, initial_state, update
+from handiwork.algos.ppo.update import Batch, Pace, initial_state, update
 from handiwork.files import Tree
 from handiwork.learn.inputs import Singles
 from handiwork.learn.networks import dense_layers, dense_params
@@ -25,13 +25,13 @@ class PPO:
         self._rng = explorer.rng
         sizes = explorer.encoder.size, explorer.action_size, explorer.num_tasks
         self.learned = initial_state(config, *sizes, self._rng)
-        if start:
+        if start := explorer.start:
             self.learned.params.update(actor=dense_params(start.layers), log_std=start.log_std)
 
     def policy(self) -> NetworkPolicy:
         params = self.learned.params
         layers, log_std = dense_layers(params["actor"]), np.array(params["log_std"])
-        return self._explorer.policy(layers, log_std, self._config.squash)
+        return self._explorer.policy(layers, log_std, bool(self._config.squash))
 
     def iterate(self, done: float) -> dict[str, float]:
         config = self._config
@@ -39,8 +39,7 @@ class PPO:
         if shoved.all():  # only in a tiny rollout
             return {}
         batch, minibatches = self._encode(rollout, shoved), self._minibatches(shoved)
-        learning_rate = np.float32(config.learning_rate_at(done))
-        self.learned, metrics = update(config, self.learned, batch, minibatches, learning_rate)
+        self.learned, metrics = update(config, self.learned, batch, minibatches, self._pace(done))
         self._explorer.adapt(rollout)
         return {name: float(value) for name, value in jax.device_get(metrics).items()}
 
@@ -52,13 +51,20 @@ class PPO:
         self.learned = from_state_dict(self.learned, state["learned"])
         self._explorer.restore(state["explorer"])
 
+    def _pace(self, done: float) -> Pace:
+        config, share = self._config, 1.0
+        if self._explorer.start:
+            share = config.actor_rate_share * (done >= config.critic_warmup)
+        rate = config.learning_rate_at(done)
+        return Pace(*map(np.float32, (share * rate, rate, config.cloning_at(done))))
+
     def _explore(self) -> tuple[Rollout, NDArray[np.bool_]]:
         policy = self.policy()
 
         def act(obs: Floats, task_ids: Ints) -> Singles:
             return policy.noisy(obs, task_ids, self._rng)
 
-        return self._explorer.explore(act, self._config.rollout_steps, self._config.squash)
+        return self._explorer.explore(act, self._config.rollout_steps, policy.squash)
 
     def _minibatches(self, shoved: NDArray[np.bool_]) -> NDArray[np.int32]:
         """Shuffled indices of the policy's own steps, repeated to keep the compiled shape."""
@@ -70,8 +76,9 @@ class PPO:
         return np.resize(np.concatenate(passes), (count, size)).astype(np.int32)
 
     def _encode(self, rollout: Rollout, shoved: NDArray[np.bool_]) -> Batch:
+        inputs = self._explorer.encoder(rollout.obs, rollout.task_ids)
         return Batch(
-            inputs=self._explorer.encoder(rollout.obs, rollout.task_ids),
+            inputs=inputs,
             next_inputs=self._explorer.encoder(rollout.next_obs, rollout.task_ids),
             task_ids=rollout.task_ids.astype(np.int32),
             actions=rollout.actions,
@@ -79,4 +86,5 @@ class PPO:
             terminated=rollout.terminated,
             truncated=rollout.truncated,
             shoved=shoved,
+            anchors=self._explorer.anchors(inputs, rollout.task_ids),
         )

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from handiwork.algos.explorer import Anchors
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
 from handiwork.learn.networks import Mlp, Params, initial_params, zeroed
@@ -42,6 +43,15 @@ class Batch(NamedTuple):
     terminated: Any
     truncated: Any
     shoved: Any  # the action was not the policy's own
+    anchors: Anchors | None = None
+
+
+class Pace(NamedTuple):
+    """What follows a schedule."""
+
+    actor_rate: Any
+    critic_rate: Any
+    cloning_weight: Any
 
 
 class Samples(NamedTuple):
@@ -54,10 +64,11 @@ class Samples(NamedTuple):
     advantages: jax.Array
     values: jax.Array
     targets: jax.Array
+    anchors: Anchors | None = None
 
 
 def _critic(config: PPOConfig) -> Mlp:
-    return Mlp(config.hidden_sizes, 1, config.critic_layer_norm)
+    return Mlp(config.widths, 1, config.critic_layer_norm)
 
 
 def initial_state(
@@ -65,7 +76,7 @@ def initial_state(
 ) -> State:
     draw = partial(initial_params, inputs=inputs, scheme=config.initialisation, rng=rng)
     params = {
-        "actor": draw(Mlp(config.hidden_sizes, actions), last_gain=0.01),
+        "actor": draw(Mlp(config.widths, actions), last_gain=0.01),
         "log_std": np.full((tasks, actions), config.initial_log_std, np.float32),
         "critic": draw(_critic(config), last_gain=1.0),
     }
@@ -77,18 +88,23 @@ def _values(config: PPOConfig, params: Params, inputs: jax.Array) -> jax.Array:
     return jnp.asarray(_critic(config).apply(params["critic"], inputs))[..., 0]
 
 
-def _log_probs(
-    config: PPOConfig, params: Params, inputs: jax.Array, task_ids: jax.Array, actions: jax.Array
-) -> jax.Array:
+def _means(config: PPOConfig, params: Params, inputs: jax.Array) -> jax.Array:
+    actor = Mlp(config.widths, params["log_std"].shape[-1])
+    return jnp.asarray(actor.apply(params["actor"], inputs))
+
+
+def _log_probs(params: Params, means: Any, task_ids: Any, actions: Any) -> jax.Array:
     """Gaussian log-densities, less a constant that cancels in every ratio."""
     log_std = params["log_std"][task_ids]
-    means = jnp.asarray(Mlp(config.hidden_sizes, actions.shape[-1]).apply(params["actor"], inputs))
     errors = (actions - means) * jnp.exp(-log_std)
     return (-0.5 * errors**2 - log_std).sum(axis=-1)
 
 
-def loss(config: PPOConfig, params: Params, samples: Samples) -> tuple[jax.Array, Metrics]:
-    log_probs = _log_probs(config, params, samples.inputs, samples.task_ids, samples.actions)
+def loss(
+    config: PPOConfig, params: Params, samples: Samples, cloning_weight: Any = 0.0
+) -> tuple[jax.Array, Metrics]:
+    means = _means(config, params, samples.inputs)
+    log_probs = _log_probs(params, means, samples.task_ids, samples.actions)
     log_ratio = log_probs - samples.log_probs
     ratio = jnp.exp(log_ratio)
     clipped = jnp.clip(ratio, 1 - config.clip_range, 1 + config.clip_range)
@@ -103,7 +119,10 @@ def loss(config: PPOConfig, params: Params, samples: Samples) -> tuple[jax.Array
         errors = jnp.maximum(errors, (samples.values + step - samples.targets) ** 2)
     value_loss = 0.5 * errors.mean()
 
-    return policy_loss - config.entropy_coefficient * entropy + value_loss, {
+    total = policy_loss - config.entropy_coefficient * entropy + value_loss
+    if anchors := samples.anchors:
+        total += cloning_weight * (anchors.known * ((means - anchors.outputs) ** 2).sum(-1)).mean()
+    return total, {
         "losses/policy_loss": policy_loss,
         "losses/entropy_loss": entropy,
         "losses/value_function": value_loss,
@@ -141,11 +160,12 @@ def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samp
         inputs=inputs,
         task_ids=task_ids,
         actions=actions,
-        log_probs=_log_probs(config, state.params, inputs, task_ids, actions),
+        log_probs=_log_probs(state.params, _means(config, state.params, inputs), task_ids, actions),
         advantages=(advantages - advantage_mean[task_ids])
         * jax.lax.rsqrt(advantage_variance + 1e-8)[task_ids],
         values=predicted,
         targets=(returns - mean[task_ids]) * jax.lax.rsqrt(variance)[task_ids],
+        anchors=jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), batch.anchors),
     )
     metrics = {
         "losses/values": values.mean(),
@@ -155,18 +175,22 @@ def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samp
     return state, samples, metrics
 
 
-def _descend(config: PPOConfig, state: State, gradients: Params, learning_rate: Any) -> State:
+def _descend(config: PPOConfig, state: State, gradients: Params, pace: Pace) -> State:
     limit = optax.clip_by_global_norm(config.max_grad_norm)
     acting = {name: gradients[name] for name in ("actor", "log_std")}
     clipped = limit.update(acting, ())[0] | {"critic": limit.update(gradients["critic"], ())[0]}
     directions, adam = _ADAM.update(clipped, state.adam)
-    params = jax.tree.map(lambda p, d: p - learning_rate * d, state.params, directions)
+    rates = {"actor": pace.actor_rate, "log_std": pace.actor_rate, "critic": pace.critic_rate}
+    params = {
+        name: optax.tree.add_scale(state.params[name], -rate, directions[name])
+        for name, rate in rates.items()
+    }
     return state._replace(params=params, adam=adam)
 
 
 @partial(jax.jit, static_argnums=0)
 def update(
-    config: PPOConfig, state: State, batch: Batch, minibatches: Any, learning_rate: Any
+    config: PPOConfig, state: State, batch: Batch, minibatches: Any, pace: Pace
 ) -> tuple[State, Metrics]:
     """Take a gradient step for each row of sample indices, until the KL limit is passed."""
     state, samples, metrics = _prepare(config, state, batch)
@@ -177,8 +201,8 @@ def update(
     def step(loop: Loop) -> Loop:
         state, count, _, totals = loop
         minibatch = jax.tree.map(lambda array: array[minibatches[count]], samples)
-        gradients, losses = gradient(state.params, minibatch)
-        state = _descend(config, state, gradients, learning_rate)
+        gradients, losses = gradient(state.params, minibatch, pace.cloning_weight)
+        state = _descend(config, state, gradients, pace)
         return state, count + 1, losses["losses/approx_kl"], jax.tree.map(jnp.add, totals, losses)
 
     def going(loop: Loop) -> jax.Array:

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner
+from handiwork.algos.interface import Learner
+from handiwork.algos.online import RewardConfig, taught_all
 from handiwork.errors import InputError
 from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
 from handiwork.policy.network import NetworkPolicy
@@ -13,12 +14,12 @@ from handiwork.sim.suites import Suite
 
 
 @dataclass(frozen=True, kw_only=True)
-class SACConfig(AlgoConfig):
+class SACConfig(RewardConfig):
     """Soft actor-critic, with defaults tuned for wall-clock time."""
 
     name: ClassVar[str] = "sac"
     structure: ClassVar[tuple[str, ...]] = (
-        *AlgoConfig.structure,
+        *RewardConfig.structure,
         *("num_critics", "multi_head", "buffer_size", "n_step", "gamma", "scale_rewards"),
     )
 
@@ -53,18 +54,21 @@ class SACConfig(AlgoConfig):
     scale_rewards: bool = True
     """Scale each task's rewards so that its values are of order one."""
 
-    def defaults(self, suite: Suite) -> dict[str, Any]:
-        if suite.gymnasium:
-            return {"envs_per_task": 4, "shove_chance": 0.0, "steps_per_update": 2.0}
-        tasks = len(suite.tasks)
-        return {
-            "envs_per_task": max(4, math.ceil(32 / tasks)),
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        values = {
+            "reward": "dense",
+            "envs_per_task": max(4, math.ceil(32 / len(suite.tasks))),
             "shove_chance": 0.015,
             "steps_per_update": 16.0,
         }
+        if suite.gymnasium:
+            values |= {"envs_per_task": 4, "shove_chance": 0.0, "steps_per_update": 2.0}
+        if taught_all(start, suite):
+            values |= {"shove_chance": 0.0}
+        return values
 
-    def resolved(self, suite: Suite) -> Self:
-        config = super().resolved(suite)
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        config = super().resolved(suite, start)
         for name in ("batch_size", "buffer_size"):
             if getattr(self, name) < len(suite.tasks):
                 raise InputError(f"{name} must be at least the {len(suite.tasks)} tasks")
@@ -98,5 +102,5 @@ class SACConfig(AlgoConfig):
 
         return SAC(self, collector, seed, start)
 
-    def _network_beside(self, start: NetworkPolicy) -> dict[str, tuple[Any, Any]]:
-        return super()._network_beside(start) | {"multi_head": (start.heads > 1, self.heads > 1)}
+    def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
+        return super().network_of(start) | {"multi_head": start.heads > 1}

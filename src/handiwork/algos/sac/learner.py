@@ -6,7 +6,7 @@ from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.explorer import Explorer
 from handiwork.algos.sac.config import SACConfig
-from handiwork.algos.sac.update import LOG_STD_RANGE, Batch, initial_state, update
+from handiwork.algos.sac.update import LOG_STD_RANGE, Batch, Pace, initial_state, update
 from handiwork.files import Tree
 from handiwork.learn.allocation import shares
 from handiwork.learn.inputs import Singles
@@ -14,7 +14,7 @@ from handiwork.learn.networks import dense_layers, dense_params
 from handiwork.learn.replay import Replay
 from handiwork.learn.rollouts import Collector, Rollout
 from handiwork.policy.network import NetworkPolicy, forward
-from handiwork.sim.pool import Floats, Ints
+from handiwork.sim.pool import Floats, Ints, unit_actions
 
 _TRANSITIONS_PER_CALL = 16_384  # of the compiled update; more would only cost memory
 
@@ -33,8 +33,8 @@ class SAC:
             config.buffer_size, tasks, config.n_step, config.gamma, explorer.warm_up
         )
         self._log_std = np.zeros((tasks, actions), np.float32)  # typical, in the last rollout
-        if start:
-            self._start_from(start)
+        if explorer.start:
+            self._start_from(explorer.start)
         most = max(_TRANSITIONS_PER_CALL // config.batch_size, 1)
         self._per_call = max(n for n in range(1, most + 1) if config.round_updates % n == 0)
 
@@ -45,17 +45,20 @@ class SAC:
 
     def iterate(self, done: float) -> dict[str, float]:
         config = self._config
-        rollout = self._explore()
+        warming = self._explorer.start is not None and done < config.critic_warmup
+        rollout = self._explore(warming)
         self.replay.add(rollout)
         self._explorer.adapt(rollout)
         if self._collector.env_steps < config.learning_starts or not self.replay.sizes.all():
             return {}
-        learning_rate = np.float32(config.learning_rate_at(done))
+        rate = config.learning_rate_at(done)
+        share = config.actor_rate_share if self._explorer.start else 1.0
+        pace = Pace(*map(np.float32, (share * rate, rate, config.cloning_at(done), not warming)))
         calls = []
         for _ in range(config.round_updates // self._per_call):
             batches = self._batches()  # drawn while the previous call runs
             jax.block_until_ready(self.learned)
-            self.learned, metrics = update(config, self.learned, batches, learning_rate)
+            self.learned, metrics = update(config, self.learned, batches, pace)
             calls.append(metrics)
         calls = jax.device_get(calls)
         return {name: float(np.nanmean([call[name] for call in calls])) for name in calls[0]}
@@ -85,7 +88,7 @@ class SAC:
         self._halves(bias)[:, 1] = start.log_std.mean(axis=0)
         self.learned.acting["actor"] = dense_params([*start.layers[:-1], (kernel, bias)])
 
-    def _explore(self) -> Rollout:
+    def _explore(self, warming: bool) -> Rollout:
         config, rng, encoder = self._config, self._rng, self._explorer.encoder
         layers = dense_layers(self.learned.acting["actor"])
 
@@ -98,6 +101,12 @@ class SAC:
             self._log_std[task_ids] = log_std = log_std.clip(*LOG_STD_RANGE)
             return np.tanh(means + np.exp(log_std) * rng.standard_normal(means.shape, np.float32))
 
+        if warming and (start := self._explorer.start):
+            # That policy may clip where this actor squashes, until cloning has closed the gap.
+            def as_taught(obs: Floats, task_ids: Ints) -> Singles:
+                return unit_actions(start.sample(obs, task_ids, rng), start.action_bounds)
+
+            return self._explorer.explore(as_taught, config.rollout_steps)[0]
         started = self._collector.env_steps >= config.learning_starts
         return self._explorer.explore(act if started else at_random, config.rollout_steps)[0]
 
@@ -107,8 +116,12 @@ class SAC:
         task_ids = np.tile(np.repeat(np.arange(len(counts)), counts), (self._per_call, 1))
         drawn = self.replay.sample(task_ids, self._rng)
         noise, next_noise = self._rng.standard_normal((2, *drawn.actions.shape), np.float32)
+        inputs, start = encoder(drawn.obs, task_ids), self._explorer.start
+        if start and (anchors := self._explorer.anchors(inputs, task_ids)):
+            actions = np.tanh(anchors.outputs) if start.squash else anchors.outputs.clip(-1.0, 1.0)
+            anchors = anchors._replace(outputs=actions)
         return Batch(
-            inputs=encoder(drawn.obs, task_ids),
+            inputs=inputs,
             task_ids=task_ids.astype(np.int32),
             actions=drawn.actions,
             rewards=drawn.rewards * self._reward_scales()[task_ids],
@@ -116,6 +129,7 @@ class SAC:
             next_inputs=encoder(drawn.next_obs, task_ids),
             noise=noise,
             next_noise=next_noise,
+            anchors=anchors if start else None,
         )
 
     def _reward_scales(self) -> Singles:

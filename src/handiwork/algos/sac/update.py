@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from handiwork.algos.explorer import Anchors
 from handiwork.algos.sac.config import SACConfig
 from handiwork.learn.networks import Mlp, Params, initial_params, zeroed
 
@@ -42,14 +43,24 @@ class Batch(NamedTuple):
     next_inputs: Any
     noise: Any  # standard normal, shaped like the actions
     next_noise: Any
+    anchors: Anchors | None = None  # with actions for outputs
+
+
+class Pace(NamedTuple):
+    """What follows a schedule."""
+
+    actor_rate: Any
+    critic_rate: Any
+    cloning_weight: Any = 0.0
+    critic_trusted: Any = 1.0  # 0 while it warms up, when the actor only clones
 
 
 def _actor(config: SACConfig, actions: int) -> Mlp:
-    return Mlp(config.hidden_sizes, config.heads * 2 * actions)
+    return Mlp(config.widths, config.heads * 2 * actions)
 
 
 def _critic(config: SACConfig) -> Mlp:
-    return Mlp(config.hidden_sizes, config.heads, config.critic_layer_norm)
+    return Mlp(config.widths, config.heads, config.critic_layer_norm)
 
 
 def initial_state(
@@ -111,7 +122,7 @@ def _critic_loss(
 
 
 def _acting_loss(
-    config: SACConfig, acting: Params, critics: tuple[Params, ...], batch: Batch
+    config: SACConfig, acting: Params, critics: tuple[Params, ...], batch: Batch, pace: Pace
 ) -> tuple[jax.Array, Metrics]:
     """The actor's loss plus the temperatures'; neither reaches the other's parameters."""
     actions, log_probs = sample(config, acting["actor"], batch.inputs, batch.task_ids, batch.noise)
@@ -121,7 +132,12 @@ def _acting_loss(
     actor_loss = (temperatures * log_probs - values).mean()
     surplus = -jax.lax.stop_gradient(log_probs) - config.target_entropy * actions.shape[-1]
     temperature_loss = (log_temperatures * surplus).mean()
-    return actor_loss + temperature_loss, {
+    total = actor_loss + temperature_loss
+    if anchors := batch.anchors:
+        modes, _ = sample(config, acting["actor"], batch.inputs, batch.task_ids, 0.0 * batch.noise)
+        cloning = (anchors.known * ((modes - anchors.outputs) ** 2).sum(axis=-1)).mean()
+        total = pace.critic_trusted * total + pace.cloning_weight * cloning
+    return total, {
         "losses/actor_loss": actor_loss,
         "losses/alpha_loss": temperature_loss,
         "alpha": temperatures.mean(),
@@ -135,15 +151,13 @@ def _descend(params: Any, adam: Any, gradients: Any, learning_rate: Any) -> tupl
 
 
 @partial(jax.jit, static_argnums=0)
-def update(
-    config: SACConfig, state: State, batches: Batch, learning_rate: Any
-) -> tuple[State, Metrics]:
+def update(config: SACConfig, state: State, batches: Batch, pace: Pace) -> tuple[State, Metrics]:
     """Take a gradient step on each batch of shape (updates, batch, ...); give mean metrics."""
 
     def update_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
         gradient = jax.grad(partial(_acting_loss, config), has_aux=True)
-        gradients, metrics = gradient(state.acting, state.critics, batch)
-        return *_descend(state.acting, state.acting_adam, gradients, learning_rate), metrics
+        gradients, metrics = gradient(state.acting, state.critics, batch, pace)
+        return *_descend(state.acting, state.acting_adam, gradients, pace.actor_rate), metrics
 
     def keep_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
         names = ("losses/actor_loss", "losses/alpha_loss", "alpha", "entropy")
@@ -152,7 +166,9 @@ def update(
     def step(state: State, batch: Batch) -> tuple[State, Metrics]:
         gradient = jax.grad(partial(_critic_loss, config), has_aux=True)
         gradients, metrics = gradient(state.critics, batch, critic_targets(config, state, batch))
-        critics, critic_adam = _descend(state.critics, state.critic_adam, gradients, learning_rate)
+        critics, critic_adam = _descend(
+            state.critics, state.critic_adam, gradients, pace.critic_rate
+        )
         targets = optax.incremental_update(critics, state.targets, config.tau)
         if config.actor_every == 1:
             acting, adam, more = update_acting(state, batch)

@@ -37,7 +37,7 @@ JOB = np.dtype(
     [
         *[(name, np.int64) for name in ("envs", "row_size", "threads")],
         *[(name, np.intp) for name in ("tickets", "task_ids", "steps", "actions", "rows")],
-        *[(name, np.intp) for name in ("next_rows", "observations", "outcomes")],
+        *[(name, np.intp) for name in ("next_rows", "observations", "outcomes", "paused")],
     ],
     align=True,
 )
@@ -90,6 +90,8 @@ def _step(job: Any, env: int, bench: Any) -> None:
     row = _row_of(job.next_rows, env, job.row_size)
     for index in range(job.row_size):
         row[index] = before[index]
+    if carray(pointer(job.paused), job.envs, np.uint8)[env]:
+        return
     stable = _simulate(bench, row, action)
     obs = _row_of(job.observations, env, OBSERVATION_SIZE)
     _observe(bench, row, obs)

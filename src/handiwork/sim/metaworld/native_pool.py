@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.cache import cached
+from handiwork.errors import InputError, check_integer
 from handiwork.progress import Progress
 from handiwork.sim.metaworld.bench import BENCH, Bench
 from handiwork.sim.metaworld.engine import (
@@ -18,6 +19,7 @@ from handiwork.sim.metaworld.engine import (
     compile_step,
 )
 from handiwork.sim.metaworld.goals import goal_vectors
+from handiwork.sim.metaworld.rows import TARGET
 from handiwork.sim.metaworld.scenes import Scene, load_scene
 from handiwork.sim.metaworld.storage import cache_folder, short_hash
 from handiwork.sim.metaworld.tasks import TASKS
@@ -40,7 +42,8 @@ class NativePool(Pool):
         self._records = np.array([[b.record for b in own] for own in self._benches], BENCH)
         self._helpers = ThreadPoolExecutor(threads, thread_name_prefix="handiwork-sim")
 
-        row_size = max(scene.start_rows.shape[1] for scene in scenes)
+        self._row_sizes = [scene.start_rows.shape[1] for scene in scenes]
+        row_size = max(self._row_sizes)
         self._start_rows = np.zeros((len(scenes), spec.num_goals, row_size))
         for padded, scene in zip(self._start_rows, scenes, strict=True):
             padded[:, : scene.start_rows.shape[1]] = scene.start_rows
@@ -52,11 +55,33 @@ class NativePool(Pool):
         self._actions = np.zeros((self.num_envs, ACTION_SIZE), np.float32)
         self._next_obs = np.zeros_like(self._obs)
         self._outcomes = np.zeros((self.num_envs, OUTCOME_SIZE))
+        self._paused = np.zeros(self.num_envs, bool)
         self._jobs = [
             self._job(self._rows, self._next_rows),
             self._job(self._next_rows, self._rows),
         ]
         self._bench_addresses = [own.ctypes.data for own in self._records]
+
+    def pause(self, mask: NDArray[np.bool_]) -> None:
+        self._paused |= mask
+
+    def rows(self) -> Floats:
+        return self._rows.copy()
+
+    def enter(self, env: int, task: str, goal: int, step: int, row: Floats, obs: Floats) -> Floats:
+        self._check_open()
+        self._check_started("entering an episode")
+        env = check_integer("env", env, 0, self.num_envs - 1)
+        step = check_integer("step", step, 0, self.settings.max_episode_steps - 1)
+        if task not in self.tasks:
+            raise InputError(f"this pool has no {task}, only {', '.join(self.tasks)}")
+        task_id = self.tasks.index(task)
+        if row.shape != (size := self._row_sizes[task_id],):
+            raise InputError(f"a row of {task} has {size} values, not {row.size}")
+        self._task_ids[env], self._goals[env], self._steps[env] = task_id, goal, step
+        self._rows[env, :size], self._obs[env], self._paused[env] = row, obs, False
+        self._obs[env, -3:] = row[TARGET:][:3]  # the recording may have hidden it
+        return self._observations()
 
     def close_extras(self, **kwargs: Any) -> None:
         self._helpers.shutdown()
@@ -68,12 +93,13 @@ class NativePool(Pool):
 
     def _start(self, envs: Ints) -> Floats:
         which = self._task_ids[envs], self._goals[envs]
-        self._rows[envs] = self._start_rows[which]
+        self._rows[envs], self._paused[envs] = self._start_rows[which], False
         return self._start_observations[which]
 
     def _job(self, rows: Floats, next_rows: Floats) -> NDArray[Any]:
         inputs = self._tickets, self._task_ids, self._steps, self._actions, rows
-        addresses = (a.ctypes.data for a in (*inputs, next_rows, self._next_obs, self._outcomes))
+        outputs = next_rows, self._next_obs, self._outcomes
+        addresses = (array.ctypes.data for array in (*inputs, *outputs, self._paused))
         return np.array((*rows.shape, len(self._records), *addresses), JOB)
 
     def _work_as(self, thread: int, job: int) -> None:
@@ -99,6 +125,9 @@ class NativePool(Pool):
 
     def _state(self) -> dict[str, NDArray[Any]]:
         return super()._state() | {"rows": self._rows}
+
+    def _after_restore(self) -> None:
+        self._paused[:] = False
 
 
 def _prepare(spec: PoolSpec, threads: int, progress: bool) -> list[Scene]:

@@ -48,3 +48,11 @@ def draw_goal(sampler: StockEnv) -> Floats:
     """The next goal vector, using up the stream exactly as the benchmark's builder does."""
     sampler.reset()
     return sampler._last_rand_vec
+
+
+def goal_markers(env: StockEnv, target: Floats) -> dict[str, Floats]:
+    """Where the sites that mark the goal belong. The scenes misplace some of them."""
+    env._target_pos = target
+    names = (env.model.site(index).name for index in range(env.model.nsite))
+    markers = dict(env._target_site_config) | {"goal": target}
+    return {name: markers[name] for name in names if name in markers}

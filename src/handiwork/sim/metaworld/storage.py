@@ -22,7 +22,8 @@ def short_hash(*parts: object) -> str:
 
 @cache
 def _fingerprint() -> str:
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    here = Path(__file__).parent
+    sources = [path.read_bytes() for path in (*sorted(here.rglob("*.py")), here / "../suites.py")]
     libraries = ("metaworld", "mujoco", "gymnasium", "numba", "llvmlite", "numpy", "scipy")
     versions = [version(name) for name in libraries]
     return short_hash(sys.version, platform.machine(), versions, sources)

@@ -1,0 +1,76 @@
+"""Behaviour cloning: regression on the actions of recorded episodes."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from handiwork.algos.imitation.config import BCConfig
+from handiwork.algos.imitation.student import Student
+from handiwork.errors import InputError
+from handiwork.files import Tree
+from handiwork.learn.inputs import Encoder
+from handiwork.learn.lessons import Lessons
+from handiwork.learn.rollouts import Collector
+from handiwork.policy.network import NetworkPolicy
+from handiwork.sim.pool import unit_actions
+
+_ROUND_UPDATES = 100
+_WATCHED_STEPS = 100  # per environment and round
+_FITTED_STEPS = 100_000  # the most that the encoder's statistics come from
+
+
+class BC:
+    """It also plays a little in each round, for the curves alone."""
+
+    def __init__(
+        self, config: BCConfig, collector: Collector, seed: int, start: NetworkPolicy | None
+    ) -> None:
+        self._config, self._collector = config, collector
+        self._rng = np.random.default_rng([seed, 1])
+        pool = collector.pool
+        linger = None if pool.settings.suite.gymnasium else config.steps_after_success
+        collector.steps_after_success = linger
+        episodes = config.episodes(pool)
+        lengths = [episode.steps_until(linger) for episode in episodes]
+        self._lessons, digest = Lessons(sum(lengths), *pool.sizes), hashlib.sha256()
+        for episode, steps in zip(episodes, lengths, strict=True):
+            obs = episode.observations[:steps].copy()
+            if pool.hides_goal:
+                obs[:, -3:] = 0.0
+            actions = unit_actions(episode.actions[:steps], pool.action_bounds)
+            self._lessons.add(obs, np.full(steps, pool.tasks.index(episode.task)), actions)
+            digest.update(actions.tobytes())
+        self._digest = digest.hexdigest()
+        if start:
+            start = start.for_tasks(pool.tasks)
+            self._encoder = start.encoder
+        else:
+            assert config.inputs
+            seen = self._lessons.sample((_FITTED_STEPS,), self._rng)[0].astype(np.float64)
+            self._encoder = replace(Encoder.fit(config.inputs, seen, len(pool.tasks)), count=0)
+        self._student = Student(config, pool, self._encoder.size, self._rng, start)
+
+    def policy(self) -> NetworkPolicy:
+        return self._student.policy(self._encoder)
+
+    def iterate(self, done: float) -> dict[str, float]:
+        drawn = self._collector.env_steps + _ROUND_UPDATES * self._config.batch_size
+        loss = self._student.study(self._lessons, self._encoder, _ROUND_UPDATES, done)
+        if (policy := self.policy()).is_finite():
+            self._collector.collect(policy.mean, _WATCHED_STEPS)
+        self._collector.env_steps = drawn  # the budget counts what is learned from
+        return {"losses/cloning_loss": float(loss)}
+
+    def state(self) -> Tree:
+        random = dict(self._rng.bit_generator.state)
+        return {"student": self._student.state(), "random": random, "demos": self._digest}
+
+    def restore(self, state: Tree) -> None:
+        if state["demos"] != self._digest:
+            raise InputError(
+                f"cannot resume: {self._config.demos} does not hold the episodes that this run "
+                "began with. For a new run from its policy, give it as --model-path"
+            )
+        self._student.restore(state["student"])
+        self._rng.bit_generator.state = state["random"]

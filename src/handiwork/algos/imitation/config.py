@@ -1,0 +1,158 @@
+"""The settings of behaviour cloning and DAgger."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+from handiwork.algos.interface import AlgoConfig, Learner
+from handiwork.algos.online import OnlineConfig
+from handiwork.demos import sources
+from handiwork.demos.episodes import Demonstration
+from handiwork.errors import InputError
+from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
+from handiwork.policy.baselines import ExpertPolicy
+from handiwork.policy.interface import Policy
+from handiwork.policy.loading import load
+from handiwork.policy.network import NetworkPolicy
+from handiwork.settings import Between, Location, Positive, Whole
+from handiwork.sim.pool import Pool
+from handiwork.sim.suites import EPISODE_STEPS, Suite
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImitationConfig(AlgoConfig):
+    learning_rate: Annotated[float, Positive()] = 2e-3
+    """The step size at the start."""
+    batch_size: Annotated[int, Whole(1, 100_000)] = 512
+    """Labelled steps in an update."""
+    huber_delta: Annotated[float, Positive()] = 0.1
+    """Errors above this count linearly, so that a script's sudden switches stay sharp."""
+    steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = 10
+    """How much of a Meta-World episode to learn after its first success. None takes it all."""
+    noise: Annotated[float, Between(1e-4, 10.0)] = 0.2
+    """Deviation of the policy's exploration noise, which PPO and SAC also go on with."""
+
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        steps = suite.episode_steps if suite.gymnasium else 250
+        return {"hidden_sizes": (256, 256, 256), "episode_steps": steps}
+
+    def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
+        if start.heads > 1 or start.squash:
+            raise InputError(
+                f"{self.name} cannot start from a policy with tanh actions or a head per task; "
+                "give it as dagger's --teacher instead"
+            )
+        return super().network_of(start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BCConfig(ImitationConfig):
+    """Behaviour cloning. Its steps are those that it draws from the demonstrations."""
+
+    name: ClassVar[str] = "bc"
+    structure: ClassVar[tuple[str, ...]] = (
+        *AlgoConfig.structure,
+        *("keep_failed", "steps_after_success"),
+    )
+
+    demos: Annotated[str | None, Location()] = None
+    """A folder that `handiwork demos` wrote, a Minari dataset's folder, or minari:ID."""
+    keep_failed: bool = False
+    """Also clone the episodes that are marked as failed."""
+
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        if self.demos is None:
+            raise InputError("bc needs --demos DIR; `handiwork demos` records them")
+        return super().defaults(suite, start) | {"envs_per_task": math.ceil(8 / len(suite.tasks))}
+
+    def default_steps(self, suite: Suite) -> int:
+        return 1_800_000 + 200_000 * len(suite.tasks)
+
+    def check(self, pool: Pool) -> None:
+        self.episodes(pool)
+
+    def episodes(self, pool: Pool) -> list[Demonstration]:
+        """Those to clone."""
+        assert self.demos
+        kept = []
+        for episode in sources.read(self.demos, pool):
+            if not pool.settings.suite.gymnasium and not (
+                pool.hides_goal or episode.observations[:, -3:].any()
+            ):
+                raise InputError(
+                    f"{self.demos}: the observations of {episode.task} hide the goal, unlike "
+                    f"{pool.settings.suite.name}; train on an ML suite"
+                )
+            if self.keep_failed or not episode.failed:
+                kept.append(episode.without_rows())
+        if missing := set(pool.tasks) - {episode.task for episode in kept}:
+            raise InputError(
+                f"{self.demos}: every episode of {', '.join(sorted(missing))} is marked as failed; "
+                "record others, or pass --keep-failed"
+            )
+        return kept
+
+    def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
+        from handiwork.algos.imitation.bc import BC  # loads JAX
+
+        return BC(self, collector, seed, start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DAggerConfig(ImitationConfig, OnlineConfig):
+    """DAgger: the learner acts, and a teacher says what it should have done."""
+
+    name: ClassVar[str] = "dagger"
+    structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "buffer_size")
+
+    teacher: Annotated[str, Location()] = "expert"
+    """Who labels: the scripted experts, or any other model."""
+    teacher_share: Annotated[float, Between(0.0, 1.0)] = 0.05
+    """The share of the budget, at its start, in which the teacher acts."""
+    solved_share: Annotated[float, Positive(1.0)] = 0.1
+    """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
+    rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
+    """Steps per environment between rounds of updates."""
+    draws_per_step: Annotated[float, Positive(10_000.0)] = 16.0
+    """Labelled steps learned from, for each new one."""
+    newest_share: Annotated[float, Between(0.0, 1.0)] = 0.3
+    """The share of a batch that comes from the newest tenth of the labelled steps."""
+    buffer_size: Annotated[int, Whole(1, 10**9)] = 2_000_000
+    """Labelled steps kept."""
+
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        envs = max(4, math.ceil(32 / len(suite.tasks)))
+        return super().defaults(suite, start) | {"envs_per_task": envs, "shove_chance": 0.0}
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        config = super().resolved(suite, start)
+        assert config.envs_per_task
+        if (steps := len(suite.tasks) * config.envs_per_task * self.rollout_steps) > MAX_ROLLOUT:
+            raise InputError(
+                f"tasks * envs_per_task * rollout_steps is {steps:,}; the most is {MAX_ROLLOUT:,}"
+            )
+        return config
+
+    def default_steps(self, suite: Suite) -> int:
+        return 100_000 + 12_000 * len(suite.tasks)
+
+    def check(self, pool: Pool) -> None:
+        self.teacher_for(pool)
+
+    def teacher_for(self, pool: Pool) -> Policy:
+        teacher = load(self.teacher)
+        for task in pool.tasks:
+            teacher.task_id(task)
+        needs_goal = isinstance(teacher, ExpertPolicy) or teacher.hides_goal is False
+        if needs_goal if pool.hides_goal else teacher.hides_goal:
+            raise InputError(
+                f"the teacher {self.teacher} acts with the goal "
+                f"{'shown' if needs_goal else 'hidden'}, unlike {pool.settings.suite.name}; "
+                "only the ML suites hide it"
+            )
+        return teacher.on(pool)
+
+    def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
+        from handiwork.algos.imitation.dagger import DAgger  # loads JAX
+
+        return DAgger(self, collector, seed, start)

@@ -1,0 +1,77 @@
+"""DAgger (Ross et al., arXiv 1011.0686): clone a teacher on the states that the learner visits.
+
+The scripted experts are plain Python. So each round's steps are labelled while the network
+learns from the rounds before it.
+"""
+
+import math
+
+import numpy as np
+
+from handiwork.algos.explorer import Explorer
+from handiwork.algos.imitation.config import DAggerConfig
+from handiwork.algos.imitation.student import Student
+from handiwork.files import Tree
+from handiwork.learn.inputs import Singles
+from handiwork.learn.lessons import Lessons
+from handiwork.learn.rollouts import Collector
+from handiwork.policy.network import NetworkPolicy
+from handiwork.sim.pool import Floats, Ints, unit_actions
+
+
+class DAgger:
+    def __init__(
+        self, config: DAggerConfig, collector: Collector, seed: int, start: NetworkPolicy | None
+    ) -> None:
+        self._config = config
+        self._pool = pool = collector.pool
+        self._teacher = config.teacher_for(pool)
+        self._teacher_ids = np.array([self._teacher.task_id(task) for task in pool.tasks])
+        self._explorer = explorer = Explorer(config, collector, seed, start)
+        if not pool.settings.suite.gymnasium:
+            collector.steps_after_success = config.steps_after_success
+        self._student = Student(config, pool, explorer.encoder.size, explorer.rng, explorer.start)
+        self._lessons = Lessons(config.buffer_size, *pool.sizes)
+
+    def policy(self) -> NetworkPolicy:
+        return self._student.policy(self._explorer.encoder)
+
+    def iterate(self, done: float) -> dict[str, float]:
+        config, explorer = self._config, self._explorer
+        first = not len(self._lessons)
+        leading = explorer.start is None and (first or done < config.teacher_share)
+        choose = self._label if leading else self.policy().mean
+
+        def act(obs: Floats, task_ids: Ints) -> Singles:
+            actions = choose(obs, task_ids)
+            return actions + config.noise * explorer.rng.standard_normal(actions.shape, np.float32)
+
+        rollout = explorer.explore(act, config.rollout_steps)[0]
+        explorer.adapt(rollout)
+        obs, task_ids = np.concatenate(rollout.obs), rollout.task_ids.ravel()
+        if first:
+            self._lessons.add(obs, task_ids, self._label(obs, task_ids))
+        updates = math.ceil(config.draws_per_step * len(obs) / config.batch_size)
+        loss = self._student.study(
+            self._lessons, explorer.encoder, updates, done, config.newest_share
+        )
+        if not first:
+            self._lessons.add(obs, task_ids, self._label(obs, task_ids))
+        return {"losses/cloning_loss": float(loss), "charts/teacher_acts": float(leading)}
+
+    def state(self) -> Tree:
+        return {
+            "student": self._student.state(),
+            "explorer": self._explorer.state(),
+            "lessons": self._lessons.state(),
+        }
+
+    def restore(self, state: Tree) -> None:
+        self._student.restore(state["student"])
+        self._explorer.restore(state["explorer"])
+        self._lessons.restore(state["lessons"])
+
+    def _label(self, obs: Floats, task_ids: Ints) -> Singles:
+        carry = self._teacher.initial_carry(len(obs))
+        _, actions = self._teacher.step(carry, obs, self._teacher_ids[task_ids])
+        return unit_actions(actions, self._pool.action_bounds)

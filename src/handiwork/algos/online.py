@@ -1,0 +1,54 @@
+"""The settings of algorithms that explore, and of those among them that learn from reward."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Self
+
+from handiwork.algos.interface import AlgoConfig
+from handiwork.errors import InputError
+from handiwork.policy.network import NetworkPolicy
+from handiwork.settings import Between, OneOf, Positive, Whole
+from handiwork.sim.suites import Suite
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlineConfig(AlgoConfig):
+    solved_share: Annotated[float, Positive(1.0)] = 0.2
+    """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
+    shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
+    """Chance per step that a failing task's arm is shoved. The default depends on the tasks."""
+    shove_steps: Annotated[int, Whole(1, 50)] = 12
+    """A shove lasts from half this many steps to this many."""
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if suite.gymnasium and self.shove_chance:
+            raise InputError(f"shove_chance must be 0 for {suite.name}, which has no arm to shove")
+        return super().resolved(suite, start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardConfig(OnlineConfig):
+    structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "critic_layer_norm", "reward")
+
+    gamma: Annotated[float, Between(0.0, 1.0)] = 0.98
+    """Discount."""
+    critic_layer_norm: bool = True
+    """Normalise the critic's hidden layers."""
+    reward: Annotated[str | None, OneOf(("dense", "success"))] = None
+    """dense, the task's own; or success, which pays 1 and ends the episode."""
+    critic_warmup: Annotated[float, Between(0.0, 1.0)] = 0.1
+    """With --model-path: the share of the budget in which only the critic learns from reward."""
+    actor_rate_share: Annotated[float, Positive(1.0)] = 0.2
+    """With --model-path: the actor's step size, relative to the critic's."""
+    cloning_weight: Annotated[float, Between(0.0, 1e6)] = 1.0
+    """With --model-path: the pull towards that policy's actions, which fades to zero."""
+
+    def cloning_at(self, done: float) -> float:
+        left = (1.0 - done) / max(1.0 - self.critic_warmup, 1e-9)
+        return self.cloning_weight * min(left, 1.0)
+
+
+def taught_all(start: NetworkPolicy | None, suite: Suite) -> bool:
+    """Whether ``start`` was taught each of these Meta-World tasks, and so mostly succeeds."""
+    if start is None or suite.gymnasium:
+        return False
+    return start.taught and set(suite.tasks) <= set(start.tasks)

@@ -1,0 +1,93 @@
+"""``handiwork video``."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import tyro
+
+from handiwork.cli.flags import parse
+from handiwork.errors import InputError, check_integer
+from handiwork.evaluation.recording import STEPS_AFTER_SUCCESS, Recorder
+from handiwork.evaluation.trials import Trial
+from handiwork.files import new_file, user_path
+from handiwork.policy.loading import load_or_default, own_tasks
+from handiwork.settings import Location, Settings, Whole
+from handiwork.sim.cameras import CAMERAS
+from handiwork.sim.factory import MAX_GOALS
+from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
+from handiwork.video import encoding, grid
+from handiwork.video.studio import Look, Studio
+
+_MAX_PIXELS = 2048 * 2048  # of a frame
+_GRID_WIDTH = 1280
+
+
+@dataclass(frozen=True)
+class Options(Settings):
+    """Film a policy, with no display: handiwork video --task push --out push.gif"""
+
+    out: Annotated[str, Location(), tyro.conf.arg(metavar="FILE")]
+    """A name that ends in .gif or .mp4."""
+    task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
+    """A task, or a comma list or a suite for a grid. By default the model's own."""
+    model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
+    """A policy file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
+    camera: Annotated[str, tyro.conf.arg(metavar=f"{{{','.join(CAMERAS)}}}")] = Look.camera
+    """The first is ours, and the rest are Meta-World's."""
+    size: int | None = None
+    """Pixels along the side of one task's picture: by default 480, or fewer in a grid."""
+    columns: int | None = None
+    """Pictures in a row of the grid."""
+    shadows: bool = False
+    """Draw shadows, which takes several times as long without a GPU."""
+    steps_per_frame: int = Look.steps_per_frame
+    """Frames play at 25 a second, and the simulator takes 80 steps a second."""
+    goal: Annotated[int, Whole(0, MAX_GOALS - 1)] = 0
+    """Which of each task's goals to play."""
+    goal_seed: int = OFFICIAL_GOAL_SEED
+    """The benchmark's seed, which decides what the goals are."""
+    max_steps: int | None = None
+    """Cut episodes off here, instead of at the official limit."""
+    steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = STEPS_AFTER_SUCCESS
+    """End an episode this long after its first success. None films all of it."""
+    split: Annotated[str | None, tyro.conf.arg(metavar="{train,test}")] = None
+    """The side of an ML suite, by default the held-out one."""
+
+
+def main(arguments: list[str]) -> None:
+    options, studio = parse(Options, arguments, "video"), Studio()
+    out = user_path(options.out)
+    encoding.check_name(out)
+    policy = load_or_default(options.model_path)
+    if (task := options.task or own_tasks(policy)) is None:
+        raise InputError("say what to film, as in --task push-v3 or --task MT10")
+    goals = max(OFFICIAL_GOALS, options.goal + 1)
+    trial = Trial.checked(
+        task,
+        episodes=goals,
+        num_goals=goals,
+        max_steps=options.max_steps,
+        goal_seed=options.goal_seed,
+        split=options.split,
+    )
+    tasks = trial.suite.tasks
+    columns = grid.default_columns(len(tasks)) if options.columns is None else options.columns
+    columns = min(check_integer("columns", columns, 1, 1000), len(tasks))
+    cells = columns * math.ceil(len(tasks) / columns)
+    largest = math.isqrt(_MAX_PIXELS // cells)
+    size = max(32, min(Look.size, _GRID_WIDTH // columns, largest))
+    size = check_integer("size", size if options.size is None else options.size, 32, largest)
+    look = Look(options.camera, size, options.shadows, options.steps_per_frame)
+    if trial.suite.gymnasium and look.camera != Look.camera:
+        raise InputError(f"{trial.suite.name} draws its own view; leave --camera out")
+    recorder = Recorder(policy, trial, options.steps_after_success)
+
+    with new_file(out) as draft:
+        episodes = [recorder.one(name, options.goal) for name in tasks]
+        with studio.film(episodes, look) as clips:
+            encoding.write(draft, grid.frames(clips, columns), grid.sample(clips))
+    note = ""
+    if episodes[0].successes is not None:
+        note = f"{sum(not episode.failed for episode in episodes)} of {len(episodes)} succeeded. "
+    print(f"{note}Saved in {out}")

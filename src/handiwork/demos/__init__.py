@@ -1,0 +1,1 @@
+"""Demonstrations: recorded episodes, their folder, and Minari datasets."""

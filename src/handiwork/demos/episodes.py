@@ -1,0 +1,104 @@
+"""One recorded episode, and the checks that it must pass."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from handiwork.errors import InputError, check_integer
+from handiwork.sim.pool import Actions, Floats, Pool
+
+_MAX_VALUE = 1e9  # far from overflowing a float32 network
+
+
+class Rows(NamedTuple):
+    """The native simulator's row before each step. Most of a row never changes in an episode."""
+
+    first: Floats
+    moving: NDArray[np.bool_]  # which columns do
+    values: Floats  # (steps, those columns)
+
+    @classmethod
+    def packed(cls, rows: Floats) -> "Rows":
+        bits = rows.view(np.int64)  # which tell 0.0 from -0.0
+        moving = (bits != bits[0]).any(axis=0)
+        return cls(rows[0].copy(), moving, rows[:, moving])
+
+    def at(self, step: int) -> Floats:
+        row = self.first.copy()
+        row[self.moving] = self.values[step]
+        return row
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Demonstration:
+    """An episode. A field is None where its source does not say."""
+
+    task: str | None
+    observations: Floats  # one more than there are steps
+    actions: Actions  # as applied
+    rewards: Floats
+    successes: NDArray[np.bool_] | None = None  # after each step
+    terminated: bool = False
+    suite: str | None = None  # with the next two, what `handiwork.make` needs to start it again
+    goal_seed: int | None = None
+    goal: int | None = None
+    rows: Rows | None = None
+
+    def __repr__(self) -> str:
+        return f"<{'failed ' * self.failed}episode of {self.task}, {len(self.actions)} steps>"
+
+    @property
+    def failed(self) -> bool:
+        return self.successes is not None and not self.successes.any()
+
+    def without_rows(self) -> "Demonstration":
+        return replace(self, rows=None)
+
+    def steps_until(self, steps_after_success: int | None) -> int:
+        """The episode's length, had it ended that long after its first success."""
+        if steps_after_success is None or self.successes is None or self.failed:
+            return len(self.actions)
+        return min(int(self.successes.argmax()) + 1 + steps_after_success, len(self.actions))
+
+    def enter(self, pool: Pool, step: int = 0, env: int = 0) -> Floats:
+        """Put one of a native pool's environments where this episode was before ``step``.
+
+        Returns:
+            The observations of all the pool's environments.
+        """
+        if self.rows is None or self.task is None:
+            raise InputError("this episode has no simulator rows; reset, and replay its actions")
+        step = check_integer("step", step, 0, len(self.actions) - 1)
+        row, obs = self.rows.at(step), self.observations[step]
+        return pool.enter(env, self.task, self.goal or 0, step, row, obs)
+
+    def check(self, where: str, pool: Pool | None = None) -> None:
+        """Refuse arrays that do not fit each other or ``pool``, or that are not finite."""
+        steps = len(self.actions) if np.ndim(self.actions) else 0
+        if not steps:
+            raise InputError(f"{where}: actions is empty")
+        obs_size, action_size = pool.sizes if pool else (None, None)
+        _check(where, "observations", self.observations, steps + 1, obs_size)
+        _check(where, "actions", self.actions, steps, action_size)
+        _check(where, "rewards", self.rewards, steps)
+        if self.successes is not None:
+            _check(where, "successes", self.successes, steps)
+        if self.rows is not None:
+            _check(where, "rows", self.rows.first, *self.rows.moving.shape)
+            _check(where, "rows", self.rows.values, steps, int(self.rows.moving.sum()))
+
+
+def _check(where: str, field: str, array: NDArray[Any], *shape: int | None) -> None:
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{where}: {field} must hold numbers, not {array.dtype}")
+    sizes = zip(shape, array.shape, strict=False)
+    if array.ndim != len(shape) or any(wanted not in (None, size) for wanted, size in sizes):
+        wanted = str(shape).replace("None", "size")
+        raise InputError(f"{where}: {field} has shape {array.shape}, and must have {wanted}")
+    if len(bad := np.argwhere(~(np.abs(array) <= _MAX_VALUE))):
+        raise InputError(
+            f"{where}: {field} holds {array[tuple(bad[0])]} at step {bad[0][0]}; values must be "
+            f"finite and within ±{_MAX_VALUE:g}"
+        )

@@ -1,0 +1,142 @@
+"""Minari datasets, through the ``minari`` library."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import Box
+
+from handiwork.demos.episodes import Demonstration
+from handiwork.errors import InputError
+from handiwork.sim.factory import make
+from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOALS, find_task
+
+METADATA_FILE = "metadata.json"
+_FACTS = ("task", "suite", "goal_seed", "goal")
+
+
+def write(
+    folder: Path, episodes: Iterable[Demonstration], source: Mapping[str, Any], name: str
+) -> None:
+    """Write ``folder/data``, as the dataset ``name``."""
+    import minari
+    from minari.dataset.minari_storage import MinariStorage
+
+    rest = iter(episodes)
+    first = next(rest)
+    assert first.task is not None
+    with closing(make(first.task, num_goals=1, threads=1, progress=False)) as pool:
+        spaces = pool.single_observation_space, pool.single_action_space
+    storage = MinariStorage.new(folder / "data", *spaces, _env_spec(first))
+    facts = []
+
+    def buffers() -> Iterator[Any]:
+        for episode in chain([first], rest):
+            own = {name: getattr(episode, name) for name in (*_FACTS, "failed")}
+            facts.append({name: value for name, value in own.items() if value is not None})
+            yield _buffer(episode)
+
+    storage.update_episodes(buffers())
+    storage.update_episode_metadata(facts)
+    name = re.sub(r"[^-\w]", "-", name)
+    storage.update_metadata(
+        {
+            "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
+            "minari_version": minari.__version__,
+            "algorithm_name": str(source.get("model", "")),
+            "description": f"Written by handiwork from {json.dumps(source)}",
+        }
+    )
+
+
+def read(data: Path) -> Iterator[Demonstration]:
+    """The episodes in a dataset's ``data`` folder."""
+    from minari.dataset.minari_storage import MinariStorage
+
+    try:
+        metadata = MinariStorage.read_raw_metadata(data)
+        if not {"observation_space", "action_space"} <= metadata.keys():
+            # Minari would find them out by running whatever code the dataset names.
+            raise InputError(
+                f"{data / METADATA_FILE} must state observation_space and action_space"
+            )
+        storage = MinariStorage.read(data)
+        for field in ("observation_space", "action_space"):
+            if not isinstance(space := getattr(storage, field), Box):
+                raise InputError(f"{data}: {field} must be a Box, not a {type(space).__name__}")
+        task, numbers = _task_of(metadata), range(storage.total_episodes)
+        for episode, facts in zip(
+            storage.get_episodes(numbers), storage.get_episode_metadata(numbers), strict=True
+        ):
+            yield _episode(episode, {"task": task} | facts)
+    except InputError:
+        raise
+    except Exception as error:  # Minari and its back ends raise all kinds on a damaged file
+        raise InputError(f"Minari cannot read {data}: {type(error).__name__}: {error}") from None
+
+
+def _buffer(episode: Demonstration) -> Any:
+    from minari.data_collector import EpisodeBuffer
+
+    last = np.arange(len(episode.actions)) == len(episode.actions) - 1
+    fields: dict[str, Any] = {
+        "observations": episode.observations,
+        "actions": episode.actions,
+        "rewards": episode.rewards,
+        "terminations": last & episode.terminated,
+        "truncations": last & (not episode.terminated),
+    }
+    if episode.successes is not None:  # as with observations, the first is the reset's
+        fields["infos"] = {"success": np.insert(episode.successes, 0, False)}
+    if episode.goal is not None and episode.goal_seed is not None:
+        if episode.task in ALL_TASKS:
+            fields["options"] = {"goal": episode.goal}
+        else:
+            fields["seed"] = episode.goal_seed + episode.goal
+    return EpisodeBuffer(**fields)
+
+
+def _episode(episode: Mapping[str, Any], facts: Mapping[str, Any]) -> Demonstration:
+    obs, actions = (np.asarray(episode[name]) for name in ("observations", "actions"))
+    infos = episode["infos"] or {}
+    successes = infos.get("success", infos.get("is_success"))
+    if successes is not None:
+        successes = np.asarray(successes) > 0
+        successes = successes[1:] if len(successes) == len(actions) + 1 else successes
+    known = {name: np.asarray(facts.get(name)).item() for name in _FACTS}
+    if known["task"] is not None:
+        with suppress(InputError):
+            known["task"] = find_task(known["task"])
+    return Demonstration(
+        observations=obs.reshape(len(obs), int(np.prod(obs.shape[1:]))),
+        actions=actions.reshape(len(actions), int(np.prod(actions.shape[1:]))),
+        rewards=np.asarray(episode["rewards"]),
+        successes=successes,
+        terminated=bool(np.any(episode["terminations"][-1:])),
+        **known,
+    )
+
+
+def _task_of(metadata: Mapping[str, Any]) -> str | None:
+    """Meta-World's own Gymnasium ids take the task as ``env_name``."""
+    spec = json.loads(metadata.get("env_spec") or "{}")
+    return (spec.get("kwargs") or {}).get("env_name") or spec.get("id")
+
+
+def _env_spec(episode: Demonstration) -> EnvSpec | None:
+    """What `recover_environment` makes. A suite of several tasks has no single environment."""
+    if episode.suite != episode.task or episode.task is None:
+        return None
+    if episode.task not in ALL_TASKS:
+        return gymnasium.spec(episode.task)
+    spec = gymnasium.spec(f"handiwork/{episode.task}")
+    goals = {"goal_seed": episode.goal_seed, "num_goals": OFFICIAL_GOALS}
+    return replace(spec, kwargs=spec.kwargs | goals)

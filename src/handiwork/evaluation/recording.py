@@ -1,0 +1,71 @@
+"""Recording a policy's episodes."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from handiwork.demos.episodes import Demonstration, Rows
+from handiwork.evaluation.trials import Step, Trial, begin, steps
+from handiwork.policy.interface import Policy
+from handiwork.sim.pool import Actions, Ints, Pool
+
+STEPS_AFTER_SUCCESS = 20
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """``noise`` is the deviation of Gaussian noise on each action, where its range is ±1."""
+
+    policy: Policy
+    trial: Trial
+    steps_after_success: int | None = STEPS_AFTER_SUCCESS
+    noise: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self.trial.admit(self.policy)
+
+    def all(self) -> Iterator[Demonstration]:
+        """The trial's episodes, task by task."""
+        rng = np.random.default_rng(self.seed)
+        for task in self.trial.suite.tasks:
+            with closing(self.trial.pool(task)) as pool:
+                for goals in self.trial.batches():
+                    yield from self._record(pool, goals, rng)
+
+    def one(self, task: str, goal: int) -> Demonstration:
+        with closing(self.trial.pool(task, 1)) as pool:
+            return next(self._record(pool, np.array([goal]), np.random.default_rng(self.seed)))
+
+    def _record(self, pool: Pool, goals: Ints, rng: np.random.Generator) -> Iterator[Demonstration]:
+        low, high = pool.action_bounds
+
+        def disturb(actions: Actions) -> Actions:
+            noise = self.noise * (high - low) / 2 * rng.standard_normal(actions.shape, np.float32)
+            return np.clip(actions + noise, low, high)
+
+        obs, going = begin(pool, goals)
+        history, rows = [], [pool.rows()]
+        for step in steps(
+            self.policy.on(pool), pool, obs, going, self.steps_after_success, disturb
+        ):
+            history.append(step)
+            rows.append(pool.rows())
+        played = Step(*map(np.array, zip(*history, strict=True)))
+        for env, goal in enumerate(goals.tolist()):
+            own = Step._make(array[played.going[:, env], env] for array in played)
+            states = [row[env] for row in rows[: len(own.actions)] if row is not None]
+            yield Demonstration(
+                task=pool.tasks[0],
+                observations=np.vstack([obs[env], own.next_obs]),
+                actions=own.actions,
+                rewards=own.rewards,
+                successes=own.successes if pool.reports_success else None,
+                terminated=bool(own.terminated[-1]),
+                suite=self.trial.suite.name,
+                goal_seed=self.trial.goal_seed,
+                goal=goal,
+                rows=Rows.packed(np.array(states)) if states else None,
+            )

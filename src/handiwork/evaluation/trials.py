@@ -1,0 +1,142 @@
+"""What scoring and recording share: checked settings, and playing episodes side by side."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer
+from handiwork.policy.interface import Policy
+from handiwork.sim.factory import MAX_GOALS, SIMULATORS, make
+from handiwork.sim.pool import Actions, Floats, Ints, Pool
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
+
+MAX_EPISODES = 100_000
+_SIDE_BY_SIDE = {"stock": 1, "native": 50, "gymnasium": 10}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Episodes on each task of a suite. Episode ``i`` plays goal ``i % num_goals``."""
+
+    suite: Suite
+    split: str
+    episodes: int
+    max_steps: int
+    sim: str
+    goal_seed: int
+    num_goals: int
+
+    @classmethod
+    def checked(
+        cls,
+        task: str | Sequence[str],
+        *,
+        episodes: int = OFFICIAL_GOALS,
+        max_steps: int | None = None,
+        sim: str = "native",
+        goal_seed: int = OFFICIAL_GOAL_SEED,
+        num_goals: int = OFFICIAL_GOALS,
+        split: str | None = None,
+    ) -> Self:
+        split = split or ("test" if find_suite(task).hides_goal else "train")
+        suite = find_suite(task, split)
+        episodes = check_integer("episodes", episodes, 1, MAX_EPISODES)
+        steps = suite.episode_steps if max_steps is None else max_steps
+        return cls(
+            suite,
+            split,
+            episodes,
+            check_integer("the episode's step limit", steps, 1, suite.longest_episode),
+            check_choice("sim", sim, SIMULATORS),
+            check_integer("goal_seed", goal_seed, 0, MAX_SEED),
+            min(check_integer("num_goals", num_goals, 1, MAX_GOALS), episodes),
+        )
+
+    @property
+    def source(self) -> str:
+        return "gymnasium" if self.suite.gymnasium else self.sim
+
+    @property
+    def distinct_goals(self) -> int:
+        return self.episodes if self.suite.gymnasium else self.num_goals
+
+    def only(self, task: str) -> Self:
+        return replace(self, suite=self.suite.only(task))
+
+    def batches(self) -> list[Ints]:
+        """One task's goals, in the groups that are played side by side."""
+        goals, size = np.arange(self.episodes) % self.distinct_goals, _SIDE_BY_SIDE[self.source]
+        return [goals[first : first + size] for first in range(0, self.episodes, size)]
+
+    def admit(self, policy: Policy) -> None:
+        """Refuse a policy that does not know the tasks, or that sees goals another way."""
+        for name in self.suite.tasks:
+            policy.task_id(name)
+        if policy.hides_goal not in (None, self.suite.hides_goal):
+            raise InputError(
+                f"this policy learned with the goal {'hidden' if policy.hides_goal else 'shown'}, "
+                f"unlike {self.suite.name}; only the ML suites hide it"
+            )
+
+    def pool(self, task: str, size: int | None = None) -> Pool:
+        """A pool for one task alone: none then waits for another, and one model is in memory."""
+        return make(
+            self.suite.only(task),
+            size or min(self.episodes, _SIDE_BY_SIDE[self.source]),
+            goal_seed=self.goal_seed,
+            num_goals=self.num_goals,
+            max_episode_steps=self.max_steps,
+            threads=1 if self.suite.gymnasium else None,  # starting processes would take longer
+            sim=self.sim,
+            progress=False,
+        )
+
+
+class Step(NamedTuple):
+    """One step of a pool. Only the rows where ``going`` holds mean anything."""
+
+    going: NDArray[np.bool_]
+    actions: Actions
+    rewards: Floats
+    successes: NDArray[np.bool_]
+    terminated: NDArray[np.bool_]
+    next_obs: Floats
+
+
+def begin(pool: Pool, goals: Ints) -> tuple[Floats, NDArray[np.bool_]]:
+    """Start an episode on each goal; return the observations, and which environments play."""
+    obs, _ = pool.reset(options={"goals": np.resize(goals, pool.num_envs)})
+    return obs, np.arange(pool.num_envs) < len(goals)
+
+
+def steps(
+    policy: Policy,
+    pool: Pool,
+    obs: Floats,
+    going: NDArray[np.bool_],
+    steps_after_success: int | None,
+    disturb: Callable[[Actions], Actions] = lambda actions: actions,
+) -> Iterator[Step]:
+    """Play until every episode has ended: keeping the first to finish would favour successes.
+
+    Success ends no Gymnasium episode, since such environments end their own.
+    """
+    task_ids = np.full(pool.num_envs, policy.task_id(pool.tasks[0]))
+    carry = policy.initial_carry(pool.num_envs)
+    solved_for = np.zeros(pool.num_envs, np.int64)
+    while going.any():
+        pool.pause(~going)
+        asked = going if carry is None else slice(None)  # a carry has a row for each
+        actions = np.zeros((pool.num_envs, pool.action_bounds.shape[1]), np.float32)
+        carry, actions[asked] = policy.step(carry, obs[asked], task_ids[asked])
+        actions = disturb(actions)
+        obs, rewards, terminated, truncated, info = pool.step(actions)
+        successes = going & (info.get("success", 0.0) > 0)
+        yield Step(going, actions, rewards, successes, terminated, info.get("final_obs", obs))
+        solved_for += successes | (solved_for > 0)
+        going = going & ~(terminated | truncated)
+        if steps_after_success is not None and not pool.settings.suite.gymnasium:
+            going &= solved_for <= steps_after_success

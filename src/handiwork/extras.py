@@ -1,0 +1,18 @@
+"""Optional dependencies."""
+
+from importlib.util import find_spec
+
+from handiwork.errors import InputError
+
+_MODULES = {
+    "minari": ("minari", "h5py"),
+    "mp4": ("imageio_ffmpeg",),
+    "report": ("matplotlib", "jinja2"),
+    "wandb": ("wandb",),
+}
+
+
+def require(extra: str, purpose: str) -> None:
+    """Refuse, with the command that installs it, if the extra is missing."""
+    if not all(map(find_spec, _MODULES[extra])):
+        raise InputError(f'{purpose} needs an extra: pip install "handiwork[{extra}]"')

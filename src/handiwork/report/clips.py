@@ -1,0 +1,63 @@
+"""Finding a success and a failure of a run's policy, and filming them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from handiwork.errors import HandiworkError
+from handiwork.evaluation.protocol import play
+from handiwork.evaluation.recording import Recorder
+from handiwork.evaluation.trials import Trial
+from handiwork.policy.loading import POLICY_FILE, load, own_tasks
+from handiwork.report.runs import Record
+from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
+from handiwork.video import encoding, grid
+from handiwork.video.studio import Look, Studio
+
+_LOOK = Look(size=320, steps_per_frame=3)
+
+
+class Shot(NamedTuple):
+    caption: str
+    webp: bytes | None = None
+
+
+def shots(run: Record, studio: Studio) -> list[Shot]:
+    """Whatever goes wrong becomes a caption, since the rest of the report still holds."""
+    if not (run.path / POLICY_FILE).exists():
+        return [Shot("No clips: this run has saved no policy yet.")]
+    try:
+        return _shots(run, studio)
+    except HandiworkError as error:
+        return [Shot(f"No clips: {error}.")]
+
+
+def _shots(run: Record, studio: Studio) -> list[Shot]:
+    policy = load(run.path)
+    # Naming a Gymnasium environment can import a module, which reading a run must not do.
+    if not (task := own_tasks(policy)) or not set(policy.tasks) <= set(ALL_TASKS):
+        return [Shot("Reports film Meta-World tasks only; handiwork video films this one.")]
+    goal_seed = run.settings.get("goal_seed", OFFICIAL_GOAL_SEED)
+    trial = Trial.checked(task, goal_seed=goal_seed, split="train")
+    # The worst tasks first: a failure is found soonest there, and a success says most.
+    order = sorted(trial.suite.tasks, key=lambda t: run.last(f"charts/{t}_success_rate") or 0.0)
+    found: dict[bool, tuple[str, int]] = {}
+    for name in order:
+        successes = play(policy, trial.only(name)).successes[0]
+        for outcome in True, False:
+            if len(goals := np.flatnonzero(successes == outcome)):
+                found.setdefault(outcome, (name, int(goals[0])))
+        if len(found) == 2:
+            break
+    recorder = Recorder(policy, trial)
+    with studio.film([recorder.one(*pair) for pair in found.values()], _LOOK) as clips:
+        webps = dict(
+            zip(found, (encoding.as_webp(grid.frames([c], 1)) for c in clips), strict=True)
+        )
+    episodes = trial.episodes * len(order)
+    return [
+        Shot("{}: {}, goal {}".format(word.title(), *found[outcome]), webps[outcome])
+        if outcome in found
+        else Shot(f"No {word} in {episodes:,} episodes on goal seed {goal_seed}.")
+        for outcome, word in ((True, "success"), (False, "failure"))
+    ]

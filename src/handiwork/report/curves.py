@@ -1,0 +1,95 @@
+"""Means across seeds with their intervals, and plots of them."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+from scipy.stats import bootstrap
+
+from handiwork.report.runs import Group, Record
+from handiwork.sim.pool import Floats
+
+SUCCESS = "charts/mean_success_rate"
+RETURN = "charts/mean_episodic_return"
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+DASHES = ("solid", "dashed", "dotted")
+_POINTS = 120
+
+
+class Band(NamedTuple):
+    x: Floats
+    mean: Floats
+    low: Floats  # NaN where fewer than two runs reach
+    high: Floats
+
+
+def resampled(runs: Sequence[Record], x: str, y: str, grid: Floats) -> Floats:
+    """Shape (runs, grid), with NaN outside what a run has logged."""
+    rows = np.full((len(runs), len(grid)), np.nan)
+    for row, run in zip(rows, runs, strict=True):
+        if curve := run.curve(x, y):
+            row[:] = np.interp(grid, *curve, left=np.nan, right=np.nan)
+    return rows
+
+
+def band(runs: Sequence[Record], x: str, y: str) -> Band | None:
+    """At each point, the mean of the runs that reach it, and its 95% bootstrap interval."""
+    if not (spans := [curve[0][[0, -1]] for run in runs if (curve := run.curve(x, y))]):
+        return None
+    grid = np.union1d(np.linspace(np.min(spans), np.max(spans), _POINTS), spans)
+    values = resampled(runs, x, y, grid)
+    mean, low, high = np.full((3, len(grid)), np.nan)
+    patterns, which = np.unique(np.isfinite(values), axis=1, return_inverse=True)
+    for number, present in enumerate(patterns.T):
+        points = which.ravel() == number
+        sample = values[present][:, points]
+        if len(sample):
+            mean[points] = sample.mean(axis=0)
+        if len(sample) > 1:
+            low[points], high[points] = bootstrap(
+                (sample,), np.mean, n_resamples=1000, batch=100, method="percentile", rng=0
+            ).confidence_interval
+    return Band(grid, mean, low, high)
+
+
+def style(number: int) -> tuple[str, str]:
+    """The colour and the dashes of a group's line."""
+    return COLOURS[number % len(COLOURS)], DASHES[number // len(COLOURS) % len(DASHES)]
+
+
+def plot(groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = ()) -> bytes | None:
+    """An SVG of ``y`` against ``env_steps`` or ``seconds``, if any run has logged it."""
+    bands = [band(group.runs, x, y) for group in groups]
+    if not any(bands):
+        return None
+    figure = Figure(figsize=(4.4, 3.0), layout="constrained")
+    axes = figure.subplots()
+    unit = 60.0 if x == "seconds" else 1.0
+    for number, one in enumerate(bands):
+        if one:
+            colour, dashes = style(number)
+            marker, label = "o" if len(one.x) == 1 else "", labels[number] if labels else None
+            axes.plot(one.x / unit, one.mean, c=colour, ls=dashes, marker=marker, label=label)
+            axes.fill_between(one.x / unit, one.low, one.high, color=colour, alpha=0.2, lw=0)
+    axes.set_xlabel("Minutes" if x == "seconds" else "Steps")
+    axes.set_ylabel("Success in training" if y == SUCCESS else "Return in training")
+    axes.set_xlim(left=0)
+    if x != "seconds":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if y == SUCCESS:
+        axes.set_ylim(-0.02, 1.02)
+        axes.yaxis.set_major_formatter(PercentFormatter(1.0))
+    if labels:
+        axes.legend(frameon=False)
+    axes.grid(color="#e5e5e5")
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+    content = BytesIO()
+    with rc_context({"svg.hashsalt": "handiwork"}):
+        figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+    return content.getvalue()

@@ -1,0 +1,63 @@
+"""Putting the report together."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import jinja2
+
+from handiwork.policy.loading import POLICY_FILE
+from handiwork.report import curves, tables
+from handiwork.report.clips import Shot, shots
+from handiwork.report.runs import Group, Record
+from handiwork.video.studio import Studio
+
+MAX_FILMED_GROUPS = 8
+
+
+def render(groups: Sequence[Group], studio: Studio | None) -> str:
+    """The page needs no other file and runs no script. With no ``studio`` it has no clips."""
+    plots = [
+        (f"{measure} against {axis}", svg)
+        for y, measure in ((curves.SUCCESS, "Success"), (curves.RETURN, "Return"))
+        for x, axis in (("env_steps", "steps"), ("seconds", "minutes"))
+        if (svg := curves.plot(groups, x, y))
+    ]
+    differing, shared = tables.settings(groups)
+    sections = []
+    for number, group in enumerate(groups):
+        filmed, clips = _to_film(group), []
+        if studio and number < MAX_FILMED_GROUPS:
+            clips = shots(filmed, studio)
+        elif studio:
+            clips = [Shot(f"Only the first {MAX_FILMED_GROUPS} groups have clips.")]
+        sections.append(
+            {
+                "number": number + 1,
+                "style": curves.style(number),
+                "settings": group.settings,
+                "runs": group.runs,
+                "map": tables.success_map(group),
+                "filmed": filmed,
+                "clips": clips,
+            }
+        )
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("handiwork.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["base64"] = lambda content: b64encode(content).decode()
+    return pages.get_template("page.html").render(
+        groups=sections,
+        plots=plots,
+        differing=differing,
+        shared=shared,
+        version=version("handiwork"),
+    )
+
+
+def _to_film(group: Group) -> Record:
+    """The first that has a policy, so that it is not picked by its score."""
+    return max(group.runs, key=lambda run: (run.finished, (run.path / POLICY_FILE).exists()))

@@ -1,0 +1,1 @@
+"""Videos of policies: filming episodes, laying them out, and encoding them."""
