@@ -1,5 +1,7 @@
 import pytest
 
+from handiwork.cli import main
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -19,3 +21,12 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HANDIWORK_CACHE", str(shared / "cache"))
         yield
+
+
+@pytest.fixture(scope="session")
+def demos_dir(tmp_path_factory, private_cache):
+    """Three noisy expert episodes each of reach and push, on goal seed 42."""
+    out = tmp_path_factory.mktemp("demos")
+    flags = ["--task", "reach,push", "--episodes", "3", "--noise", "0.3", "--out", str(out)]
+    assert main(["demos", *flags]) == 0
+    return out

@@ -66,7 +66,7 @@ def test_eval_prints_a_table_with_intervals(capsys):
     )
     table = capsys.readouterr().out
     assert re.search(r"push-v3 +100.0% +34.2-100.0 +2 ", table)
-    assert re.search(r"All +100.0% +51.0-100.0 +4 ", table) and "Model: expert" in table
+    assert re.search(r"All +100.0% +51.0-100.0 +4 ", table) and "Model: zoo:mt50 (taught)" in table
 
 
 def test_tasks_lists_all_fifty(capsys):
@@ -76,7 +76,10 @@ def test_tasks_lists_all_fifty(capsys):
     assert re.search(r"drawer-open-v3 +MT10 MT25 MT50 ML45 ML10\(test\)", listing)
 
 
-@pytest.mark.parametrize("line", ["--help", "tasks", "train --help", "train ppo --help", "eval -h"])
+@pytest.mark.parametrize(
+    "line",
+    ["--help", "tasks", "train -h", "train bc -h", "eval -h", "demos -h", "video -h", "report -h"],
+)
 def test_help_loads_no_heavy_library(line):
     result = run(line, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, check=True)
     assert result.stdout and "handiwork.errors" in result.stderr
@@ -86,7 +89,7 @@ def test_help_loads_no_heavy_library(line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fly", "train, eval, tasks"),
+        ("fly", "train, eval, demos, video, report, tasks"),
         ("train --task push", "name an algorithm first"),
         ("train dqn --task push", "one of ppo"),
         ("train ppo", "--task"),
@@ -101,6 +104,16 @@ def test_help_loads_no_heavy_library(line):
         ("train sac --config nowhere.toml", "cannot read nowhere.toml"),
         ("eval --task push --model-path nowhere", "no model at nowhere"),
         ("eval --task push --split test --json", "no test split"),
+        ("eval --task soccer --model-path zoo:mt10", "only on reach-v3, push-v3"),
+        ("demos --out d", "--task"),
+        ("demos --task push --out d --format npz", "handiwork, minari"),
+        ("demos --task push --out d --noise -1", "noise must be"),
+        ("demos --convert nowhere --out d", "no demonstrations at nowhere"),
+        ("video --task push --out a.avi", ".gif or .mp4"),
+        ("video --task push --out a.gif --camera side", "overview, corner, corner2"),
+        ("video --task MT50 --out a.gif --size 2000", "from 32 to 289"),
+        ("report nowhere", "no run at nowhere"),
+        ("report . --out a.pdf", "end in .html"),
     ],
 )
 def test_bad_input_exits_2_with_a_message(line, message, tmp_path):

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import handiwork
+from handiwork.evaluation.protocol import play
+from handiwork.evaluation.trials import Trial
 from handiwork.learn.rollouts import Collector
 
 
@@ -22,3 +24,17 @@ def test_warming_up_spreads_the_ends_of_episodes():
     collector.warm_up(np.random.default_rng(0))
     rollout = collector.collect(lambda obs, _: np.zeros((4, 4), "f4"), 20)
     assert sorted(rollout.truncated.argmax(axis=0)) == [4, 9, 14, 19]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_episode_can_end_on_success_or_some_steps_after(sparse):
+    collector, expert = Collector(handiwork.make("reach", num_goals=1)), handiwork.load("expert")
+    collector.pays_for_success, collector.steps_after_success = sparse, 5
+    rollout = collector.collect(lambda obs, _: expert.act(obs, "reach"), 70)
+    trial = Trial.checked("reach", episodes=1)
+    last = int(play(expert, trial).lengths.item()) - 1 + (0 if sparse else 5)
+    assert np.flatnonzero(rollout.terminated).tolist() == ([last] if sparse else [])
+    assert np.flatnonzero(rollout.truncated).tolist() == ([] if sparse else [last])
+    np.testing.assert_array_equal(rollout.obs[last + 1], rollout.obs[0])
+    assert (rollout.rewards == rollout.terminated).all() == sparse
+    assert [(e.success, e.length) for e in collector.recent[0]] == [(1.0, last + 1)]

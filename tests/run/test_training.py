@@ -40,7 +40,7 @@ def test_evaluating_and_saving_change_nothing_in_training(tmp_path, algorithm):
 @pytest.mark.parametrize(("source", "algorithm"), [("ppo", "sac"), ("sac", "ppo"), ("sac", "sac")])
 def test_a_run_starts_from_a_policy_even_with_more_tasks(tmp_path, source, algorithm):
     first = train(tmp_path / "first", replace(TINY[source], learning_rate=0.02), seed=1)
-    frozen = replace(TINY[algorithm], learning_rate=1e-12)
+    frozen = replace(TINY[algorithm], learning_rate=1e-12, hidden_sizes=None)
     tasks = "door-open,push,reach"
     second = train(tmp_path / "second", frozen, task=tasks, model_path=first.run_dir)
     obs = np.random.default_rng(0).uniform(0, 0.5, (2, 39))

@@ -34,6 +34,9 @@ class Explorer:
         if isinstance(config, RewardConfig):
             collector.pays_for_success = config.reward == "success"
         self.warm_up = collector.warm_up(self.rng)
+        if start:  # random episodes would make it look unlearned
+            for episodes in collector.recent:
+                episodes.clear()
         tasks = collector.pool.tasks
         if collector.pays_for_success and not collector.pool.reports_success:
             raise InputError(f"reward must be dense for {tasks[0]}, which reports no success")

@@ -39,7 +39,7 @@ class Clip:
     """An episode's frames, which stay on the disk."""
 
     episode: Demonstration
-    steps: range  # each frame shows the state before one of these
+    steps: list[int]  # each frame shows the state before one of these
     size: int
     file: Path
 
@@ -103,7 +103,8 @@ class Studio:
 
 def _prepare(episode: Demonstration, job: Path, look: Look) -> Clip:
     length = len(episode.actions)
-    steps = range(0, length, max(look.steps_per_frame, math.ceil(length / MAX_FRAMES)))
+    stride = max(look.steps_per_frame, math.ceil(length / MAX_FRAMES))
+    steps = [*range(0, length - 1, stride), length - 1]
     header = asdict(look) | {"task": episode.task, "suite": episode.suite}
     if episode.rows is None:
         assert episode.goal_seed is not None and episode.goal is not None

@@ -47,10 +47,10 @@ class SACConfig(RewardConfig):
     """How far the target critics move towards the critics at each update."""
     actor_every: Annotated[int, Whole(1, 1000)] = 2
     """Critic updates for each update of the actor and the temperatures."""
-    initial_temperature: Annotated[float, Positive(1e6)] = 0.01
-    """Weight of the entropy at the start. Each task then tunes its own."""
-    target_entropy: Annotated[float, Between(-20.0, math.log(2.0))] = -0.5
-    """The entropy that temperatures aim at, per action dimension."""
+    initial_temperature: Annotated[float | None, Positive(1e6)] = None
+    """The entropy's first weight, which each task then tunes: 0.01, or less when taught."""
+    target_entropy: Annotated[float | None, Between(-20.0, math.log(2.0))] = None
+    """The entropy to aim at, per action dimension: -0.5, or -1.5 when taught."""
     scale_rewards: bool = True
     """Scale each task's rewards so that its values are of order one."""
 
@@ -60,11 +60,15 @@ class SACConfig(RewardConfig):
             "envs_per_task": max(4, math.ceil(32 / len(suite.tasks))),
             "shove_chance": 0.015,
             "steps_per_update": 16.0,
+            "initial_temperature": 0.01,
+            "target_entropy": -0.5,
         }
         if suite.gymnasium:
             values |= {"envs_per_task": 4, "shove_chance": 0.0, "steps_per_update": 2.0}
-        if taught_all(start, suite):
-            values |= {"shove_chance": 0.0}
+        if taught_all(start, suite):  # the usual exploration would undo what it was taught
+            values |= {"shove_chance": 0.0, "initial_temperature": 1e-3, "target_entropy": -1.5}
+        if self.reward == "success":  # a bonus at every step would pay for stalling
+            values |= {"initial_temperature": 1e-5}
         return values
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:

@@ -66,6 +66,7 @@ def _critic(config: SACConfig) -> Mlp:
 def initial_state(
     config: SACConfig, inputs: int, actions: int, tasks: int, rng: np.random.Generator
 ) -> State:
+    assert config.initial_temperature
     draw = partial(initial_params, last_gain=0.01, scheme=config.initialisation, rng=rng)
     acting = {
         "actor": draw(_actor(config, actions), inputs),
@@ -130,6 +131,7 @@ def _acting_loss(
     log_temperatures = acting["log_temperature"][batch.task_ids]
     temperatures = jax.lax.stop_gradient(jnp.exp(log_temperatures))
     actor_loss = (temperatures * log_probs - values).mean()
+    assert config.target_entropy is not None
     surplus = -jax.lax.stop_gradient(log_probs) - config.target_entropy * actions.shape[-1]
     temperature_loss = (log_temperatures * surplus).mean()
     total = actor_loss + temperature_loss

@@ -1,0 +1,65 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import handiwork
+from handiwork import InputError
+from handiwork.cli import main
+from handiwork.policy.loading import ZOO
+from handiwork.sim.suites import SUITES
+
+RESULTS = Path(__file__).parents[2] / "benchmarks" / "results"
+
+
+@pytest.mark.parametrize(("name", "taught"), [("mt10", False), ("mt50", True)])
+def test_a_zoo_policy_is_as_good_as_its_card_says(name, taught):
+    policy = handiwork.load(f" Zoo:{name.upper()}")
+    assert (policy.tasks, policy.taught) == (SUITES[name.upper()], taught)
+    assert policy.card["commands"][0].startswith("handiwork train")
+    assert policy.card["scores"] == json.loads((RESULTS / f"zoo-{name}.json").read_text())["scores"]
+    assert all(tuple(score["tasks"]) == policy.tasks for score in policy.card["scores"])
+    played = handiwork.evaluate(policy, list(policy.tasks), episodes=2, sim="native")
+    assert played["success_rate"] >= 0.94
+
+
+def test_the_zoo_is_small():
+    assert sum(file.stat().st_size for file in ZOO.iterdir()) <= 10_000_000
+
+
+def test_with_no_model_the_zoo_acts_and_says_so(capsys, caplog):
+    obs = np.full(39, 0.2)
+    action = handiwork.RLAgent(task="soccer").act(obs)
+    np.testing.assert_array_equal(action, handiwork.load("zoo:mt50").act(obs, "soccer"))
+    assert "using zoo:mt50" in caplog.text
+    assert main(["eval", "--episodes", "1", "--json", "--no-tensorboard"]) == 0
+    out, err = capsys.readouterr()
+    assert "using zoo:mt50" in err
+    assert (
+        json.loads(out).items()
+        >= {"model": "zoo:mt50", "taught": True, "suite": "reach-v3"}.items()
+    )
+
+
+@pytest.mark.parametrize("name", ["zoo:", "zoo:mt25", "zoo:../zoo/mt10"])
+def test_an_unknown_name_lists_the_real_ones(name):
+    with pytest.raises(InputError, match="mt10, mt50"):
+        handiwork.load(name)
+
+
+def test_an_action_does_not_depend_on_its_batch():
+    policy, obs = handiwork.load("zoo:mt50"), np.random.default_rng(0).uniform(0, 0.6, (50, 39))
+    alone = [policy.act(one, task) for one, task in zip(obs, policy.tasks, strict=True)]
+    np.testing.assert_array_equal(policy.act(obs, policy.tasks), alone)
+
+
+def test_stock_scoring_in_processes_equals_native_scoring(monkeypatch):
+    monkeypatch.setattr("handiwork.evaluation.protocol.usable_cores", lambda: 2)
+    monkeypatch.setattr("handiwork.evaluation.protocol._EPISODES_PER_PROCESS", 1)
+    stock, native = (
+        handiwork.evaluate("zoo:mt50", "soccer,reach,hammer", episodes=5, max_steps=70, sim=sim)
+        for sim in ("stock", "native")
+    )
+    for task, score in stock["tasks"].items():
+        assert native["tasks"][task] == score | {"mean_return": pytest.approx(score["mean_return"])}

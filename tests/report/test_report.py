@@ -1,0 +1,103 @@
+"""The page as Chromium shows it."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+from toys import TINY, train
+
+from handiwork.cli import main
+from handiwork.policy.loading import ZOO
+from handiwork.report import curves, tables
+from handiwork.report.runs import find_groups
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ & {{ 7*7 }} é"
+
+
+@pytest.fixture(scope="module")
+def visit():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    assert program, "these tests need Chromium: apt install chromium"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+
+        def open_page(file, width=1200):
+            page, events = browser.new_page(viewport={"width": width, "height": 800}), []
+            page.on("request", lambda request: events.append(request.url))
+            page.on("console", lambda message: events.append(message.text))
+            page.goto(file.as_uri())
+            assert [event for event in events if not event.startswith("data:")] == [file.as_uri()]
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            return page
+
+        yield open_page
+
+
+def report(tmp_path, *arguments):
+    assert main(["report", *map(str, arguments), "--out", str(tmp_path / "report.html")]) == 0
+    return tmp_path / "report.html"
+
+
+def written(path, seed, points):
+    path.mkdir()
+    (path / "config.toml").write_text(f'algorithm = "ppo"\ntask = "push-v3"\nseed = {seed}\n')
+    keys = ("env_steps", "seconds", curves.SUCCESS, "charts/push-v3_success_rate")
+    lines = (dict(zip(keys, (x, 6 * x, y, y), strict=True)) for x, y in points)
+    (path / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
+
+
+def test_hand_worked_means_and_intervals(tmp_path):
+    written(tmp_path / "a", 0, [(0, 0.0), (10, 0.2), (20, 0.9)])
+    written(tmp_path / "b", 1, [(0, 0.0), (10, 0.6)])
+    (group,) = find_groups([str(tmp_path), str(tmp_path / "a")])
+    band = curves.band(group.runs, "env_steps", curves.SUCCESS)
+    # Two seeds resample to the lower one a quarter of the time, so the interval spans them.
+    np.testing.assert_allclose(np.array(band)[:, band.x == 10].ravel(), [10, 0.4, 0.2, 0.6])
+    np.testing.assert_allclose(np.array(band)[:, -1], [20, 0.9, np.nan, np.nan])
+    minutes, rates = tables.success_map(group)
+    assert (minutes[-1], rates["push-v3"][0], rates["push-v3"][-1]) == (2.0, 0.0, 0.9)
+
+
+def test_a_full_report_wide_and_narrow(tmp_path, visit):
+    runs = tmp_path / "runs"
+    for seed in 0, 1:
+        train(runs / f"seed-{seed}", seed=seed)
+    train(runs / HOSTILE, replace(TINY["ppo"], gamma=0.9))
+    config = runs / HOSTILE / "config.toml"
+    config.write_text(config.read_text().replace('sim = "native"', f"sim = '{HOSTILE}'"))
+    shutil.copy(ZOO / "mt10.safetensors", runs / "seed-0" / "policy.safetensors")
+    file = report(tmp_path, runs / "seed-0", runs)
+
+    visit(file, 360)
+    page = visit(file)
+    assert page.locator(".runs th[scope=row]").all_inner_texts() == ["seed-0", "seed-1", HOSTILE]
+    rows = page.locator("#differences tbody tr").all_inner_texts()
+    assert rows == [f"sim\tnative\t{HOSTILE}", "gamma\t0.98\t0.9"]
+    assert page.locator(".plots img").count() == 4
+    assert page.locator(".map").first.locator("tbody tr").count() == 2
+    good, bad = page.locator(".clips").all()
+    assert good.locator("img[alt^=Success]").count() == 1
+    assert bad.locator("img[alt^=Failure]").count() == 1
+
+
+def test_running_crashed_and_old_runs_show_what_there_is(tmp_path, visit):
+    crashed = written(tmp_path / "crashed", 0, [(5, 0.5)])
+    with (crashed / "metrics.jsonl").open("a") as file:
+        file.write('7\n{"env_steps": 9, "seconds": "x"}\n{"env_st')
+    (crashed / "policy.safetensors").write_bytes(b"torn")
+    (written(tmp_path / "starting", 1, []) / "metrics.jsonl").unlink()
+    page = visit(report(tmp_path, tmp_path / "starting"))
+    assert "No run has logged" in page.inner_text("body")
+    page = visit(report(tmp_path, tmp_path))
+    assert page.locator(".runs tr", has_text="running or stopped").count() == 2
+    assert page.locator(".plots img").count() == 2 and "damaged" in page.inner_text(".clips")
+    page = visit(report(tmp_path, SAMPLES, "--no-clips"))
+    assert page.locator(".runs tr", has_text="finished").count() == 3
