@@ -21,6 +21,8 @@ RECIPES = {
     "mt50": {
         "taught": f"train dagger {_GOALS} --steps 1e6 --draws-per-step 24",
         "refined": f"train ppo {_GOALS} --preset refine --model-path taught --steps 7e6",
+        "hardened": f"train ppo {_GOALS} --preset refine --model-path refined --steps 3e6 "
+        "--retry-chance 0.85 --gamma 0.998 --learning-rate 4e-4 --critic-warmup 0.08",
     },
 }
 

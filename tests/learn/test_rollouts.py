@@ -38,3 +38,11 @@ def test_an_episode_can_end_on_success_or_some_steps_after(sparse):
     np.testing.assert_array_equal(rollout.obs[last + 1], rollout.obs[0])
     assert (rollout.rewards == rollout.terminated).all() == sparse
     assert [(e.success, e.length) for e in collector.recent[0]] == [(1.0, last + 1)]
+
+
+@pytest.mark.parametrize(("model", "repeats"), [("random", 0.8), ("expert", 0.0)])
+def test_only_failed_goals_are_played_again(model, repeats):
+    collector = Collector(handiwork.make("push", 100, max_episode_steps=90))
+    collector.retry_chance, goals, policy = 0.8, collector.pool.goals, handiwork.load(model)
+    collector.collect(lambda obs, _: policy.act(obs, "push"), 90)
+    assert (collector.pool.goals == goals).mean() == pytest.approx(repeats, abs=0.12)

@@ -34,6 +34,7 @@ class Explorer:
         if isinstance(config, RewardConfig):
             collector.pays_for_success = config.reward == "success"
         self.warm_up = collector.warm_up(self.rng)
+        collector.retry_chance = config.retry_chance
         if start:  # random episodes would make it look unlearned
             for episodes in collector.recent:
                 episodes.clear()

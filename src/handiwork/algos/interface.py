@@ -72,13 +72,13 @@ class AlgoConfig(Settings, ABC):
         } | self.defaults(suite, start)
         network = self.network_of(start) if start else {}
         for name, theirs in network.items():
-            if (ours := getattr(self, name)) not in (None, theirs):
+            if (ours := getattr(self, name)) not in (None, False, theirs):
                 raise InputError(
                     f"the starting policy has {name} {theirs}, and this run {ours}; "
                     f"leave {name} out, or set it to match"
                 )
-        unset = {n: value for n, value in (defaults | network).items() if getattr(self, n) is None}
-        config = replace(self, **unset)
+        unset = {n: value for n, value in defaults.items() if getattr(self, n) is None}
+        config = replace(self, **unset | network)
         Whole(1, suite.longest_episode).check("episode_steps", config.episode_steps)
         return config
 

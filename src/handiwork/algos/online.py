@@ -14,6 +14,8 @@ from handiwork.sim.suites import Suite
 class OnlineConfig(AlgoConfig):
     solved_share: Annotated[float, Positive(1.0)] = 0.2
     """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
+    retry_chance: Annotated[float, Between(0.0, 0.99)] = 0.0
+    """Chance that a failed episode's goal is played again, which dwells on rare hard starts."""
     shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
     """Chance per step that a failing task's arm is shoved. The default depends on the tasks."""
     shove_steps: Annotated[int, Whole(1, 50)] = 12

@@ -32,10 +32,12 @@ def write(
 
     rest = iter(episodes)
     first = next(rest)
-    assert first.task is not None
+    # Any other name could make `make` import a module that a foreign dataset chose.
+    if first.task is None or first.task not in (*ALL_TASKS, *gymnasium.registry):
+        raise InputError(f"episode 0: task {first.task} is not registered; name it with --task")
     with closing(make(first.task, num_goals=1, threads=1, progress=False)) as pool:
         spaces = pool.single_observation_space, pool.single_action_space
-    storage = MinariStorage.new(folder / "data", *spaces, _env_spec(first))
+    storage = MinariStorage.new(folder / "data", *spaces, _env_spec(first, source))
     facts = []
 
     def buffers() -> Iterator[Any]:
@@ -131,12 +133,12 @@ def _task_of(metadata: Mapping[str, Any]) -> str | None:
     return (spec.get("kwargs") or {}).get("env_name") or spec.get("id")
 
 
-def _env_spec(episode: Demonstration) -> EnvSpec | None:
+def _env_spec(episode: Demonstration, source: Mapping[str, Any]) -> EnvSpec | None:
     """What `recover_environment` makes. A suite of several tasks has no single environment."""
     if episode.suite != episode.task or episode.task is None:
         return None
     if episode.task not in ALL_TASKS:
         return gymnasium.spec(episode.task)
     spec = gymnasium.spec(f"handiwork/{episode.task}")
-    goals = {"goal_seed": episode.goal_seed, "num_goals": OFFICIAL_GOALS}
+    goals = {"goal_seed": episode.goal_seed, "num_goals": source.get("num_goals", OFFICIAL_GOALS)}
     return replace(spec, kwargs=spec.kwargs | goals)

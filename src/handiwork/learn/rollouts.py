@@ -53,6 +53,7 @@ class Collector:
         # A learner may set these.
         self.steps_after_success: int | None = None  # then an episode is cut off
         self.pays_for_success = False  # the reward is 1 at the first success, which terminates
+        self.retry_chance = 0.0  # that a failed episode's goal is played again
         self._obs, _ = pool.reset()
         # Like an `Episode`, but the first value counts the steps from the first success on.
         self._running = np.zeros((pool.num_envs, len(Episode._fields)))
@@ -61,7 +62,7 @@ class Collector:
         """Take ``steps`` steps in every environment. The rollout holds what ``act`` returned."""
         history = []
         for _ in range(steps):
-            obs, task_ids = self._obs, self.pool.task_ids
+            obs, task_ids, goals = self._obs, self.pool.task_ids, self.pool.goals
             actions = act(obs, task_ids)
             applied = scale_actions(actions, self.pool.action_bounds, squash)
             self._obs, rewards, terminated, truncated, info = self.pool.step(applied)
@@ -78,12 +79,18 @@ class Collector:
             history.append((obs, task_ids, actions, rewards, next_obs, terminated, truncated))
             if (cut := (terminated | truncated) & ~restarted).any():
                 self._obs, _ = self.pool.reset(options={"reset_mask": cut})
+            if self.retry_chance and self.pool.reports_success:
+                self._retry(restarted & ~solved & (self.pool.task_ids == task_ids), goals)
             for env in np.flatnonzero(terminated | truncated):
                 episode = Episode(float(solved[env]), *self._running[env, 1:].tolist())
                 self.recent[task_ids[env]].append(episode)
                 self._running[env] = 0.0
         self.env_steps += steps * self.pool.num_envs
         return Rollout(*map(np.array, zip(*history, strict=True)))
+
+    def _retry(self, failed: NDArray[np.bool_], goals: Ints) -> None:
+        if (again := failed & (self.pool.np_random.random(len(goals)) < self.retry_chance)).any():
+            self._obs, _ = self.pool.reset(options={"reset_mask": again, "goals": goals})
 
     def warm_up(self, rng: np.random.Generator) -> Rollout:
         """Act at random for as long as an episode lasts, or 500 steps if that is less.

@@ -22,8 +22,8 @@ class PPOConfig(RewardConfig):
 
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
     """Steps per environment between updates."""
-    squash: bool | None = None
-    """Pass actions through tanh, instead of clipping them. By default only as --model-path does."""
+    squash: bool = False
+    """Pass actions through tanh, instead of clipping them."""
     initial_log_std: Annotated[float, Between(-10.0, 2.0)] = -0.3
     """Log of the exploration noise's deviation at the start."""
     gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
@@ -46,7 +46,6 @@ class PPOConfig(RewardConfig):
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         tasks = len(suite.tasks)
         values = {
-            "squash": False,
             "reward": "dense",
             "envs_per_task": 32 if suite.gymnasium else max(4, math.ceil(64 / tasks)),
             # It is other tasks' habits that lead into dead ends. Alone, shoves only slow learning.

@@ -31,7 +31,7 @@ class PPO:
     def policy(self) -> NetworkPolicy:
         params = self.learned.params
         layers, log_std = dense_layers(params["actor"]), np.array(params["log_std"])
-        return self._explorer.policy(layers, log_std, bool(self._config.squash))
+        return self._explorer.policy(layers, log_std, self._config.squash)
 
     def iterate(self, done: float) -> dict[str, float]:
         config = self._config
