@@ -2,7 +2,6 @@
 
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import tyro
@@ -32,11 +31,10 @@ def main(seed: int = 41) -> None:
         subprocess.run([*HANDIWORK, *demos.split()], cwd=folder, check=True)
         stages = {"scripted experts": {"unseen_goals": score("expert")}}
         for name, line in STAGES.items():
-            flags, started = [*f"{line} {shared} --no-score".split()], time.perf_counter()
+            flags = f"{line} {shared} --no-score".split()
             subprocess.run([*HANDIWORK, *flags, "--run-dir", name], cwd=folder, check=True)
             stages[name] = {
                 "command": " ".join(["handiwork", *flags]),
-                "seconds": round(time.perf_counter() - started, 1),
                 "unseen_goals": score(Path(folder, name)),
             }
             save("teaching", record | {"demos": f"handiwork {demos}", "stages": stages})

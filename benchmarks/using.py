@@ -33,7 +33,8 @@ def main() -> None:
     record = provenance() | {"stock_steps_per_second": stock_speed()}
     native, film = "eval --task MT50 --sim native --json", "video --task pick-place --out a.gif"
     with tempfile.TemporaryDirectory() as folder:
-        timed(native, folder)
+        for warming in (native, film):
+            timed(warming, folder)
         lines = (native, "eval --task MT50 --json", film)
         lines += (f"{film} --model-path random", "video --task MT50 --out a.gif")
         runs = {f"handiwork {line}": timed(line, folder) for line in lines}

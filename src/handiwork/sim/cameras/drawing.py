@@ -24,7 +24,7 @@ from handiwork.sim.suites import find_suite
 
 _UPSIDE_DOWN = ("corner", "corner2", "corner3", "corner4")
 _OVERVIEW = {"lookat": (0.0, 0.66, 0.12), "distance": 1.25, "azimuth": 145.0, "elevation": -25.0}
-_LARGEST_DRAWING = 960  # up to here, frames are drawn at twice the size to smooth their edges
+_LARGEST_DRAWING = 720  # up to here, frames are drawn at twice the size to smooth their edges
 
 
 def draw(path: str) -> None:
