@@ -2,6 +2,7 @@
 
 import json
 import re
+import statistics
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -20,35 +21,124 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
-def training() -> str:
+def percent(score: Any) -> str:
+    return f"{score['success_rate']:.1%}"
+
+
+def runs_of(algorithm: str) -> list[tuple[str, Any]]:
+    records = (read(path.stem) for path in sorted(RESULTS.glob(f"{algorithm}-*.json"), key=str))
+    return [(record["task"], run) for record in records for run in record["runs"]]
+
+
+def training(algorithm: str) -> str:
     rows = [
         (
-            record["task"],
+            task,
             run["seed"],
             f"{run['env_steps']:,}",
             f"{run['seconds']:.0f} s",
-            f"{run['training_goals']['success_rate']:.1%}",
-            f"{run['unseen_goals']['success_rate']:.1%}",
+            percent(run["training_goals"]),
+            percent(run["unseen_goals"]),
             f"{run['stock_steps_per_second']:,}",
         )
-        for record in (read(path.stem) for path in sorted(RESULTS.glob("ppo-*.json"), key=str))
-        for run in record["runs"]
+        for task, run in runs_of(algorithm)
     ]
     header = ("Tasks", "Seed", "Steps", "Time", "Training goals", "Unseen goals", "Stock steps/s")
     return table(header, rows)
 
 
 def mt10() -> str:
-    runs = read("ppo-MT10")["runs"]
+    columns = {
+        f"{algorithm.upper()}, {goals} goals": [run[f"{goals}_goals"]["tasks"] for run in runs]
+        for algorithm in ("sac", "ppo")
+        for runs in [read(f"{algorithm}-MT10")["runs"]]
+        for goals in ("training", "unseen")
+    }
     rows = [
-        [task]
-        + [
-            " / ".join(f"{run[goals]['tasks'][task]:.0%}" for run in runs)
-            for goals in ("training_goals", "unseen_goals")
-        ]
-        for task in runs[0]["training_goals"]["tasks"]
+        [task, *(" / ".join(f"{100 * s[task]:.0f}" for s in seeds) for seeds in columns.values())]
+        for task in next(iter(columns.values()))[0]
     ]
-    return table(("Task", "Training goals, by seed", "Unseen goals, by seed"), rows)
+    return table(("Task", *columns), rows)
+
+
+def zoo() -> str:
+    rows = []
+    for name, file in (
+        ("`zoo:mt10`", "zoo-mt10"),
+        ("`zoo:mt50`", "zoo-mt50"),
+        ("`expert`", "experts"),
+    ):
+        for score in read(file)["scores"]:
+            worst = min(score["tasks"], key=score["tasks"].get)
+            lowest = f"{worst}, {score['tasks'][worst]:.0%}" if score["tasks"][worst] < 1 else ""
+            goals = f"{score['goal_seed']}" + " (trained on)" * score.get("goals_trained_on", False)
+            rows.append((name, len(score["tasks"]), goals, percent(score), lowest))
+    return table(("Policy", "Tasks", "Goal seed", "Success", "Worst task"), rows)
+
+
+def beside_experts() -> str:
+    def mean(file: str, task: str) -> float:
+        return statistics.mean(score["tasks"][task] for score in read(file)["scores"])
+
+    rates = {
+        task: (mean("experts", task), mean("zoo-mt50", task))
+        for task in read("experts")["scores"][0]["tasks"]
+    }
+    rows = [
+        (task, *(f"{rate:.0%}" for rate in pair))
+        for task, pair in sorted(rates.items(), key=lambda item: item[1])
+        if min(pair) < 0.985
+    ]
+    return table(("Task", "Scripted expert", "`zoo:mt50`"), rows)
+
+
+def teaching() -> str:
+    record = read("teaching")
+    rows = [
+        (
+            name,
+            *(f"{rate:.0%}" for rate in stage["unseen_goals"]["tasks"].values()),
+            percent(stage["unseen_goals"]),
+        )
+        for name, stage in record["stages"].items()
+    ]
+    return table(("Policy", *record["task"].split(","), "Mean"), rows)
+
+
+def using() -> str:
+    record = read("using")
+    rows = [(f"`{line}`", f"{seconds} s") for line, seconds in record["seconds"].items()]
+    rows += [
+        ("Tasks whose native and stock scores differ", len(record["tasks_scored_differently"])),
+        ("`import handiwork`, `load` and the first `act`", f"{record['seconds_to_first_act']} s"),
+        ("A later `act`, median", f"{record['microseconds_per_act']} µs"),
+    ]
+    return table(("Measure", "Figure"), rows)
+
+
+def garage() -> str:
+    speeds = read("garage-speed")["steps_per_second"]
+    rows = [(name, speed, f"{speeds['handiwork'] / speed:.2f}") for name, speed in speeds.items()]
+    return table(("SAC", "Steps/s", "Ours ÷ this"), rows)
+
+
+def overheads() -> str:
+    shares = [run["bookkeeping_seconds"] / run["seconds"] for _, run in runs_of("sac")]
+    record = read("replay-memory")
+    rows = [("Checkpoints and logging, of a run", f"{min(shares):.1%} to {max(shares):.1%}")]
+    rows += [
+        (f"Memory after {int(steps):,} steps", f"{peak - record['megabytes_with_1000']} MB")
+        for steps, peak in record["megabytes_by_step"].items()
+        if int(steps) % 500_000 == 0
+    ]
+    return table(("Measure", "Figure"), rows)
+
+
+def outside() -> str:
+    record = read("outside-learner")
+    returns = (f"{record['mean_return'][when]:.0f}" for when in ("before", "after"))
+    row = (f"`{record['env']}`", f"{record['env_steps']:,}", *returns)
+    return table(("Environment", "Steps", "Return before", "Return after"), [row])
 
 
 def simulator() -> str:
@@ -74,9 +164,12 @@ def memory() -> str:
 
 def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
-    for build in (training, mt10, simulator, startup, memory):
-        marker = f"<!-- {build.__name__} -->\n"
-        rebuilt, found = re.subn(rf"{marker}(\|.*\n)*", marker + build(), rebuilt)
+    tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
+    builders = mt10, zoo, beside_experts, teaching, using, garage, overheads, outside
+    tables |= {build.__name__: build() for build in (*builders, simulator, startup, memory)}
+    for name, content in tables.items():
+        marker = f"<!-- {name} -->\n"
+        rebuilt, found = re.subn(rf"{marker}(\|.*\n)*", marker + content, rebuilt)
         if found != 1:
             sys.exit(f"docs/results.md needs one {marker}")
     if "--check" not in sys.argv:
