@@ -1,4 +1,4 @@
-"""Train and score Meta-World manipulation policies in minutes.
+"""Train, score and serve Meta-World manipulation policies in minutes.
 
 The names in ``__all__`` are the public interface; the modules beneath are free to change.
 """

@@ -7,6 +7,8 @@ from handiwork.errors import InputError
 _MODULES = {
     "minari": ("minari", "h5py"),
     "mp4": ("imageio_ffmpeg",),
+    "onnx": ("onnx",),
+    "orbax": ("tensorstore",),
     "report": ("matplotlib", "jinja2"),
     "wandb": ("wandb",),
 }

@@ -78,7 +78,8 @@ def test_tasks_lists_all_fifty(capsys):
 
 @pytest.mark.parametrize(
     "line",
-    ["--help", "tasks", "train -h", "train bc -h", "eval -h", "demos -h", "video -h", "report -h"],
+    ["--help", "tasks", "train bc -h"]
+    + [f"{name} -h" for name in ("train", "eval", "demos", "video", "report", "serve", "export")],
 )
 def test_help_loads_no_heavy_library(line):
     result = run(line, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, check=True)
@@ -89,7 +90,7 @@ def test_help_loads_no_heavy_library(line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fly", "train, eval, demos, video, report, tasks"),
+        ("fly", "train, eval, demos, video, report, serve, export, tasks"),
         ("train --task push", "name an algorithm first"),
         ("train dqn --task push", "one of ppo"),
         ("train ppo", "--task"),
@@ -112,6 +113,13 @@ def test_help_loads_no_heavy_library(line):
         ("video --task push --out a.avi", ".gif or .mp4"),
         ("video --task push --out a.gif --camera side", "overview, corner, corner2"),
         ("video --task MT50 --out a.gif --size 2000", "from 32 to 289"),
+        ("serve --port 70000", "from 0 to 65,535"),
+        ("serve --model-path zoo:mt10 --task soccer", "only on reach-v3"),
+        ("serve --model-path capnp://127.0.0.1:1", "served already"),
+        ("export --model-path expert --out a.onnx", "no network to export"),
+        ("export --model-path zoo:mt10 --out a.onnx --format tflite", "kinitro, onnx"),
+        ("export --model-path zoo:mt10 --out a.zip --format kinitro", "ends in .tar.gz"),
+        ("export --model-path zoo:mt10 --out a", "give --format"),
         ("report nowhere", "no run at nowhere"),
         ("report . --out a.pdf", "end in .html"),
     ],

@@ -14,6 +14,8 @@ _COMMANDS = {
     "demos": "Record a policy's episodes, to learn from",
     "video": "Film a policy",
     "report": "Write a page about runs",
+    "serve": "Answer Kinitro's clients over Cap'n Proto",
+    "export": "Write a policy as a Kinitro submission or an ONNX graph",
     "tasks": "List the tasks and suites",
 }
 
@@ -33,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif first == "--version":
             print("handiwork", version("handiwork"))
         else:
+            first = "serve" if first.lower() == "server" else first  # Kinitro's name for it
             command = check_choice("the command", first, tuple(_COMMANDS))
             import_module(f"handiwork.cli.{command}").main(rest)
     except (HandiworkError, OSError, MemoryError) as error:

@@ -7,17 +7,14 @@ from typing import Annotated
 
 import tyro
 
-from handiwork.cli.flags import parse
+from handiwork.cli.flags import LogLevel, parse, set_log_level
 from handiwork.cli.tables import print_scores
 from handiwork.cli.tasks import list_tasks
-from handiwork.errors import check_choice
 from handiwork.evaluation.protocol import play
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.loading import DEFAULT_MODEL, load_or_default, own_tasks
 from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
-
-_LOG_LEVELS = ("debug", "info", "warning", "error", "critical")
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,8 @@ class Options:
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
     """A task, a comma list, a suite or a Gymnasium id. By default the model's own, or reach-v3."""
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
-    """A policy file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
+    """A policy file, a run or checkpoint folder, zoo:NAME, capnp://HOST:PORT, expert or random;
+    else zoo:mt50."""
     episodes: int = OFFICIAL_GOALS
     """Episodes per task, dealt to its goals in turn."""
     max_steps: Annotated[int | None, tyro.conf.arg(aliases=["--steps"])] = None
@@ -48,7 +46,7 @@ class Options:
     """Write each episode to a TensorBoard event file."""
     log_dir: Annotated[str | None, tyro.conf.arg(metavar="DIR")] = None
     """Where that file goes; by default a new folder under runs/."""
-    log_level: Annotated[str, tyro.conf.arg(metavar="LEVEL")] = "info"
+    log_level: LogLevel = "info"
     """debug, info, warning, error or critical. From warning up, progress is hidden."""
     list_tasks: bool = False
     """List the tasks, and score nothing."""
@@ -56,8 +54,7 @@ class Options:
 
 def main(arguments: list[str]) -> None:
     options = parse(Options, arguments, "eval")
-    log = logging.getLogger("handiwork")
-    log.setLevel(check_choice("log_level", options.log_level, _LOG_LEVELS).upper())
+    set_log_level(options.log_level)
     if options.list_tasks:
         list_tasks()
         return
@@ -74,7 +71,8 @@ def main(arguments: list[str]) -> None:
         num_goals=options.num_goals,
         split=options.split,
     )
-    episodes = play(policy, trial, options.render_mode, log.isEnabledFor(logging.INFO))
+    progress = logging.getLogger(__name__).isEnabledFor(logging.INFO)
+    episodes = play(policy, trial, options.render_mode, progress)
     if options.json:
         print(json.dumps({"model": model, "taught": policy.taught, **episodes.evaluation()}))
     else:

@@ -1,16 +1,25 @@
 """Reading a command's flags into a dataclass."""
 
-from typing import Any, TypeVar
+import logging
+from typing import Annotated, Any, TypeVar
 
 import tyro
 
+from handiwork.errors import check_choice
+
 Options = TypeVar("Options")
+LogLevel = Annotated[str, tyro.conf.arg(metavar="LEVEL")]
 
 REGISTRY = tyro.constructors.ConstructorRegistry()
 
 
 def parse(options: type[Options], arguments: list[str], command: str) -> Options:
     return tyro.cli(options, args=arguments, prog=f"handiwork {command}", registry=REGISTRY)
+
+
+def set_log_level(level: str) -> None:
+    levels = ("debug", "info", "warning", "error", "critical")
+    logging.getLogger("handiwork").setLevel(check_choice("log_level", level, levels).upper())
 
 
 @REGISTRY.primitive_rule

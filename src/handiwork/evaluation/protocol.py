@@ -136,9 +136,8 @@ def _score_task(
     report: Callable[[float], None] = lambda done: None,
 ) -> Floats:
     """Each episode's success, return and length, in three rows."""
-    batches, parts = trial.batches(), []
-    with closing(trial.pool(task)) as pool:
-        actor = policy.on(pool)
+    with closing(trial.pool(task, policy.side_by_side)) as pool:
+        actor, batches, parts = policy.on(pool), trial.batches(pool.num_envs), []
         for goals in batches:
             successes, returns, lengths = results = np.zeros((3, pool.num_envs))
             for step in steps(actor, pool, *begin(pool, goals), steps_after_success=0):

@@ -31,12 +31,12 @@ class Recorder:
         """The trial's episodes, task by task."""
         rng = np.random.default_rng(self.seed)
         for task in self.trial.suite.tasks:
-            with closing(self.trial.pool(task)) as pool:
-                for goals in self.trial.batches():
+            with closing(self.trial.pool(task, self.policy.side_by_side)) as pool:
+                for goals in self.trial.batches(pool.num_envs):
                     yield from self._record(pool, goals, rng)
 
     def one(self, task: str, goal: int) -> Demonstration:
-        with closing(self.trial.pool(task, 1)) as pool:
+        with closing(self.trial.pool(task, side_by_side=False)) as pool:
             return next(self._record(pool, np.array([goal]), np.random.default_rng(self.seed)))
 
     def _record(self, pool: Pool, goals: Ints, rng: np.random.Generator) -> Iterator[Demonstration]:

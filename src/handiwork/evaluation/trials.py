@@ -66,9 +66,9 @@ class Trial:
     def only(self, task: str) -> Self:
         return replace(self, suite=self.suite.only(task))
 
-    def batches(self) -> list[Ints]:
-        """One task's goals, in the groups that are played side by side."""
-        goals, size = np.arange(self.episodes) % self.distinct_goals, _SIDE_BY_SIDE[self.source]
+    def batches(self, size: int) -> list[Ints]:
+        """One task's goals, in the groups that a pool of that size plays side by side."""
+        goals = np.arange(self.episodes) % self.distinct_goals
         return [goals[first : first + size] for first in range(0, self.episodes, size)]
 
     def admit(self, policy: Policy) -> None:
@@ -81,11 +81,11 @@ class Trial:
                 f"unlike {self.suite.name}; only the ML suites hide it"
             )
 
-    def pool(self, task: str, size: int | None = None) -> Pool:
+    def pool(self, task: str, side_by_side: bool) -> Pool:
         """A pool for one task alone: none then waits for another, and one model is in memory."""
         return make(
             self.suite.only(task),
-            size or min(self.episodes, _SIDE_BY_SIDE[self.source]),
+            min(self.episodes, _SIDE_BY_SIDE[self.source]) if side_by_side else 1,
             goal_seed=self.goal_seed,
             num_goals=self.num_goals,
             max_episode_steps=self.max_steps,

@@ -1,19 +1,25 @@
 """`RLAgent`: a policy behind the calls that Kinitro's agents have."""
 
 import os
+import reprlib
+from collections.abc import Mapping
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike
 
 from handiwork.errors import MAX_SEED, InputError, check_integer
-from handiwork.policy.interface import as_numbers
+from handiwork.policy.interface import Carry, as_numbers
 from handiwork.policy.loading import load_or_default
-from handiwork.sim.pool import Actions
+from handiwork.sim.pool import Actions, Floats
+from handiwork.sim.suites import OBSERVATION_SIZE, ONE_HOT_ORDERS
+from handiwork.wire import VALUE_KEY
+
+Observation = ArrayLike | Mapping[str, ArrayLike]
 
 
 class RLAgent:
-    """Acts with a stored policy.
+    """Acts with a stored policy, and keeps its memory from one `reset` to the next.
 
     Args:
         observation_space: Kept as an attribute.
@@ -21,7 +27,7 @@ class RLAgent:
         seed: Seeds the noise of ``act(..., deterministic=False)``; None seeds it from the system.
         model_path: Anything that `handiwork.load` takes; by default ``zoo:mt50``.
         task: The task to act on. It may be left out for a policy with one task, or where
-            observations end with a one-hot over the policy's tasks.
+            observations end with a one-hot over the policy's tasks, MT10, MT25 or MT50.
     """
 
     def __init__(
@@ -32,30 +38,79 @@ class RLAgent:
         model_path: str | os.PathLike[str] | None = None,
         task: str | None = None,
     ) -> None:
-        self.policy = load_or_default(model_path)
-        if task is not None:
-            self.policy.task_id(task)
-        if action_space is not None and action_space.shape != (self.policy.action_size,):
+        self.policy = policy = load_or_default(model_path)
+        if action_space is not None and action_space.shape != (policy.action_size,):
             raise InputError(
-                f"this policy's actions have shape ({self.policy.action_size},), not that of "
+                f"this policy's actions have shape ({policy.action_size},), not that of "
                 f"{action_space}"
             )
-        self.observation_space, self.action_space, self.task = observation_space, action_space, task
+        self.observation_space, self.action_space = observation_space, action_space
+        self.task = None if task is None else policy.task_name(task)
+        suites = ONE_HOT_ORDERS if policy.observation_size == OBSERVATION_SIZE else {}
+        self._one_hots = suites | {len(policy.tasks): policy.tasks}
         self._rng = np.random.default_rng()
         self.reset(seed)
 
-    def act(self, observation: ArrayLike, deterministic: bool = True) -> Actions:
+    def act(self, observation: Observation, deterministic: bool = True) -> Actions:
         """The action for one observation, or the actions for a batch."""
-        obs, size, tasks = as_numbers(observation), self.policy.observation_size, self.policy.tasks
-        task: str | list[str] | None = self.task
-        if obs.ndim in (1, 2) and obs.shape[-1] == size + len(tasks):
-            obs, one_hots = obs[..., :size], np.atleast_2d(obs[..., size:])
-            if not np.array_equal(one_hots, np.eye(len(tasks))[one_hots.argmax(axis=1)]):
-                raise InputError(f"the observation's last {len(tasks)} values are not a one-hot")
-            task = [tasks[index] for index in one_hots.argmax(axis=1)]
-        return self.policy.act(obs, task, rng=None if deterministic else self._rng)
+        return self._act(_state(observation), None, deterministic)
+
+    def _act_once(self, observation: Observation, task: str | None) -> Actions:
+        """The action for exactly one observation. ``task`` overrides its one-hot."""
+        if (obs := _state(observation)).ndim != 1:
+            raise self._wrong_shape(obs)
+        return self._act(obs, task, True)
 
     def reset(self, seed: int | None = None) -> None:
         """Begin an episode. A ``seed``, 0 included, restarts the noise."""
         if seed is not None:
             self._rng = np.random.default_rng(check_integer("seed", seed, 0, MAX_SEED))
+        self._carry: Carry = None
+        self._episodes: int | None = None  # how many the carry is for
+
+    def _act(self, obs: Floats, task: str | None, deterministic: bool) -> Actions:
+        policy, size = self.policy, self.policy.observation_size
+        tasks: str | list[str] | None = task or self.task
+        if obs.ndim not in (1, 2):
+            raise self._wrong_shape(obs)
+        if obs.shape[-1] != size:
+            if (order := self._one_hots.get(obs.shape[-1] - size)) is None:
+                raise self._wrong_shape(obs)
+            named = [order[_hot(row)] for row in obs[..., size:].reshape(-1, len(order)).tolist()]
+            obs, tasks = obs[..., :size], task or named
+        batch, task_ids = policy.checked(obs, tasks)
+        if deterministic:
+            if self._episodes != len(batch):
+                self._carry, self._episodes = policy.initial_carry(len(batch)), len(batch)
+            self._carry, actions = policy.step(self._carry, batch, task_ids)
+        else:
+            actions = policy.sample(batch, task_ids, self._rng)
+        return actions if obs.ndim == 2 else actions[0]
+
+    def _wrong_shape(self, obs: Floats) -> InputError:
+        size = self.policy.observation_size
+        longer = " or ".join(f"({size + length},)" for length in sorted(self._one_hots))
+        return InputError(
+            f"an observation has shape ({size},), or with the task's one-hot {longer}, "
+            f"not {obs.shape}"
+        )
+
+
+def _state(observation: Observation) -> Floats:
+    if not isinstance(observation, Mapping):
+        return as_numbers(observation)
+    if VALUE_KEY in observation:
+        return as_numbers(observation[VALUE_KEY])
+    if any(str(key).startswith("observation.image") for key in observation):
+        raise InputError(
+            "this is a camera observation, which withholds the object and the goal from a state "
+            "policy; a camera policy is needed"
+        )
+    keys = reprlib.repr(list(observation))
+    raise InputError(f"the observation has no key {VALUE_KEY!r}, only {keys}")
+
+
+def _hot(values: list[float]) -> int:
+    if values.count(1.0) != 1 or values.count(0.0) != len(values) - 1:
+        raise InputError(f"the observation's last {len(values)} values are not a one-hot")
+    return values.index(1.0)

@@ -24,7 +24,8 @@ class Policy(ABC):
 
     tasks: tuple[str, ...]
     hides_goal: bool | None = None  # whether it learned with the goal's slot at zero, if it learned
-    taught = False  # whether experts or demonstrations went into it
+    taught: bool | None = False  # whether experts or demonstrations went into it, if known
+    side_by_side = True  # whether it can play several episodes at once
 
     @property
     def observation_size(self) -> int:
@@ -70,7 +71,17 @@ class Policy(ABC):
             task: One name, or one for each observation. A single-task policy needs none.
             rng: If given, add the noise that the policy explored with.
         """
-        array, size = as_numbers(obs), self.observation_size
+        array = as_numbers(obs)
+        batch, task_ids = self.checked(array, task)
+        if rng is None:
+            _, actions = self.step(self.initial_carry(len(batch)), batch, task_ids)
+        else:
+            actions = self.sample(batch, task_ids, rng)
+        return actions if array.ndim == 2 else actions[0]
+
+    def checked(self, array: Floats, task: str | Sequence[str] | None) -> tuple[Floats, Ints]:
+        """What `act` is given, as what `step` takes."""
+        size = self.observation_size
         if array.ndim not in (1, 2) or array.shape[-1] != size:
             raise InputError(
                 f"observations must have shape ({size},) or (n, {size}), without a one-hot, "
@@ -85,11 +96,12 @@ class Policy(ABC):
             task_ids = np.array([self.task_id(name) for name in task], np.int64)
         else:
             raise InputError(f"got {len(task)} tasks for {len(batch)} observations")
-        if rng is None:
-            _, actions = self.step(self.initial_carry(len(batch)), batch, task_ids)
-        else:
-            actions = self.sample(batch, task_ids, rng)
-        return actions if array.ndim == 2 else actions[0]
+        return batch, task_ids
+
+    def task_name(self, task: str) -> str:
+        """The proper name of a task that this policy can act on."""
+        self.task_id(task)
+        return task if task in self.tasks else _one_task(task)
 
     def task_id(self, task: str | None) -> int:
         """The index of ``task`` in ``tasks``. A task that this policy never learned is refused."""

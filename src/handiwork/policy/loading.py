@@ -9,6 +9,7 @@ from handiwork.files import user_path
 from handiwork.policy.baselines import ExpertPolicy, RandomPolicy
 from handiwork.policy.interface import Policy
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.orbax import find_agent, load_agent
 from handiwork.sim.suites import suite_of
 
 POLICY_FILE = "policy.safetensors"
@@ -21,22 +22,46 @@ def load(model: str | os.PathLike[str]) -> Policy:
     """Load a policy file, a run's or a checkpoint's folder, ``"zoo:NAME"``, or a built-in one.
 
     Those are ``"expert"`` and ``"random"``. A file or folder with such a name is ``./expert``.
+    A folder may be kinitro-metaworld-agent's, and ``"capnp://HOST:PORT"`` is a served agent.
     """
-    choices = "give a policy file, a run or checkpoint folder, zoo:NAME, expert or random"
+    choices = (
+        "give a policy file, a run or checkpoint folder, zoo:NAME, capnp://HOST:PORT, expert or "
+        "random"
+    )
     if not isinstance(model, str | os.PathLike) or not str(model).strip():
         raise InputError(f"{model!r} is not a model; {choices}")
     if isinstance(model, str) and (built_in := _BUILT_IN.get(model.strip().lower())):
         return built_in()
+    if is_address(model):
+        from handiwork.policy.remote import RemotePolicy  # loads Cap'n Proto
+
+        return RemotePolicy(str(model))
     if isinstance(model, str) and model.partition(":")[0].strip().lower() == "zoo" and ":" in model:
         names = sorted(path.stem for path in ZOO.glob("*.safetensors"))
         name = check_choice("the name after zoo:", model.partition(":")[2], names)
         return NetworkPolicy.load(ZOO / f"{name}.safetensors")
     path = user_path(model)
     if os.path.isdir(path):  # noqa: PTH112 (Path's own raises on an overlong name)
+        if not (path / POLICY_FILE).exists() and (agent := find_agent(path)):
+            return load_agent(agent)
         path /= POLICY_FILE
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"there is no model at {path}; {choices}")
     return NetworkPolicy.load(path)
+
+
+def is_address(model: object) -> bool:
+    return isinstance(model, str) and model.strip().lower().startswith("capnp:")
+
+
+def load_network(model: str, purpose: str) -> NetworkPolicy:
+    """Load a model, and refuse one that has no network to ``purpose``."""
+    if is_address(model) or not isinstance(policy := load(model), NetworkPolicy):
+        raise InputError(
+            f"{model} has no network to {purpose}; give a policy file, a run or checkpoint "
+            "folder, or zoo:NAME"
+        )
+    return policy
 
 
 def own_tasks(policy: Policy) -> str | None:

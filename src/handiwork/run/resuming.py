@@ -3,7 +3,7 @@
 from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError
 from handiwork.files import Tree
-from handiwork.policy.loading import load
+from handiwork.policy.loading import load_network
 from handiwork.policy.network import NetworkPolicy
 from handiwork.run import config_files
 from handiwork.run.checkpoints import Checkpoints
@@ -55,12 +55,4 @@ def starting_policy(
     """A resumed run uses the folder's own copy, whatever has become of ``model_path``."""
     if checkpoints.folders():
         return NetworkPolicy.load(folder.start_file) if folder.start_file.exists() else None
-    if model_path is None:
-        return None
-    policy = load(model_path)
-    if not isinstance(policy, NetworkPolicy):
-        raise InputError(
-            f"{model_path} has no network to start from; give a policy file, a run or "
-            "checkpoint folder, or zoo:NAME"
-        )
-    return policy
+    return None if model_path is None else load_network(model_path, "start from")

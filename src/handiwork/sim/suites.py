@@ -58,6 +58,8 @@ _ML45 = _names("""
     shelf-place sweep-into sweep window-open window-close
 """)
 SUITES = {"MT10": _MT10, "MT25": _MT25, "MT50": ALL_TASKS, "ML10": _ML10, "ML45": _ML45}
+MULTI_TASK_SUITES = ("MT10", "MT25", "MT50")
+ONE_HOT_ORDERS = {len(SUITES[name]): SUITES[name] for name in MULTI_TASK_SUITES}  # by length
 HELD_OUT = {
     "ML10": _names("drawer-open door-close shelf-place sweep-into lever-pull"),
     "ML45": _names("bin-picking box-close hand-insert door-lock door-unlock"),

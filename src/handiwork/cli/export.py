@@ -1,0 +1,52 @@
+"""``handiwork export``."""
+
+import logging
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Annotated
+
+import tyro
+
+from handiwork.cli.flags import parse
+from handiwork.errors import InputError
+from handiwork.extras import require
+from handiwork.files import new_file, user_path
+from handiwork.policy.loading import load_network
+from handiwork.settings import Location, OneOf, Settings
+
+_SUFFIXES = {"kinitro": (".tar.gz", ".tgz"), "onnx": (".onnx",)}
+
+
+@dataclass(frozen=True)
+class Options(Settings):
+    """Write a trained policy in a form that acts without JAX or MuJoCo."""
+
+    model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")]
+    """A policy file, a run or checkpoint folder, or zoo:NAME."""
+    out: Annotated[str, Location(), tyro.conf.arg(metavar="FILE")]
+    """Such as submission.tar.gz or policy.onnx."""
+    format: Annotated[
+        str | None, OneOf(tuple(_SUFFIXES)), tyro.conf.arg(metavar="{kinitro,onnx}")
+    ] = None
+    """A Kinitro submission or an ONNX graph; by default what the file's name says."""
+    task: Annotated[str | None, tyro.conf.arg(metavar="TASK")] = None
+    """A submission's task where observations have no one-hot, or the only task of a graph."""
+
+
+def main(arguments: list[str]) -> None:
+    options = parse(Options, arguments, "export")
+    out = user_path(options.out)
+    named = next((kind for kind, ends in _SUFFIXES.items() if out.name.lower().endswith(ends)), None)
+    if (kind := options.format or named) is None:
+        raise InputError(f"{out.name} does not say what to write; give --format kinitro or onnx")
+    if named != kind and out.suffix:  # which also keeps a policy's own file from being replaced
+        raise InputError(f"a {kind} file's name ends in {_SUFFIXES[kind][0]}, unlike {out.name}")
+    if kind == "onnx":
+        require("onnx", "--format onnx")
+    policy = load_network(options.model_path, "export")
+    task = None if options.task is None else policy.task_name(options.task)
+    if kind == "kinitro" and task is None and len(policy.tasks) > 1:
+        logging.getLogger(__name__).info("with no --task, observations need the task's one-hot")
+    with new_file(out) as draft:
+        import_module(f"handiwork.export.{kind}").write(policy, task, draft)
+    print(f"Saved in {out}")

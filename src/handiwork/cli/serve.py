@@ -1,0 +1,41 @@
+"""``handiwork serve``."""
+
+import logging
+from dataclasses import dataclass
+from typing import Annotated
+
+import tyro
+
+from handiwork.cli.flags import LogLevel, parse, set_log_level
+from handiwork.errors import InputError
+from handiwork.policy.agent import RLAgent
+from handiwork.policy.loading import is_address
+
+
+@dataclass(frozen=True)
+class Options:
+    """Answer Kinitro's V1 and V2 clients over Cap'n Proto, until Ctrl-C or SIGTERM."""
+
+    model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
+    """A policy file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
+    task: Annotated[str | None, tyro.conf.arg(metavar="TASK")] = None
+    """The task of observations that have no one-hot. A single-task policy needs none."""
+    host: str = "127.0.0.1"
+    """0.0.0.0 serves every network, with no authentication."""
+    port: int = 8000
+    """0 picks a free one."""
+    log_level: LogLevel = "info"
+    """debug, info, warning, error or critical. debug shows each refused call."""
+
+
+def main(arguments: list[str]) -> None:
+    options = parse(Options, arguments, "serve")
+    set_log_level(options.log_level)
+    if is_address(options.model_path):
+        raise InputError(f"{options.model_path} is served already; give a model on this machine")
+    agent = RLAgent(model_path=options.model_path, task=options.task)
+    if agent.task is None and len(agent.policy.tasks) > 1:
+        logging.getLogger(__name__).info("with no --task, observations need the task's one-hot")
+    from handiwork.serve.server import serve  # loads Cap'n Proto
+
+    serve(agent, options.host, options.port)

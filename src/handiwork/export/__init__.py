@@ -1,0 +1,1 @@
+"""Writing a trained policy in forms that act without handiwork installed."""

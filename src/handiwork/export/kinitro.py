@@ -1,0 +1,48 @@
+"""A Kinitro submission: the policy, and a copy of the modules that act with it and serve it.
+
+So a submission checks observations and acts exactly as ``handiwork serve`` does.
+"""
+
+import shutil
+import tarfile
+import tempfile
+from importlib.metadata import distribution
+from pathlib import Path
+from string import Template
+
+from handiwork.policy.loading import POLICY_FILE
+from handiwork.policy.network import NetworkPolicy
+
+_PACKAGE = Path(__file__).parents[1]
+_TEMPLATES = Path(__file__).with_name("submission")
+_MODULES = """
+    __init__.py errors.py extras.py files.py learn/__init__.py learn/inputs.py policy/*.py
+    serve/*.py sim/__init__.py sim/gymnasium/__init__.py sim/gymnasium/registry.py sim/pool.py
+    sim/suites.py wire/__init__.py wire/agent.capnp wire/messages.py
+"""
+
+
+def write(policy: NetworkPolicy, task: str | None, out: Path) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        policy.save(folder / POLICY_FILE)
+        for template in _TEMPLATES.glob("*.in"):
+            text = Template(template.read_text("utf-8")).substitute(task=ascii(task))
+            (folder / template.stem).write_text(text, "utf-8")
+        for source in (path for pattern in _MODULES.split() for path in _PACKAGE.glob(pattern)):
+            copy = folder / source.relative_to(_PACKAGE.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+        licence = distribution("handiwork").read_text("licenses/LICENSE")
+        (folder / "handiwork" / "LICENSE").write_text(licence or "", "utf-8")
+        with tarfile.open(out, "w:gz") as archive:
+            for entry in sorted(folder.iterdir()):
+                archive.add(entry, entry.name, filter=_anonymous)
+
+
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Without the user's name, and readable by whichever user the platform runs as."""
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    member.mode = 0o755 if member.isdir() else 0o644
+    return member

@@ -1,0 +1,122 @@
+"""An agent in another process, as a policy: ``capnp://HOST:PORT``."""
+
+import copy
+import logging
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, NamedTuple, Self
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+from numpy.typing import NDArray
+
+from handiwork.errors import HandiworkError, InputError, check_names
+from handiwork.policy.interface import Carry, Policy
+from handiwork.settings import OneOf, Positive, Settings
+from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, Pool
+from handiwork.sim.suites import ALL_TASKS, MULTI_TASK_SUITES, SUITES, find_suite
+from handiwork.wire.client import Connection, RefusedError
+
+_UNNAMED = -1  # in place of a task's index
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Options(Settings):
+    timeout: Annotated[float, Positive(3600.0)] = 5.0  # what Kinitro's evaluators allow
+    version: Annotated[str | None, OneOf(("1", "2"))] = None
+    one_hot: Annotated[str | None, OneOf((*MULTI_TASK_SUITES, "none"))] = None
+
+    @classmethod
+    def parse(cls, query: str) -> Self:
+        pairs = parse_qsl(query, keep_blank_values=True)
+        given: dict[str, Any] = {name.lower().replace("-", "_"): value for name, value in pairs}
+        check_names(given, [field.name for field in fields(cls)])
+        if given.get("timeout", "").replace(".", "", 1).isdecimal():
+            given["timeout"] = float(given["timeout"])
+        return cls(**given)
+
+
+class _Form(NamedTuple):
+    """One way to send an observation."""
+
+    version: int
+    one_hot: str  # the suite whose one-hot is appended, or "none"
+
+    def __str__(self) -> str:
+        return f"V{self.version}" + f" with {self.one_hot}'s one-hot" * (self.one_hot != "none")
+
+
+class RemotePolicy(Policy):
+    """The protocol cannot say what an agent takes, so the first form that it accepts is kept."""
+
+    tasks = ALL_TASKS
+    taught = None
+    side_by_side = False  # an agent has one memory per connection at best
+
+    def __init__(self, address: str) -> None:
+        try:
+            parts = urlsplit(address.strip())
+            host, port = parts.hostname, parts.port
+        except ValueError:
+            host = port = None
+        if not host or not port or parts.path.strip("/") or parts.username or parts.fragment:
+            raise InputError(f"an agent's address is capnp://HOST:PORT, unlike {address!r}")
+        self._options = _Options.parse(parts.query)
+        self._connection = Connection(host, port, self._options.timeout)
+        self._bounds, self._suite = UNIT_BOUNDS, ""
+        self._forms: dict[str, _Form] = {}  # by suite; the copies that `on` makes share it
+
+    def on(self, pool: Pool) -> Policy:
+        fitted = copy.copy(self)
+        fitted._bounds, fitted._suite = pool.action_bounds, pool.settings.suite.name
+        return fitted
+
+    def task_id(self, task: str | None) -> int:
+        if task is None or find_suite(task).gymnasium:
+            return _UNNAMED
+        index = super().task_id(task)
+        if (suite := self._options.one_hot) in SUITES and self.tasks[index] not in SUITES[suite]:
+            raise InputError(f"{suite}'s one-hot has no place for {self.tasks[index]}")
+        return index
+
+    def initial_carry(self, episodes: int) -> Carry:
+        try:
+            self._connection.reset()
+        except RefusedError as error:  # Kinitro's evaluators never call it, so it may be broken
+            _log.debug("%s refused reset: %s", self._connection.name, error)
+
+    def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
+        low, high = self._bounds
+        actions = np.empty((len(obs), len(low)), np.float32)
+        for row, (one, task_id) in enumerate(zip(obs, task_ids, strict=True)):
+            action = self._ask(one, "" if task_id == _UNNAMED else self.tasks[task_id])
+            if action.shape not in (low.shape, (1, *low.shape)) or not np.isfinite(action).all():
+                raise HandiworkError(
+                    f"{self._connection.name} must send {len(low)} finite values, not "
+                    f"{np.array2string(action.ravel()[:8])} in shape {action.shape}"
+                )
+            actions[row] = np.clip(action, low, high)
+        return carry, actions
+
+    def _ask(self, obs: Floats, task: str) -> NDArray[Any]:
+        known, refusals = self._forms.get(self._suite), {}
+        for form in [known] if known else self._candidates():
+            one_hot = [name == task for name in SUITES.get(form.one_hot, ())]
+            try:
+                action = self._connection.act(np.append(obs, one_hot), form.version, task)
+            except RefusedError as error:
+                refusals.setdefault(str(error), form)
+                continue
+            if not known:
+                self._forms[self._suite] = form
+                _log.info("%s takes %s", self._connection.name, form)
+            return action
+        reasons = "; ".join(f"as {form}: {reason}" for reason, form in refusals.items())
+        raise HandiworkError(f"{self._connection.name} refused the observation {reasons}")
+
+    def _candidates(self) -> list[_Form]:
+        # V2 first: V1's reader fails on it, while V2's takes a Tensor for blank entries.
+        versions = [int(self._options.version)] if self._options.version else [2, 1]
+        one_hots = [self._suite, "none"] if self._suite in MULTI_TASK_SUITES else ["none"]
+        one_hots = [self._options.one_hot] if self._options.one_hot else one_hots
+        return [_Form(version, one_hot) for one_hot in one_hots for version in versions]

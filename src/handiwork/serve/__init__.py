@@ -1,0 +1,1 @@
+"""Answering the Kinitro agent protocol with a policy."""

@@ -1,0 +1,56 @@
+"""The calls of one connection."""
+
+import logging
+import reprlib
+from typing import Any
+
+from handiwork.errors import HandiworkError, InputError
+from handiwork.policy.agent import RLAgent
+from handiwork.wire import messages
+
+_log = logging.getLogger(__name__)
+
+
+class Refused(Exception):
+    """pycapnp sends the client an error's traceback, module and name. This has only the name."""
+
+    __module__ = "builtins"
+
+    @property
+    def __traceback__(self) -> None:  # type: ignore[override]
+        return None
+
+
+class Handler(messages.SCHEMA.Agent.Server):  # type: ignore[misc,name-defined]
+    def __init__(self, agent: RLAgent, peer: str) -> None:
+        self._agent, self._peer = agent, peer
+
+    async def ping_context(self, context: Any) -> None:
+        context.results.response = "pong"
+
+    async def reset_context(self, context: Any) -> None:
+        self._agent.reset()
+
+    async def act_context(self, context: Any) -> None:
+        try:
+            return self._act(context.params, context.results)
+        except HandiworkError as error:
+            reason = str(error)
+        except messages.MALFORMED:
+            reason = "obs is neither a Tensor (V1) nor an Observation (V2)"
+        except Exception:
+            _log.exception("act failed for %s", self._peer)
+            reason = "the policy failed; the server's log says why"
+        _log.debug("refused %s: %s", self._peer, reason)
+        raise Refused(reason)
+
+    def _act(self, params: Any, results: Any) -> None:
+        obs, task, policy = messages.read_observation(params.obs), params.task, self._agent.policy
+        # Exact names only: looking one up can import a module, which no client may cause.
+        if task and task not in policy.tasks:
+            raise InputError(
+                f"this policy was not trained on {reprlib.repr(task)}, only on "
+                f"{', '.join(policy.tasks)}"
+            )
+        action = self._agent._act_once(obs, task or None)
+        messages.write_tensor(results.action, action)

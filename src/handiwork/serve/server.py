@@ -1,0 +1,121 @@
+"""Listening, and keeping one client from harming the others."""
+
+import asyncio
+import copy
+import errno
+import gc
+import logging
+import select
+import signal
+import socket
+from contextlib import suppress
+
+import capnp
+import numpy as np
+
+from handiwork.errors import InputError, check_integer
+from handiwork.policy.agent import RLAgent
+from handiwork.serve.handler import Handler
+from handiwork.wire import messages
+
+MAX_CONNECTIONS = 200  # within the 256 open files that some systems allow
+_PATROL_SECONDS = 0.1
+_log = logging.getLogger(__name__)
+
+
+def serve(agent: RLAgent, host: str, port: int) -> None:
+    """Answer until SIGTERM or Ctrl-C. Each connection acts with its own copy of ``agent``."""
+    policy = agent.policy
+    policy.act(np.zeros(policy.observation_size), agent.task or policy.tasks[0])  # warms it
+    with _listen(host, port) as listener:
+        gc.freeze()  # a full collection would otherwise hold every client up
+        asyncio.run(capnp.run(_Server(agent).run(listener)))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    port = check_integer("port", port, 0, 65535)
+    host = "0.0.0.0" if host.strip() == "*" else host.strip().strip("[]")
+    try:
+        # IPv4 first, so that localhost is what most clients mean by it.
+        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        listener = socket.create_server(address, family=family, backlog=MAX_CONNECTIONS)
+    except (OSError, UnicodeError) as error:
+        code = getattr(error, "errno", None)
+        if code in (errno.EADDRINUSE, errno.EACCES):
+            state = "taken" if code == errno.EADDRINUSE else "reserved"
+            raise InputError(
+                f"port {port} is {state} on {host}; name another, or --port 0 for a free one"
+            ) from None
+        raise InputError(
+            f"{host!r} is not an address of this machine; 127.0.0.1 serves the machine itself, "
+            "and 0.0.0.0 every network"
+        ) from None
+    listener.setblocking(False)
+    return listener
+
+
+class _Server:
+    def __init__(self, agent: RLAgent) -> None:
+        self._agent = agent
+        self._clients: dict[socket.socket, asyncio.Task[None]] = {}
+
+    async def run(self, listener: socket.socket) -> None:
+        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+        # pycapnp reports here, with a traceback, each refusal whose client has already left.
+        loop.set_exception_handler(lambda _, context: _log.debug("%s", context["message"]))
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
+        async with asyncio.TaskGroup() as group:
+            chores = group.create_task(self._accept(listener)), group.create_task(self._patrol())
+            print(f"Listening on {messages.address(*listener.getsockname()[:2])}", flush=True)
+            await stopping.wait()
+            for chore in chores:
+                chore.cancel()
+        for client in self._clients:
+            _hang_up(client)
+        await asyncio.gather(*self._clients.values(), return_exceptions=True)
+
+    async def _accept(self, listener: socket.socket) -> None:
+        while True:
+            try:
+                client, (host, port, *_) = await asyncio.get_running_loop().sock_accept(listener)
+            except OSError as error:  # such as too many open files
+                _log.warning("cannot accept a connection: %s", error.strerror)
+                await asyncio.sleep(_PATROL_SECONDS)
+                continue
+            if len(self._clients) < MAX_CONNECTIONS:
+                self._clients[client] = asyncio.create_task(self._attend(client, f"{host}:{port}"))
+            else:
+                _log.warning("turned %s away: the limit is %d connections", host, MAX_CONNECTIONS)
+                client.close()
+            await asyncio.sleep(0)  # a flood of connections must leave turns for the calls
+
+    async def _attend(self, client: socket.socket, peer: str) -> None:
+        try:
+            # Frees the place of a machine that vanished.
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            agent = copy.copy(self._agent)
+            agent.reset()
+            stream = await capnp.AsyncIoStream.create_connection(sock=client)
+            handler = Handler(agent, peer)
+            server = capnp.TwoPartyServer(stream, handler, messages.MAX_MESSAGE_WORDS)
+            await server.on_disconnect()
+            stream.close()
+        except OSError:
+            client.close()
+        finally:
+            del self._clients[client]
+
+    async def _patrol(self) -> None:
+        """Drop clients that call and never read, whose replies would pile up without end."""
+        while True:
+            await asyncio.sleep(_PATROL_SECONDS)
+            if clients := [client for client in self._clients if client.fileno() >= 0]:
+                for client in set(clients).difference(select.select([], clients, [], 0)[1]):
+                    _hang_up(client)
+
+
+def _hang_up(client: socket.socket) -> None:
+    with suppress(OSError):
+        client.shutdown(socket.SHUT_RDWR)
