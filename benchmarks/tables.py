@@ -116,6 +116,27 @@ def using() -> str:
     return table(("Measure", "Figure"), rows)
 
 
+def serving() -> str:
+    record = read("serving")
+    rows = [
+        (
+            f"Median `act` round trip, {version}",
+            f"{each['ours']} µs, {each['ours'] / each['idle']:.2f} times the idle server's",
+        )
+        for version, each in record["round_trip_microseconds"].items()
+    ]
+    crowd, sizes = record["crowd"], record["crowd"]["server_megabytes_by_stage"]
+    rows += [
+        ("First `act` after the ready line", f"{max(record['first_call_milliseconds'])} ms"),
+        (
+            f"{crowd['clients']} clients, {crowd['calls']:,} calls",
+            f"{crowd['wrong_replies']} wrong replies; 99% within {crowd['milliseconds']['99%']} ms",
+        ),
+        ("The server's memory after each fifth of those", f"{', '.join(map(str, sizes))} MB"),
+    ]
+    return table(("Measure", "Figure"), rows)
+
+
 def garage() -> str:
     speeds = read("garage-speed")["steps_per_second"]
     rows = [(name, speed, f"{speeds['handiwork'] / speed:.2f}") for name, speed in speeds.items()]
@@ -165,7 +186,7 @@ def memory() -> str:
 def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
-    builders = mt10, zoo, beside_experts, teaching, using, garage, overheads, outside
+    builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     tables |= {build.__name__: build() for build in (*builders, simulator, startup, memory)}
     for name, content in tables.items():
         marker = f"<!-- {name} -->\n"

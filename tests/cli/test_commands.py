@@ -113,6 +113,7 @@ def test_help_loads_no_heavy_library(line):
         ("video --task push --out a.avi", ".gif or .mp4"),
         ("video --task push --out a.gif --camera side", "overview, corner, corner2"),
         ("video --task MT50 --out a.gif --size 2000", "from 32 to 289"),
+        ("serve --task MT10", "name one, such as reach-v3"),
         ("serve --port 70000", "from 0 to 65,535"),
         ("serve --model-path zoo:mt10 --task soccer", "only on reach-v3"),
         ("serve --model-path capnp://127.0.0.1:1", "served already"),

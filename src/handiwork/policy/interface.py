@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from handiwork.errors import InputError
 from handiwork.sim.pool import Actions, Floats, Ints, Pool
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite, find_task
+from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite
 
 Carry = Any
 
@@ -126,4 +126,6 @@ def as_numbers(obs: ArrayLike) -> Floats:
 
 def _one_task(text: str) -> str:
     suite = find_suite(text)
-    return suite.tasks[0] if len(suite.tasks) == 1 else find_task(text)
+    if len(suite.tasks) > 1:
+        raise InputError(f"{suite.name} is several tasks; name one, such as {suite.tasks[0]}")
+    return suite.tasks[0]
