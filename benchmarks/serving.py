@@ -53,7 +53,10 @@ async def first_call(port: int) -> float:
 
 async def round_trips(ours: int, idle: int, version: int) -> dict[str, int]:
     """The two take turns, so that both meet the same machine."""
-    clients = {"ours": await Client.connect(ours, version), "idle": await Client.connect(idle, version)}
+    clients = {
+        "ours": await Client.connect(ours, version),
+        "idle": await Client.connect(idle, version),
+    }
     times = {name: [] for name in clients}
     for _ in range(40):
         for name, client in clients.items():

@@ -66,7 +66,9 @@ class Client:
         return self
 
     def wrap(self, fields):
-        return fields if self.version == 1 else {"entries": [{"key": "__value__", "tensor": fields}]}
+        return (
+            fields if self.version == 1 else {"entries": [{"key": "__value__", "tensor": fields}]}
+        )
 
     async def act(self, obs):
         return array_of((await self.agent.act(self.wrap(tensor(obs)))).action)

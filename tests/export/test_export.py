@@ -42,7 +42,9 @@ def test_onnx_runtime_agrees_with_the_policy(model, tmp_path):
     obs = np.concatenate([visited(policy, task) for task in ("reach", "push")])
     ids = np.arange(len(obs)) % len(policy.tasks)
     (actions,) = session.run(["action"], {"obs": obs, "task": ids})
-    np.testing.assert_allclose(actions, policy.act(obs, [policy.tasks[i] for i in ids]), atol=1e-5, rtol=0)
+    np.testing.assert_allclose(
+        actions, policy.act(obs, [policy.tasks[i] for i in ids]), atol=1e-5, rtol=0
+    )
 
     session = onnxruntime.InferenceSession(export(model, tmp_path / "b.onnx", "--task", "Push"))
     (actions,) = session.run(None, {"obs": obs})
@@ -57,7 +59,10 @@ def test_a_graph_keeps_heads_sizes_and_bounds(squash, tmp_path):
         return rng.normal(0, 0.6, shape).astype("f4")
 
     encoder = Encoder("raw", rng.normal(size=5), rng.uniform(1, 2, 5), 3)
-    layers, bounds = [(draw(8, 7), draw(7)), (draw(7, 6), draw(6))], np.array([[0, -3], [2, 9]], "f4")
+    layers, bounds = (
+        [(draw(8, 7), draw(7)), (draw(7, 6), draw(6))],
+        np.array([[0, -3], [2, 9]], "f4"),
+    )
     policy = NetworkPolicy(("a", "b", "c"), encoder, layers, draw(3, 2), bounds, squash)
     policy.save(tmp_path / "policy.safetensors")
     obs, ids = rng.normal(size=(60, 5)), np.arange(60) % 3
@@ -76,8 +81,19 @@ def test_a_submission_answers_from_a_clean_environment(tmp_path):
     (tmp_path / "needed.txt").write_text("\n".join(requirements))
     venv.create(tmp_path / "env", symlinks=True)
     python = tmp_path / "env" / "bin" / "python"
-    install = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile"]
-    subprocess.run([*install, "-r", tmp_path / "needed.txt", "-c", ROOT / "requirements.lock"], check=True)
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--quiet",
+        "--no-compile",
+    ]
+    subprocess.run(
+        [*install, "-r", tmp_path / "needed.txt", "-c", ROOT / "requirements.lock"], check=True
+    )
     installed = [path.name for path in tmp_path.glob("env/lib/*/site-packages/*")]
     assert "numpy" in installed and not {"jax", "mujoco", "handiwork"} & set(installed)
 

@@ -51,10 +51,17 @@ def test_a_run_gives_its_newest_step_and_a_named_step_itself(tmp_path):
     for step, own in layers.items():
         save(run, step, own)
     (run / "checkpoints" / "900.orbax-checkpoint-tmp" / "agent").mkdir(parents=True)
-    for path, step in {"": 580, "checkpoints": 580, "checkpoints/90": 90, "checkpoints/90/agent": 90}.items():
+    for path, step in {
+        "": 580,
+        "checkpoints": 580,
+        "checkpoints/90": 90,
+        "checkpoints/90/agent": 90,
+    }.items():
         policy = handiwork.load(run / path)
         assert policy.tasks == SUITES["MT10"]
-        np.testing.assert_allclose(policy.act(OBS, "pick-place"), action(layers[step], 2), atol=1e-6)
+        np.testing.assert_allclose(
+            policy.act(OBS, "pick-place"), action(layers[step], 2), atol=1e-6
+        )
     with pytest.raises(InputError, match="no model at"):
         handiwork.load(run / "checkpoints" / "91")
 

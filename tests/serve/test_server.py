@@ -45,7 +45,9 @@ def test_a_client_gets_the_policys_actions(port, policy, version):
         assert (await client.agent.ping("hello")).response == "pong"
         await client.agent.reset()
         for obs in OBS[0], OBS[1].astype(np.float32):
-            np.testing.assert_array_equal(await client.act(obs), policy.act(obs, "push"), strict=True)
+            np.testing.assert_array_equal(
+                await client.act(obs), policy.act(obs, "push"), strict=True
+            )
         for suite in "MT10", "MT25", "MT50":
             for task, one_hot in zip(SUITES[suite], np.eye(len(SUITES[suite])), strict=True):
                 action = await client.act([*OBS[0], *one_hot])
@@ -95,7 +97,10 @@ async def refuses(client, obs, reason, policy):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_bad_tensor_gets_one_line_and_the_connection_goes_on(port, policy, version):
     bad = [
-        (tensor(np.zeros(38)), "has shape (39,), or with the task's one-hot (49,) or (64,) or (89,)"),
+        (
+            tensor(np.zeros(38)),
+            "has shape (39,), or with the task's one-hot (49,) or (64,) or (89,)",
+        ),
         (tensor(OBS[:2]), "not (2, 39)"),
         (tensor(0.0), "not ()"),
         (GOOD | {"dtype": "object"}, "dtype must be one of float64"),
@@ -121,7 +126,10 @@ def test_a_bad_tensor_gets_one_line_and_the_connection_goes_on(port, policy, ver
 def test_bad_entries_get_one_line(port, policy):
     state, image = np.zeros(14), np.zeros((3, 480, 480), np.uint8)
     bad = [
-        (entries({"observation.state": state, "observation.image": image}), "camera policy is needed"),
+        (
+            entries({"observation.state": state, "observation.image": image}),
+            "camera policy is needed",
+        ),
         (entries({"obs": OBS[0]}), "no key '__value__', only ['obs']"),
         (entries({}), "no key '__value__'"),
         (entries({str(key): state for key in range(65)}), "at most 64 entries"),
@@ -159,7 +167,7 @@ def recorded_call():
             client = await Client.connect(listener.getsockname()[1])
             with suppress(TimeoutError):
                 await asyncio.wait_for(client.act(OBS[0]), 0.3)
-                
+
         run(call())
         with listener.accept()[0] as connection, connection.makefile("rb") as file:
             content = file.read()
@@ -183,7 +191,9 @@ def test_abuse_never_harms_another_client(port, policy):
                 with suppress(ConnectionError):
                     connection.sendall(content)
                 if index % 3 == 1:  # vanishes with a reset
-                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                    connection.setsockopt(
+                        socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                    )
                 if index % 3:
                     connection.close()
                 np.testing.assert_array_equal(await client.act(OBS[0]), policy.act(OBS[0], "push"))

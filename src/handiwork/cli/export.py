@@ -36,7 +36,9 @@ class Options(Settings):
 def main(arguments: list[str]) -> None:
     options = parse(Options, arguments, "export")
     out = user_path(options.out)
-    named = next((kind for kind, ends in _SUFFIXES.items() if out.name.lower().endswith(ends)), None)
+    named = next(
+        (kind for kind, ends in _SUFFIXES.items() if out.name.lower().endswith(ends)), None
+    )
     if (kind := options.format or named) is None:
         raise InputError(f"{out.name} does not say what to write; give --format kinitro or onnx")
     if named != kind and out.suffix:  # which also keeps a policy's own file from being replaced

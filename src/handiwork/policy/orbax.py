@@ -70,7 +70,9 @@ def _read_layers(agent: Path) -> Layers:
         spec = {"driver": "zarr", "kvstore": store | {"path": name}}
         array = tensorstore.open(spec | {"fill_missing_data_reads": False}, read=True).result()
         if array.ndim not in (1, 2) or max(array.shape) > _MAX_WIDTH:
-            raise ValueError(f"{name} has shape {array.shape}; a layer is at most {_MAX_WIDTH} wide")
+            raise ValueError(
+                f"{name} has shape {array.shape}; a layer is at most {_MAX_WIDTH} wide"
+            )
         return array.read().result().astype(np.float32)
 
     try:
@@ -79,7 +81,9 @@ def _read_layers(agent: Path) -> Layers:
         if not names:
             raise ValueError("it holds no arrays")
         names = {name for name in names if name.startswith(_PARAMS)}
-        pairs = [(_LAYER.format(i, "kernel"), _LAYER.format(i, "bias")) for i in range(len(names) // 2)]
+        pairs = [
+            (_LAYER.format(i, "kernel"), _LAYER.format(i, "bias")) for i in range(len(names) // 2)
+        ]
         if len(pairs) >= 2 and names == {name for pair in pairs for name in pair}:
             return [(read(kernel), read(bias)) for kernel, bias in pairs]
     except ValueError as error:
@@ -93,7 +97,10 @@ def _read_layers(agent: Path) -> Layers:
 
 def _tasks(agent: Path, count: int) -> tuple[str, ...]:
     """The one-hot's order: that of the saved environments, else that of the suite of its size."""
-    states, tasks = agent.resolve().parent / "env_states" / "metadata", ONE_HOT_ORDERS.get(count, ())
+    states, tasks = (
+        agent.resolve().parent / "env_states" / "metadata",
+        ONE_HOT_ORDERS.get(count, ()),
+    )
     if states.exists():
         try:
             # Only the names are read: the goals beside them are pickles.
