@@ -59,10 +59,8 @@ def test_a_graph_keeps_heads_sizes_and_bounds(squash, tmp_path):
         return rng.normal(0, 0.6, shape).astype("f4")
 
     encoder = Encoder("raw", rng.normal(size=5), rng.uniform(1, 2, 5), 3)
-    layers, bounds = (
-        [(draw(8, 7), draw(7)), (draw(7, 6), draw(6))],
-        np.array([[0, -3], [2, 9]], "f4"),
-    )
+    layers = [(draw(8, 7), draw(7)), (draw(7, 6), draw(6))]
+    bounds = np.array([[0, -3], [2, 9]], "f4")
     policy = NetworkPolicy(("a", "b", "c"), encoder, layers, draw(3, 2), bounds, squash)
     policy.save(tmp_path / "policy.safetensors")
     obs, ids = rng.normal(size=(60, 5)), np.arange(60) % 3
@@ -81,16 +79,7 @@ def test_a_submission_answers_from_a_clean_environment(tmp_path):
     (tmp_path / "needed.txt").write_text("\n".join(requirements))
     venv.create(tmp_path / "env", symlinks=True)
     python = tmp_path / "env" / "bin" / "python"
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        python,
-        "install",
-        "--quiet",
-        "--no-compile",
-    ]
+    install = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-compile"]
     subprocess.run(
         [*install, "-r", tmp_path / "needed.txt", "-c", ROOT / "requirements.lock"], check=True
     )

@@ -204,7 +204,7 @@ def test_abuse_never_harms_another_client(port, policy):
 def test_an_oversized_message_is_refused_from_its_header(port):
     with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
         connection.sendall(struct.pack("<II", 0, 2**20 + 1))  # one segment of that many words
-        assert b"too large" in connection.makefile("rb").read()
+        assert b"exceeds size limit" in connection.makefile("rb").read()
 
 
 def test_a_client_that_never_reads_is_dropped(port):

@@ -14,7 +14,7 @@ from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.pool import scale_actions
 
 _OPSET, _IR_VERSION = 17, 8  # ONNX 1.12's, which old runtimes read too
-_UFUNCS = {np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.true_divide: "Div"}
+_UFUNCS: dict[Any, str] = {np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div"}
 _UFUNCS |= {np.matmul: "MatMul", np.tanh: "Tanh", np.minimum: "Min", np.maximum: "Max"}
 
 

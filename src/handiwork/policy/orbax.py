@@ -97,10 +97,8 @@ def _read_layers(agent: Path) -> Layers:
 
 def _tasks(agent: Path, count: int) -> tuple[str, ...]:
     """The one-hot's order: that of the saved environments, else that of the suite of its size."""
-    states, tasks = (
-        agent.resolve().parent / "env_states" / "metadata",
-        ONE_HOT_ORDERS.get(count, ()),
-    )
+    states = agent.resolve().parent / "env_states" / "metadata"
+    tasks = ONE_HOT_ORDERS.get(count, ())
     if states.exists():
         try:
             # Only the names are read: the goals beside them are pickles.

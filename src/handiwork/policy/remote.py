@@ -99,7 +99,8 @@ class RemotePolicy(Policy):
         return carry, actions
 
     def _ask(self, obs: Floats, task: str) -> NDArray[Any]:
-        known, refusals = self._forms.get(self._suite), {}
+        known = self._forms.get(self._suite)
+        refusals: dict[str, _Form] = {}
         for form in [known] if known else self._candidates():
             one_hot = [name == task for name in SUITES.get(form.one_hot, ())]
             try:

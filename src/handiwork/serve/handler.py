@@ -21,7 +21,7 @@ class Refused(Exception):
         return None
 
 
-class Handler(messages.SCHEMA.Agent.Server):  # type: ignore[misc,name-defined]
+class Handler(messages.SCHEMA.Agent.Server):  # type: ignore[misc]
     def __init__(self, agent: RLAgent, peer: str) -> None:
         self._agent, self._peer = agent, peer
 

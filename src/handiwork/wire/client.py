@@ -117,7 +117,8 @@ def _explained(error: Exception, timeout: float) -> Exception:
             "?timeout=SECONDS"
         )
     if isinstance(error, OSError):
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror or error
+        code = error.errno or 0  # negative where a name was not found
+        reason = os.strerror(code) if code > 0 else error.strerror or error
         return Exception(f"cannot be reached: {reason}")
     if isinstance(error, InputError):
         return Exception(f"sent a bad action: {error}")
