@@ -83,6 +83,14 @@ def test_nothing_is_learned_before_learning_starts():
     assert learn(lambda a, t: 1.0, 4, learning_starts=600)[0].learned.updates == 64
 
 
+def test_a_round_in_which_the_actor_rests_reports_only_the_critics():
+    settings = {"steps_per_update": 128, "actor_every": 2}  # one update in a round
+    _, first = learn(lambda a, t: 1.0, 1, **settings)
+    _, second = learn(lambda a, t: 1.0, 2, **settings)
+    assert first["alpha"] == pytest.approx(0.01)
+    assert set(second) == {"losses/qf_loss", "losses/qf_values"}
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -154,16 +154,23 @@ def _descend(params: Any, adam: Any, gradients: Any, learning_rate: Any) -> tupl
 
 @partial(jax.jit, static_argnums=0)
 def update(config: SACConfig, state: State, batches: Batch, pace: Pace) -> tuple[State, Metrics]:
-    """Take a gradient step on each batch of shape (updates, batch, ...); give mean metrics."""
+    """Take a gradient step on each batch of shape (updates, batch, ...).
+
+    Each metric is a pair: its sum, and how many steps measured it. The actor may sit all out.
+    """
+
+    def counted(metrics: Metrics) -> Metrics:
+        return {name: jnp.array([value, 1.0]) for name, value in metrics.items()}
 
     def update_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
         gradient = jax.grad(partial(_acting_loss, config), has_aux=True)
         gradients, metrics = gradient(state.acting, state.critics, batch, pace)
-        return *_descend(state.acting, state.acting_adam, gradients, pace.actor_rate), metrics
+        acting, adam = _descend(state.acting, state.acting_adam, gradients, pace.actor_rate)
+        return acting, adam, counted(metrics)
 
     def keep_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
         names = ("losses/actor_loss", "losses/alpha_loss", "alpha", "entropy")
-        return state.acting, state.acting_adam, dict.fromkeys(names, jnp.float32(np.nan))
+        return state.acting, state.acting_adam, dict.fromkeys(names, jnp.zeros(2))
 
     def step(state: State, batch: Batch) -> tuple[State, Metrics]:
         gradient = jax.grad(partial(_critic_loss, config), has_aux=True)
@@ -177,7 +184,8 @@ def update(config: SACConfig, state: State, batches: Batch, pace: Pace) -> tuple
         else:
             due = state.updates % config.actor_every == 0
             acting, adam, more = jax.lax.cond(due, update_acting, keep_acting, state, batch)
-        return State(acting, critics, targets, adam, critic_adam, state.updates + 1), metrics | more
+        state = State(acting, critics, targets, adam, critic_adam, state.updates + 1)
+        return state, counted(metrics) | more
 
     state, metrics = jax.lax.scan(step, state, batches)
-    return state, jax.tree.map(jnp.nanmean, metrics)
+    return state, {name: pairs.sum(axis=0) for name, pairs in metrics.items()}
