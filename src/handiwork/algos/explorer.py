@@ -1,5 +1,6 @@
 """The acting side of a learner: its random stream, encoder, shoves and sharing of environments."""
 
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ class Explorer:
     def state(self) -> Tree:
         return {
             "random": dict(self.rng.bit_generator.state),
-            "encoder": vars(self.encoder),
+            "encoder": asdict(self.encoder),
             "shoves": self._shoves.state(),
         }
 

@@ -1,6 +1,7 @@
 """What networks see: fixed functions of the observation, standardised, and the task."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -67,8 +68,12 @@ class Encoder:
 
     def __call__(self, obs: NDArray[np.floating], task_ids: Ints) -> Singles:
         """Inputs (..., `size`) for observations (..., observation size) and task indices (...)."""
-        inputs = np.empty((*task_ids.shape, self.size), np.float32)
-        mean, std = self.mean.astype(obs.dtype), self.std.astype(obs.dtype)
+        mean, std = self.mean.astype(obs.dtype, copy=False), self.std.astype(obs.dtype, copy=False)
+        inputs = self._blank_inputs.take(task_ids, axis=0)
         inputs[..., : len(mean)] = (FEATURES[self.features](obs) - mean) / std
-        inputs[..., len(mean) :] = task_ids[..., None] == np.arange(self.num_tasks)
         return inputs
+
+    @cached_property
+    def _blank_inputs(self) -> Singles:
+        """For each task, zeros and then its one-hot."""
+        return np.eye(self.num_tasks, self.size, len(self.mean), np.float32)

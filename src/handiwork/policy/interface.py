@@ -87,11 +87,11 @@ class Policy(ABC):
                 f"observations must have shape ({size},) or (n, {size}), without a one-hot, "
                 f"not {array.shape}"
             )
-        if not (np.abs(array) <= _MAX_OBSERVATION).all():
+        if not np.maximum.reduce(np.abs(array), None, initial=0.0) <= _MAX_OBSERVATION:
             raise InputError("the observation holds NaN, or a value too large to be a position")
-        batch = np.atleast_2d(array)
+        batch = array.reshape(-1, size)
         if task is None or isinstance(task, str):
-            task_ids = np.full(len(batch), self.task_id(task))
+            task_ids = np.array([self.task_id(task)] * len(batch), np.int64)
         elif len(task) == len(batch):
             task_ids = np.array([self.task_id(name) for name in task], np.int64)
         else:

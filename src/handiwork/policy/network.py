@@ -1,6 +1,7 @@
 """A trained feed-forward policy and its file. It runs on NumPy, so acting needs no JAX."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -78,7 +79,13 @@ class NetworkPolicy(Policy):
         # not depend on what is played beside it.
         means = forward(self.layers, self.encoder(obs, task_ids)[:, None], task_ids, self.heads)
         means = means.reshape(len(obs), self.action_size)
+        if self._has_unit_bounds:  # as on Meta-World; scaling would be a tenth of a served call
+            return carry, np.tanh(means) if self.squash else np.minimum(np.maximum(means, -1), 1)
         return carry, scale_actions(means, self.action_bounds, self.squash)
+
+    @cached_property
+    def _has_unit_bounds(self) -> bool:
+        return bool((self.action_bounds.T == (-1, 1)).all())
 
     def sample(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Actions:
         return scale_actions(self.noisy(obs, task_ids, rng), self.action_bounds, self.squash)
