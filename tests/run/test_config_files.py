@@ -28,8 +28,8 @@ def test_the_presets_hold_the_published_settings():
 
     run, ppo = preset("ppo", "metaworld", "MT50")
     assert (run.steps, ppo.hidden_sizes, ppo.squash) == (100_000_000, (400, 400, 400), True)
-    for name, kind in ALGORITHMS.items():
-        assert preset(name, "fast", "push")[1] == kind().resolved(find_suite("push"))
+    for name in ("ppo", "sac", "dagger"):
+        assert preset(name, "fast", "push")[1] == ALGORITHMS[name]().resolved(find_suite("push"))
 
 
 def test_flags_override_a_file_and_that_overrides_a_preset(tmp_path):

@@ -61,7 +61,7 @@ class SAC:
             self.learned, metrics = update(config, self.learned, batches, pace)
             calls.append(metrics)
         calls = jax.device_get(calls)
-        totals = {name: sum(call[name] for call in calls) for name in calls[0]}
+        totals = {name: np.sum([call[name] for call in calls], axis=0) for name in calls[0]}
         return {name: float(total / count) for name, (total, count) in totals.items() if count}
 
     def state(self) -> Tree:
