@@ -14,12 +14,11 @@ TASKS = "assembly,basketball,drawer-open,hammer,bin-picking,soccer,stick-pull,wi
 
 
 def main(runs: Path) -> None:
-    """``runs`` is where `training.py --keep` put SAC's MT10 runs and DAgger's MT50 runs."""
+    """``runs`` is where `training.py --keep` put SAC's MT10 runs."""
     flags = f"--task {TASKS} --size 160 --steps-per-frame 3 --steps-after-success 6".split()
     subprocess.run([*HANDIWORK, "video", *flags, "--out", IMAGES / "zoo.gif"], check=True)
-    folders = [*runs.glob("sac-MT10-*"), *runs.glob("dagger-MT50-*")]
-    labels = "MT10, SAC from scratch", "MT50, DAgger from the experts"
-    svg = curves.plot(find_groups(list(map(str, folders))), "seconds", curves.SUCCESS, labels)
+    groups = find_groups([str(folder) for folder in runs.glob("sac-MT10-*")])
+    svg = curves.plot(groups, "seconds", curves.SUCCESS, ["MT10, SAC from scratch"])
     (IMAGES / "curves.svg").write_bytes(svg)
 
 
