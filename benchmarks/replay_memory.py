@@ -37,6 +37,7 @@ def megabytes(buffer_size: int, steps: int) -> dict[int, int]:
 
 def main() -> None:
     record = provenance() | {"run": f"handiwork {FLAGS}"}
+    megabytes(1000, MARK)  # fills the caches: compiling would raise the first run's peak alone
     without = megabytes(1000, MARK)[MARK]
     peaks = megabytes(1_000_000, 2_000_000)
     save("replay-memory", record | {"megabytes_with_1000": without, "megabytes_by_step": peaks})
