@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from handiwork.errors import InputError
 
 _MODULES = {
+    "dask": ("distributed", "matplotlib", "jinja2"),
     "minari": ("minari", "h5py"),
     "mp4": ("imageio_ffmpeg",),
     "onnx": ("onnx",),

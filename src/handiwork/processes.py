@@ -5,10 +5,10 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from importlib import import_module
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import IO, Any
 
@@ -28,12 +28,14 @@ def in_processes(
     jobs: Sequence[Any],
     processes: int,
     environment: Mapping[str, str] | None = None,
+    waiting: Callable[[], None] = lambda: None,
 ) -> Generator[tuple[int, Any], None, None]:
     """Yield each job's index and result, as they finish. Closing the iterator ends the workers.
 
     ``function`` is ``module:name``, and ``environment`` is added to the workers' variables.
+    ``waiting`` is called twice a second while nothing finishes, and may raise to give up.
     """
-    waiting = iter(enumerate(jobs))
+    queued = iter(enumerate(jobs))
     replies: SimpleQueue[tuple[subprocess.Popen[bytes], IO[bytes], bytes]] = SimpleQueue()
 
     def feed(worker: subprocess.Popen[bytes], log: IO[bytes]) -> None:
@@ -42,11 +44,17 @@ def in_processes(
             with suppress(ValueError):  # closed meanwhile
                 replies.put((worker, log, worker.stdout.readline()))
 
-        if (job := next(waiting, None)) is not None:
+        if (job := next(queued, None)) is not None:
             assert worker.stdin
             with suppress(BrokenPipeError):  # its empty reply then says why
                 worker.stdin.write(json.dumps(job).encode() + b"\n")
             Thread(target=listen, daemon=True).start()
+
+    def next_reply() -> tuple[subprocess.Popen[bytes], IO[bytes], bytes]:
+        while True:
+            with suppress(Empty):
+                return replies.get(timeout=0.5)
+            waiting()
 
     with ExitStack() as stack:
         for _ in range(min(processes, len(jobs))):
@@ -64,7 +72,7 @@ def in_processes(
             stack.callback(worker.kill)
             feed(worker, log)
         for _ in jobs:
-            worker, log, line = replies.get()
+            worker, log, line = next_reply()
             if not line.endswith(b"\n"):
                 status = worker.wait()
                 log.seek(0)
@@ -79,11 +87,21 @@ def in_processes(
 
 def _serve(module: str, name: str, path: str) -> None:
     sys.path[:] = json.loads(path)
+    lines: SimpleQueue[bytes] = SimpleQueue()
+
+    def listen() -> None:
+        """The input ends when the parent does, however it does, and no job should outlive that."""
+        with os.fdopen(os.dup(0), "rb") as jobs:
+            for line in jobs:
+                lines.put(line)
+        os._exit(0)
+
+    Thread(target=listen, daemon=True).start()
     with os.fdopen(os.dup(1), "w") as replies:
         os.dup2(2, 1)  # what a library prints must stay out of the replies
         function = getattr(import_module(module), name)
-        for line in sys.stdin:
-            index, job = json.loads(line)
+        while True:
+            index, job = json.loads(lines.get())
             try:
                 reply = [index, function(job), None, False]
             except HandiworkError as error:

@@ -29,7 +29,7 @@ def test_warming_up_spreads_the_ends_of_episodes():
 @pytest.mark.parametrize("sparse", [False, True])
 def test_an_episode_can_end_on_success_or_some_steps_after(sparse):
     collector, expert = Collector(handiwork.make("reach", num_goals=1)), handiwork.load("expert")
-    collector.pays_for_success, collector.steps_after_success = sparse, 5
+    collector.reward, collector.steps_after_success = "success" if sparse else "dense", 5
     rollout = collector.collect(lambda obs, _: expert.act(obs, "reach"), 70)
     trial = Trial.checked("reach", episodes=1)
     last = int(play(expert, trial).lengths.item()) - 1 + (0 if sparse else 5)

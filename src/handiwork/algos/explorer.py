@@ -26,21 +26,26 @@ class Explorer:
     """Building one plays the random steps in `warm_up`, which the encoder is fitted to."""
 
     def __init__(
-        self, config: OnlineConfig, collector: Collector, seed: int, start: NetworkPolicy | None
+        self,
+        config: OnlineConfig,
+        collector: Collector,
+        seed: int,
+        start: NetworkPolicy | None,
+        action_repeat: int = 1,
     ) -> None:
         assert config.inputs is not None
         self._config = config
         self.collector = collector
         self.rng = np.random.default_rng([seed, 1])  # apart from the pool's stream
-        if isinstance(config, RewardConfig):
-            collector.pays_for_success = config.reward == "success"
+        if isinstance(config, RewardConfig) and config.reward:
+            collector.reward = config.reward
         self.warm_up = collector.warm_up(self.rng)
-        collector.retry_chance = config.retry_chance
+        collector.retry_chance, collector.action_repeat = config.retry_chance, action_repeat
         if start:  # random episodes would make it look unlearned
             for episodes in collector.recent:
                 episodes.clear()
         tasks = collector.pool.tasks
-        if collector.pays_for_success and not collector.pool.reports_success:
+        if collector.reward == "success" and not collector.pool.reports_success:
             raise InputError(f"reward must be dense for {tasks[0]}, which reports no success")
         self.num_tasks = len(tasks)
         self._known = np.array([start is not None and task in start.tasks for task in tasks])
@@ -48,24 +53,25 @@ class Explorer:
         self.action_size = self.warm_up.actions.shape[-1]
         seen = np.concatenate(self.warm_up.obs)
         self.encoder = start.encoder if start else Encoder.fit(config.inputs, seen, self.num_tasks)
-        self._shoves = Shoves(collector.pool.num_envs, config.shove_steps, self.rng)
+        longest = max(config.shove_steps // action_repeat, 1)
+        self.shoves = Shoves(collector.pool.num_envs, longest, self.rng)
+
+    def shove_chances(self) -> Floats:
+        """For each task, at each decision."""
+        chance = (self._config.shove_chance or 0.0) * self.collector.action_repeat
+        return chance * (1.0 - self.collector.success_rates())
 
     def explore(
-        self, act: Act, steps: int, squash: bool = False
+        self, act: Act, decisions: int, squash: bool = False
     ) -> tuple[Rollout, NDArray[np.bool_]]:
-        """Collect with ``act``. Return the rollout, and which of its steps were shoves."""
-        chances = (self._config.shove_chance or 0.0) * (1.0 - self.collector.success_rates())
-
-        def shoving(obs: Floats, task_ids: Ints) -> Singles:
-            return self._shoves.apply(act(obs, task_ids), chances[task_ids])
-
-        return self.collector.collect(shoving, steps, squash), self._shoves.take_history()
+        """Collect with ``act``. Return the rollout, and which of its actions were shoves."""
+        return self.shoves.collect(self.collector, act, self.shove_chances(), decisions, squash)
 
     def adapt(self, rollout: Rollout) -> None:
         """Follow the observations' statistics, and move environments to the tasks that fail."""
         self.encoder = self.encoder.updated(np.concatenate(rollout.obs))
         pool, rates = self.collector.pool, self.collector.success_rates()
-        pool.assign_tasks(allocate(pool.assigned_tasks, rates, self._config.solved_share))
+        pool.assign_tasks(allocate(pool.assigned_tasks, rates, self._config.solved_share or 1.0))
 
     def anchors(self, inputs: Singles, task_ids: Ints) -> Anchors | None:
         """What the starting policy, if there is one, does on these inputs."""
@@ -84,10 +90,10 @@ class Explorer:
         return {
             "random": dict(self.rng.bit_generator.state),
             "encoder": asdict(self.encoder),
-            "shoves": self._shoves.state(),
+            "shoves": self.shoves.state(),
         }
 
     def restore(self, state: Tree) -> None:
         self.rng.bit_generator.state = state["random"]
         self.encoder = Encoder(**state["encoder"])
-        self._shoves.restore(state["shoves"])
+        self.shoves.restore(state["shoves"])

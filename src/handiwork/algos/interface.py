@@ -32,6 +32,9 @@ class AlgoConfig(Settings, ABC):
     """The base of a frozen dataclass whose fields are an algorithm's flags."""
 
     name: ClassVar[str]
+    collects_on_clusters: ClassVar[bool] = False  # its learner uses `Collector.cluster`
+    # By a run folder's format version: what runs up to it did in place of settings added later.
+    former_settings: ClassVar[dict[int, dict[str, Any]]] = {}
     # The settings that give the learner's state its shape or meaning, so a resumed run keeps them.
     structure: ClassVar[tuple[str, ...]] = (
         "envs_per_task",
@@ -52,7 +55,7 @@ class AlgoConfig(Settings, ABC):
     """Layer widths: those of --model-path, or else 256 twice (three times for bc and dagger)."""
     initialisation: Annotated[str, OneOf(("orthogonal", "he-uniform"))] = "orthogonal"
     """How hidden layers start: orthogonal or he-uniform."""
-    learning_rate: Annotated[float, Positive()] = 6e-4
+    learning_rate: Annotated[float | None, Positive()] = None
     """Adam's step size at the start."""
     anneal: bool = True
     """Lower the learning rate linearly to zero over the budget."""
@@ -88,6 +91,7 @@ class AlgoConfig(Settings, ABC):
         return self.hidden_sizes
 
     def learning_rate_at(self, done: float) -> float:
+        assert self.learning_rate
         return self.learning_rate * (1.0 - done if self.anneal else 1.0)
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Self
 
 from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError
+from handiwork.learn.rewards import REWARDS
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, OneOf, Positive, Whole
 from handiwork.sim.suites import Suite
@@ -12,7 +13,7 @@ from handiwork.sim.suites import Suite
 
 @dataclass(frozen=True, kw_only=True)
 class OnlineConfig(AlgoConfig):
-    solved_share: Annotated[float, Positive(1.0)] = 0.2
+    solved_share: Annotated[float | None, Positive(1.0)] = 0.2
     """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
     retry_chance: Annotated[float, Between(0.0, 0.99)] = 0.0
     """Chance that a failed episode's goal is played again, which dwells on rare hard starts."""
@@ -35,14 +36,19 @@ class RewardConfig(OnlineConfig):
     """Discount."""
     critic_layer_norm: bool = True
     """Normalise the critic's hidden layers."""
-    reward: Annotated[str | None, OneOf(("dense", "success"))] = None
-    """dense, the task's own; or success, which pays 1 and ends the episode."""
+    reward: Annotated[str | None, OneOf(tuple(REWARDS))] = None
+    """dense, the task's own; compressed, its log and a bonus; or success, which pays 1 and ends."""
     critic_warmup: Annotated[float, Between(0.0, 1.0)] = 0.1
     """With --model-path: the share of the budget in which only the critic learns from reward."""
     actor_rate_share: Annotated[float, Positive(1.0)] = 0.2
     """With --model-path: the actor's step size, relative to the critic's."""
     cloning_weight: Annotated[float, Between(0.0, 1e6)] = 1.0
     """With --model-path: the pull towards that policy's actions, which fades to zero."""
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if suite.gymnasium and self.reward == "compressed":
+            raise InputError(f"reward must be dense or success for {suite.name}, not compressed")
+        return super().resolved(suite, start)
 
     def cloning_at(self, done: float) -> float:
         left = (1.0 - done) / max(1.0 - self.critic_warmup, 1e-9)

@@ -10,6 +10,7 @@ from handiwork.errors import HandiworkError, InputError, check_choice
 
 _COMMANDS = {
     "train": "Train a policy, then score it on the stock simulator",
+    "sweep": "Train many runs on a Dask cluster, and compare them",
     "eval": "Score a policy",
     "demos": "Record a policy's episodes, to learn from",
     "video": "Film a policy",

@@ -1,8 +1,11 @@
 """Scores as the commands print them."""
 
+from collections.abc import Sequence
+
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
 from handiwork.evaluation.scores import Evaluation, Score
 
@@ -24,6 +27,16 @@ def print_scores(evaluation: Evaluation) -> None:
         else f"Success rate {rate:.1%}"
     )
     print(f"{figure} on the {evaluation['sim']} simulator, goal seed {evaluation['goal_seed']}")
+
+
+def print_table(lines: Sequence[Sequence[str]]) -> None:
+    """A header and rows of plain text."""
+    header, *rows = ([Text(cell) for cell in line] for line in lines)
+    columns = (Column(title, overflow="fold") for title in header)
+    table = Table(*columns, box=box.SIMPLE, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console().print(table)
 
 
 def _cells(score: Score) -> tuple[str, ...]:

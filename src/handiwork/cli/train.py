@@ -1,11 +1,13 @@
 """``handiwork train``."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from typing import Annotated
 
-from handiwork.algos import ALGORITHMS
+import tyro
+
 from handiwork.cli.tables import print_scores
-from handiwork.cli.train_flags import given_flags
-from handiwork.errors import InputError, check_choice
+from handiwork.cli.train_flags import algorithm_named, given_flags, layered
+from handiwork.errors import InputError
 from handiwork.files import user_path
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
@@ -15,16 +17,27 @@ from handiwork.run.training import train
 from handiwork.sim.suites import find_suite
 
 
+@dataclass(frozen=True)
+class Sources:
+    """What to train on. Flags override a config file, and that overrides a preset."""
+
+    task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
+    """A task, a comma list of tasks, a suite such as MT10, or a Gymnasium id."""
+    preset: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
+    """Named settings."""
+    config: Annotated[str | None, tyro.conf.arg(metavar="FILE.toml")] = None
+    """Settings in a file, such as another run's config.toml."""
+
+
 def main(arguments: list[str]) -> None:
-    names = ", ".join(ALGORITHMS)
-    if arguments[:1] in (["-h"], ["--help"]):
-        print(f"usage: handiwork train ALGO --task TASKS [OPTIONS]\n\nALGO is one of: {names}")
-        print("`handiwork train ALGO --help` lists the options.")
+    if not (algorithm := algorithm_named(arguments, "train", "handiwork train ppo --task MT10")):
         return
-    if not arguments or arguments[0].startswith("-"):
-        raise InputError(f"name an algorithm first ({names}): handiwork train ppo --task MT10")
-    algorithm = check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
-    values = _layered(algorithm, given_flags(algorithm, arguments[1:]))
+    about, defaults = (
+        "Train a policy, then score it on the stock simulator.",
+        RunSettings(tensorboard=True),
+    )
+    flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
+    values = _over_stored(algorithm, {"tensorboard": True} | layered(algorithm, flags))
     if values.get("task") is None:
         raise InputError("say what to train on, as in --task push-v3 or --task MT10")
     settings, config = config_files.build(algorithm, values, find_suite(values["task"]))
@@ -34,15 +47,8 @@ def main(arguments: list[str]) -> None:
     print(f"{run.env_steps:,} steps, {run.seconds:.0f} s in all. Saved in {run.run_dir}")
 
 
-def _layered(algorithm: str, flags: Values) -> Values:
-    """Flags over ``--config``, over ``--preset``, over the settings of the run being resumed."""
-    preset, file = flags.pop("preset", None), flags.pop("config", None)
-    values = config_files.overlay(
-        {"tensorboard": True},
-        {} if preset is None else config_files.read_preset(preset, algorithm),
-        {} if file is None else config_files.read(file, algorithm),
-        flags,
-    )
+def _over_stored(algorithm: str, values: Values) -> Values:
+    """``values`` over the settings of the run being resumed."""
     where = {
         name: values[name] for name in ("resume", "run_dir", "data_dir", "seed") if name in values
     }

@@ -1,44 +1,53 @@
-"""The flags of ``handiwork train``, made from the fields of its settings."""
+"""The flags of ``train`` and ``sweep``, made from the fields of a run's settings."""
 
-from dataclasses import dataclass, field, fields, make_dataclass
-from typing import Annotated, Any
+from dataclasses import field, fields, make_dataclass
+from typing import Any
 
 import tyro
 
 from handiwork.algos import ALGORITHMS
 from handiwork.cli.flags import REGISTRY
+from handiwork.errors import InputError, check_choice
+from handiwork.run import config_files
 from handiwork.run.config_files import Values, preset_names
 from handiwork.run.settings import RunSettings
 
 
-@dataclass(frozen=True)
-class Sources:
-    """What to train on. Flags override a config file, and that overrides a preset."""
+def algorithm_named(arguments: list[str], command: str, example: str) -> str | None:
+    """The algorithm that the arguments begin with, or None once they have been given help."""
+    names = ", ".join(ALGORITHMS)
+    if arguments[:1] in (["-h"], ["--help"]):
+        print(f"usage: handiwork {command} ALGO --task TASKS [OPTIONS]\n\n  {example}\n")
+        print(f"ALGO is one of: {names}\n`handiwork {command} ALGO --help` lists the options.")
+        return None
+    if not arguments or arguments[0].startswith("-"):
+        raise InputError(f"name an algorithm first ({names}): {example}")
+    return check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
 
-    task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
-    """A task, a comma list of tasks, a suite such as MT10, or a Gymnasium id."""
-    preset: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
-    """Named settings."""
-    config: Annotated[str | None, tyro.conf.arg(metavar="FILE.toml")] = None
-    """Settings in a file, such as another run's config.toml."""
+
+def layered(algorithm: str, flags: Values) -> Values:
+    """Flags over ``--config``, over ``--preset``."""
+    preset, file = flags.pop("preset", None), flags.pop("config", None)
+    return config_files.overlay(
+        {} if preset is None else config_files.read_preset(preset, algorithm),
+        {} if file is None else config_files.read(file, algorithm),
+        flags,
+    )
 
 
-def given_flags(algorithm: str, arguments: list[str]) -> Values:
+def given_flags(
+    algorithm: str, arguments: list[str], command: str, about: str, own: object, run: RunSettings
+) -> Values:
     """The settings that the command line names, and no defaults."""
-    defaults = {
-        "sources": Sources(),
-        "run": RunSettings(tensorboard=True),
-        algorithm: ALGORITHMS[algorithm](),
-    }
+    defaults = {command: own, "run": run, algorithm: ALGORITHMS[algorithm]()}
     groups: Any = make_dataclass(
         "Train", [(name, type(value), field(default=value)) for name, value in defaults.items()]
     )
     parsed = tyro.cli(
         groups,
         args=arguments,
-        prog=f"handiwork train {algorithm}",
-        description="Train a policy, then score it on the stock simulator. "
-        f"Presets: {', '.join(preset_names(algorithm))}.",
+        prog=f"handiwork {command} {algorithm}",
+        description=f"{about}\n\nPresets: {', '.join(preset_names(algorithm))}.",
         config=(tyro.conf.OmitArgPrefixes,),
         registry=REGISTRY,
     )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from handiwork.demos import folder, minari
@@ -57,6 +58,12 @@ def write(
 
 
 def _unchecked(source: str) -> Iterator[Demonstration]:
+    path = locate(source)
+    return folder.read(path) if (path / folder.INDEX_FILE).is_file() else minari.read(path)
+
+
+def locate(source: str) -> Path:
+    """The folder that holds the episodes' files."""
     path = user_path(source)
     if source.lower().startswith(_MINARI):
         require("minari", "reading a Minari dataset")
@@ -64,11 +71,11 @@ def _unchecked(source: str) -> Iterator[Demonstration]:
 
         path = get_dataset_path(source[len(_MINARI) :].strip())
     if os.path.isfile(path / folder.INDEX_FILE):  # noqa: PTH113 (Path's raises on a long name)
-        return folder.read(path)
+        return path
     for data in path / "data", path:
         if os.path.isfile(data / minari.METADATA_FILE):  # noqa: PTH113
             require("minari", "reading a Minari dataset")
-            return minari.read(data)
+            return data
     raise InputError(
         f"there are no demonstrations at {path}; give a folder that `handiwork demos` wrote, a "
         "Minari dataset's folder, or minari:ID for one that is downloaded"

@@ -36,6 +36,7 @@ def evaluate(
     goal_seed: int = OFFICIAL_GOAL_SEED,
     num_goals: int = OFFICIAL_GOALS,
     split: str | None = None,
+    threads: int | None = None,
     progress: bool = False,
 ) -> Evaluation:
     """Score a policy. As in the benchmark, an episode and its return end at the first success.
@@ -49,6 +50,7 @@ def evaluate(
         goal_seed: The benchmark's seed; one not trained on gives unseen goals.
         num_goals: Goals per task.
         split: The side of an ML suite, by default the held-out one.
+        threads: Cores to use; by default all.
         progress: Show progress on standard error.
     """
     trial = Trial.checked(
@@ -59,6 +61,7 @@ def evaluate(
         goal_seed=goal_seed,
         num_goals=num_goals,
         split=split,
+        threads=threads,
     )
     return play(policy, trial, progress=progress).evaluation()
 
@@ -75,7 +78,7 @@ def play(
     trial.admit(policy)
     tasks = trial.suite.tasks
     worth = len(tasks) * trial.episodes // _EPISODES_PER_PROCESS
-    processes = min(usable_cores(), len(tasks), worth, _MAX_PROCESSES)
+    processes = min(trial.threads or usable_cores(), len(tasks), worth, _MAX_PROCESSES)
     results = np.zeros((len(tasks), 3, trial.episodes))
     with Progress(f"Scoring on the {trial.source} simulator", progress) as bar:
         if (

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer
 from handiwork.policy.interface import Policy
-from handiwork.sim.factory import MAX_GOALS, SIMULATORS, make
+from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, make
 from handiwork.sim.pool import Actions, Floats, Ints, Pool
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
 
@@ -28,6 +28,7 @@ class Trial:
     sim: str
     goal_seed: int
     num_goals: int
+    threads: int | None = None
 
     @classmethod
     def checked(
@@ -40,6 +41,7 @@ class Trial:
         goal_seed: int = OFFICIAL_GOAL_SEED,
         num_goals: int = OFFICIAL_GOALS,
         split: str | None = None,
+        threads: int | None = None,
     ) -> Self:
         split = split or ("test" if find_suite(task).hides_goal else "train")
         suite = find_suite(task, split)
@@ -53,6 +55,7 @@ class Trial:
             check_choice("sim", sim, SIMULATORS),
             check_integer("goal_seed", goal_seed, 0, MAX_SEED),
             min(check_integer("num_goals", num_goals, 1, MAX_GOALS), episodes),
+            None if threads is None else check_integer("threads", threads, 1, MAX_THREADS),
         )
 
     @property
@@ -89,7 +92,9 @@ class Trial:
             goal_seed=self.goal_seed,
             num_goals=self.num_goals,
             max_episode_steps=self.max_steps,
-            threads=1 if self.suite.gymnasium else None,  # starting processes would take longer
+            threads=1
+            if self.suite.gymnasium
+            else self.threads,  # starting processes would take longer
             sim=self.sim,
             progress=False,
         )

@@ -11,23 +11,34 @@ from numpy.typing import NDArray
 
 from handiwork.files import Tree
 from handiwork.learn.inputs import Singles
-from handiwork.sim.pool import Floats
+from handiwork.learn.rollouts import Act, Collector, Rollout
+from handiwork.sim.pool import Floats, Ints
 
 
 class Shoves:
     """Overrides some environments' actions, and remembers which."""
 
     def __init__(self, num_envs: int, longest: int, rng: np.random.Generator) -> None:
-        self._longest = longest
+        self.longest = longest
         self._rng = rng
         self._steps_left = np.zeros(num_envs, np.int64)
         self._actions = np.zeros((num_envs, 3), np.float32)
         self._history: list[NDArray[np.bool_]] = []
 
+    def collect(
+        self, collector: Collector, act: Act, chances: Floats, decisions: int, squash: bool
+    ) -> tuple[Rollout, NDArray[np.bool_]]:
+        """A rollout with shoves at each task's chance, and which of its actions they were."""
+
+        def shoving(obs: Floats, task_ids: Ints) -> Singles:
+            return self.apply(act(obs, task_ids), chances[task_ids])
+
+        return collector.collect(shoving, decisions, squash), self.take_history()
+
     def apply(self, actions: Singles, chances: Floats) -> Singles:
         """``actions``, but for shoves under way and new ones, which begin with these chances."""
         for env in np.flatnonzero(self._rng.random(len(chances)) < chances):
-            self._steps_left[env] = self._rng.integers(self._longest // 2, self._longest + 1)
+            self._steps_left[env] = self._rng.integers(self.longest // 2, self.longest + 1)
             self._actions[env] = self._rng.choice([-1.0, 0.0, 1.0], 3)
         shoved = self._steps_left > 0
         self._steps_left -= shoved

@@ -2,13 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from handiwork.cluster import Cluster
 from handiwork.files import Tree
+from handiwork.learn.footholds import Footholds
 from handiwork.learn.inputs import Singles
+from handiwork.learn.rewards import REWARDS
 from handiwork.sim.pool import Floats, Ints, Pool, Snapshot, scale_actions
 from handiwork.sim.suites import EPISODE_STEPS
 
@@ -50,43 +53,77 @@ class Collector:
         self.pool = pool
         self.env_steps = 0
         self.recent: list[deque[Episode]] = [deque(maxlen=RECENT_EPISODES) for _ in pool.tasks]
+        self.cluster: Cluster | None = None  # for a learner that can collect there
         # A learner may set these.
+        self.action_repeat = 1  # steps for each decision
+        self.reward = "dense"  # one of `REWARDS`
         self.steps_after_success: int | None = None  # then an episode is cut off
-        self.pays_for_success = False  # the reward is 1 at the first success, which terminates
         self.retry_chance = 0.0  # that a failed episode's goal is played again
+        self.footholds: Footholds | None = None
         self._obs, _ = pool.reset()
         # Like an `Episode`, but the first value counts the steps from the first success on.
         self._running = np.zeros((pool.num_envs, len(Episode._fields)))
+        self._from_foothold = np.zeros(pool.num_envs, bool)  # such episodes are not counted
 
-    def collect(self, act: Act, steps: int, squash: bool = False) -> Rollout:
-        """Take ``steps`` steps in every environment. The rollout holds what ``act`` returned."""
+    def collect(self, act: Act, decisions: int, squash: bool = False) -> Rollout:
+        """Act that many times in every environment. The rollout holds what ``act`` returned."""
         history = []
-        for _ in range(steps):
+        for _ in range(decisions):
             obs, task_ids, goals = self._obs, self.pool.task_ids, self.pool.goals
             actions = act(obs, task_ids)
-            applied = scale_actions(actions, self.pool.action_bounds, squash)
-            self._obs, rewards, terminated, truncated, info = self.pool.step(applied)
-            next_obs = info.get("final_obs", self._obs)
-            solved = (self._running[:, 0] > 0) | (info.get("success", 0.0) > 0)
-            self._running[:, 0] += solved
-            self._running[:, 1] += rewards
-            self._running[:, 2] += 1
-            restarted = terminated | truncated
-            if self.pays_for_success:
-                rewards, terminated = solved.astype(np.float64), terminated | solved
-            elif self.steps_after_success is not None:
-                truncated = truncated | (self._running[:, 0] > self.steps_after_success)
-            history.append((obs, task_ids, actions, rewards, next_obs, terminated, truncated))
-            if (cut := (terminated | truncated) & ~restarted).any():
-                self._obs, _ = self.pool.reset(options={"reset_mask": cut})
-            if self.retry_chance and self.pool.reports_success:
-                self._retry(restarted & ~solved & (self.pool.task_ids == task_ids), goals)
-            for env in np.flatnonzero(terminated | truncated):
-                episode = Episode(float(solved[env]), *self._running[env, 1:].tolist())
-                self.recent[task_ids[env]].append(episode)
-                self._running[env] = 0.0
-        self.env_steps += steps * self.pool.num_envs
+            *results, restarted = self._hold(
+                scale_actions(actions, self.pool.action_bounds, squash)
+            )
+            history.append((obs, task_ids, actions, *results))
+            if (ended := results[-2] | results[-1]).any():
+                self._end_episodes(ended, restarted, task_ids, goals)
+        self.env_steps += decisions * self.action_repeat * self.pool.num_envs
         return Rollout(*map(np.array, zip(*history, strict=True)))
+
+    def _hold(self, actions: Singles) -> tuple[NDArray[Any], ...]:
+        """Repeat an action: the last four fields of a `Rollout`, and whom the pool just restarted.
+
+        What an environment does after its episode has ended does not count.
+        """
+        unsolved, next_obs = self._running[:, 0] == 0, self._obs.copy()
+        paid = np.zeros(len(actions))
+        terminated, truncated = np.zeros((2, len(actions)), bool)
+        for _ in range(self.action_repeat):
+            going = ~(terminated | truncated)
+            self._obs, rewards, ends, timeouts, info = self.pool.step(actions)
+            np.copyto(next_obs, info.get("final_obs", self._obs), where=going[:, None])
+            successes = going & (info.get("success", 0.0) > 0)
+            solved = (self._running[:, 0] > 0) | successes
+            self._running[:, 0] += going & solved
+            self._running[:, 1] += going * rewards
+            self._running[:, 2] += going
+            paid += going * REWARDS[self.reward](rewards, successes)
+            terminated |= going & ends
+            truncated |= going & timeouts
+            if self.reward == "success":
+                terminated |= solved
+            elif self.steps_after_success is not None:
+                truncated |= self._running[:, 0] > self.steps_after_success
+        if self.footholds:
+            envs = np.flatnonzero(unsolved & ~(terminated | truncated))
+            self.footholds.note(envs, rewards, successes)
+        return paid, next_obs, terminated, truncated, ends | timeouts
+
+    def _end_episodes(
+        self, ended: NDArray[np.bool_], restarted: NDArray[np.bool_], task_ids: Ints, goals: Ints
+    ) -> None:
+        solved = self._running[:, 0] > 0
+        if (cut := ended & ~restarted).any():
+            self._obs, _ = self.pool.reset(options={"reset_mask": cut})
+        if self.retry_chance and self.pool.reports_success:
+            self._retry(ended & ~solved & (self.pool.task_ids == task_ids), goals)
+        for env in np.flatnonzero(ended & ~self._from_foothold):
+            episode = Episode(float(solved[env]), *self._running[env, 1:].tolist())
+            self.recent[task_ids[env]].append(episode)
+        self._running[ended], self._from_foothold[ended] = 0.0, False
+        if self.footholds:
+            self._obs, moved = self.footholds.enter(ended)
+            self._from_foothold |= moved
 
     def _retry(self, failed: NDArray[np.bool_], goals: Ints) -> None:
         if (again := failed & (self.pool.np_random.random(len(goals)) < self.retry_chance)).any():
@@ -120,6 +157,7 @@ class Collector:
             "env_steps": self.env_steps,
             "recent": [list(map(list, episodes)) for episodes in self.recent],
             "running": self._running,
+            "from_foothold": self._from_foothold,
             "pool": snapshot.arrays,
             "pool_random": snapshot.random_state,
         }
@@ -130,5 +168,6 @@ class Collector:
             episodes.clear()
             episodes.extend(Episode(*episode) for episode in saved)
         self._running[:] = state["running"]
+        self._from_foothold[:] = state.get("from_foothold", False)  # format 1 has none
         snapshot = Snapshot(self.pool.settings, state["pool"], state["pool_random"])
         self._obs = self.pool.restore(snapshot)

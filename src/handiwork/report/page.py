@@ -15,8 +15,13 @@ from handiwork.video.studio import Studio
 MAX_FILMED_GROUPS = 8
 
 
-def render(groups: Sequence[Group], studio: Studio | None) -> str:
-    """The page needs no other file and runs no script. With no ``studio`` it has no clips."""
+def render(
+    groups: Sequence[Group], studio: Studio | None, summary: Sequence[Sequence[str]] = ()
+) -> str:
+    """The page needs no other file and runs no script. With no ``studio`` it has no clips.
+
+    ``summary`` is a sweep's table, header first.
+    """
     plots = [
         (f"{measure} against {axis}", svg)
         for y, measure in ((curves.SUCCESS, "Success"), (curves.RETURN, "Return"))
@@ -51,6 +56,7 @@ def render(groups: Sequence[Group], studio: Studio | None) -> str:
     pages.filters["base64"] = lambda content: b64encode(content).decode()
     return pages.get_template("page.html").render(
         groups=sections,
+        summary=summary,
         plots=plots,
         differing=differing,
         shared=shared,

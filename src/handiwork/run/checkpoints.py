@@ -12,7 +12,7 @@ from handiwork.policy.loading import POLICY_FILE
 from handiwork.policy.network import NetworkPolicy
 from handiwork.run.trees import load_tree, save_tree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _log = logging.getLogger(__name__)
 
 

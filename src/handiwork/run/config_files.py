@@ -19,7 +19,7 @@ from handiwork.files import NewerFormatError, user_path
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import Suite
 
-FORMAT_VERSION = 2  # of a run folder
+FORMAT_VERSION = 3  # of a run folder
 BUDGET = ("steps", "minutes")
 _MAX_BYTES = 2**20
 _PRESETS = Path(__file__).with_name("presets")
@@ -55,19 +55,23 @@ def read(file: str | os.PathLike[str], algorithm: str) -> Values:
     path = user_path(file)
     values: Values = {}
     for key, value in _parse(path).items():
-        name = _normal(key)
+        name = normal_name(key)
         if name in ALGORITHMS and not isinstance(value, dict):
             raise InputError(f"{path}: {key} must be a table, as in [{name}]")
         if name == algorithm or name not in ALGORITHMS:
             for inner, item in (value if name == algorithm else {key: value}).items():
-                if _normal(inner) in values:
-                    raise InputError(f"{path} sets {_normal(inner)} twice")
-                values[_normal(inner)] = None if str(item).lower() == "none" else item
-    version = check_integer("format_version", values.pop("format_version", 1), 1, 10**6)
+                if normal_name(inner) in values:
+                    raise InputError(f"{path} sets {normal_name(inner)} twice")
+                values[normal_name(inner)] = or_none(item)
+    version = check_integer(
+        "format_version", values.pop("format_version", FORMAT_VERSION), 1, 10**6
+    )
     if version > FORMAT_VERSION:
         raise NewerFormatError(path, "run", version, FORMAT_VERSION)
     if (theirs := str(values.pop("algorithm", algorithm)).lower()) != algorithm:
         raise InputError(f"{path} is for the algorithm {theirs}, not {algorithm}")
+    for last, former in ALGORITHMS[algorithm].former_settings.items():
+        values = former | values if version <= last else values
     preset = values.pop("preset", None)
     return values if preset is None else overlay(read_preset(preset, algorithm), values)
 
@@ -118,12 +122,18 @@ def _parse(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
-def _normal(key: str) -> str:
+def normal_name(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def or_none(value: Any) -> Any:
+    return None if str(value).lower() == "none" else value
 
 
 def _without_nulls(value: Any) -> Any:
     """TOML has no null, and leaving a key out would mean its default: write "None"."""
     if isinstance(value, Mapping):
         return {key: _without_nulls(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_nulls, value))
     return "None" if value is None else value

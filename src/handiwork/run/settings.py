@@ -25,7 +25,7 @@ class RunSettings(Settings):
     )
     # Where and how one start of a run happens. These are left out of its `config.toml`.
     local: ClassVar[tuple[str, ...]] = (
-        *("run_dir", "data_dir", "resume", "threads", "device"),
+        *("run_dir", "data_dir", "resume", "threads", "device", "scheduler"),
         *("tensorboard", "tensorboard_port", "wandb_project"),
     )
 
@@ -66,7 +66,9 @@ class RunSettings(Settings):
     resume: bool = False
     """Go on from the folder's newest checkpoint, or from the beginning if it has none."""
     threads: Annotated[int | None, Whole(1, MAX_THREADS)] = None
-    """Cores for the simulator; by default all."""
+    """Cores for the simulator and for scoring; by default all, and 1 in a sweep."""
+    scheduler: str | None = None
+    """Use the Dask cluster at this address: for PPO's rollouts, or for a sweep's runs."""
     device: str = "auto"
     """Where the learner runs: auto, cpu, gpu, or gpu:N."""
     tensorboard: bool = False

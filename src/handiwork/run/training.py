@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from handiwork import cluster
 from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError, check_names
 from handiwork.evaluation.protocol import evaluate
@@ -66,6 +67,13 @@ def train(
         run = replace(run, steps=config.default_steps(suite))
     if run.wandb_project:
         require("wandb", "wandb_project")
+    if run.scheduler and (
+        suite.gymnasium or run.sim != "native" or not config.collects_on_clusters
+    ):
+        raise InputError(
+            "scheduler spreads PPO's rollouts on the native simulator only; leave it out, or give "
+            "it to `handiwork sweep`"
+        )
     path = run.run_dir or default_path(run.data_dir, config.name, suite, run.seed, run.resume)
     folder = RunFolder(path, run.resume)
     checkpoints = Checkpoints(folder.path, run.keep_last, run.keep_every)
@@ -79,6 +87,7 @@ def train(
 
     with ExitStack() as stack:
         stack.enter_context(jax.default_device(find_device(run.device)))
+        joined = stack.enter_context(cluster.joined(run.scheduler)) if run.scheduler else None
         server = None
         if run.tensorboard:
             server = stack.enter_context(closing(Server(folder.path, run.tensorboard_port)))
@@ -96,10 +105,13 @@ def train(
             wandb.WandbLog(run.wandb_project, folder.path, values) if run.wandb_project else None
         )
         journal = stack.enter_context(closing(Journal(folder, budget.seconds(), remote)))
-        score = partial(evaluate, task=task, goal_seed=run.goal_seed, split="train")
+        score = partial(
+            evaluate, task=task, goal_seed=run.goal_seed, split="train", threads=run.threads
+        )
         with Progress(f"Training {config.name}", progress) as bar:
             bar.say(f"Writing to {folder.path}")
             collector = Collector(pool)
+            collector.cluster = joined
             learner = config.learner(collector, run.seed, start)
             if state:
                 collector.restore(state.pop("collector"))

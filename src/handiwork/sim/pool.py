@@ -203,6 +203,14 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """Put one environment in the middle of an episode, and return all observations."""
         raise InputError(f"only a native pool can enter an episode, not a {self.settings.sim} one")
 
+    def bookmarks(self, envs: Ints) -> Floats:
+        """For learners, where there are `rows`: a vector for the moment that each is in."""
+        raise NotImplementedError
+
+    def return_to(self, envs: Ints, bookmarks: Floats, steps: int) -> Floats:
+        """Go on from bookmarks of the same tasks for ``steps`` at most; return all observations."""
+        raise NotImplementedError
+
     @abstractmethod
     def _start(self, envs: Ints) -> Floats:
         """Put ``envs`` at the start of their current task and goal; return their observations."""

@@ -10,7 +10,33 @@ from handiwork.errors import InputError
 from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive, Whole
-from handiwork.sim.suites import Suite
+from handiwork.sim.suites import EPISODE_STEPS, Suite
+
+# The recipe for learning Meta-World from reward, and PPO without it.
+_SEARCHING = {
+    "reward": "compressed",
+    "action_repeat": 3,
+    "foothold_chance": 0.7,
+    "steps_after_success": 20,
+    "optimism": 2.0,
+    "bounds_penalty": 0.01,
+    "learning_rate": 1e-3,
+    "num_epochs": 6,
+    "entropy_coefficient": 0.01,
+    "solved_share": 0.05,
+}
+_PLAIN = {
+    "reward": "dense",
+    "action_repeat": 1,
+    "foothold_chance": 0.0,
+    "steps_after_success": EPISODE_STEPS,
+    "optimism": 0.0,
+    "bounds_penalty": 0.0,
+    "learning_rate": 6e-4,
+    "num_epochs": 4,
+    "entropy_coefficient": 0.005,
+    "solved_share": 0.2,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,17 +44,33 @@ class PPOConfig(RewardConfig):
     """Proximal policy optimisation, with defaults tuned for wall-clock time."""
 
     name: ClassVar[str] = "ppo"
-    structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash")
+    collects_on_clusters: ClassVar[bool] = True
+    structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash", "action_repeat")
+    former_settings: ClassVar[dict[int, dict[str, Any]]] = {2: _PLAIN}
 
+    solved_share: Annotated[float | None, Positive(1.0)] = None
+    """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
     """Steps per environment between updates."""
+    action_repeat: Annotated[int | None, Whole(1, 50)] = None
+    """Steps that each action is held for in training: 3 on Meta-World, unless taught."""
+    foothold_chance: Annotated[float | None, Between(0.0, 0.95)] = None
+    """Chance that a failing task's episode starts from a rare moment of an earlier one."""
+    foothold_steps: Annotated[int, Whole(1, EPISODE_STEPS)] = 60
+    """The length of such an episode."""
+    steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = None
+    """A Meta-World episode is cut off this long after its first success: 20, unless taught."""
+    optimism: Annotated[float | None, Between(0.0, 100.0)] = None
+    """Extra weight on the part of an advantage above one deviation."""
+    bounds_penalty: Annotated[float | None, Between(0.0, 100.0)] = None
+    """Weight of a loss that keeps mean actions within the bounds, where noise still counts."""
     squash: bool = False
     """Pass actions through tanh, instead of clipping them."""
     initial_log_std: Annotated[float, Between(-10.0, 2.0)] = -0.3
     """Log of the exploration noise's deviation at the start."""
     gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
     """Decay of the advantage trace."""
-    num_epochs: Annotated[int, Whole(1, 1000)] = 4
+    num_epochs: Annotated[int | None, Whole(1, 1000)] = None
     """Passes over each rollout."""
     num_gradient_steps: Annotated[int, Whole(1, 100_000)] = 8
     """Minibatches per epoch."""
@@ -36,38 +78,52 @@ class PPOConfig(RewardConfig):
     """How far the probability ratio may move before it earns nothing more."""
     value_clip: Annotated[float | None, Positive()] = 1.0
     """The same for values, in deviations of a task's returns. None turns it off."""
-    target_kl: Annotated[float | None, Positive()] = 0.1
+    target_kl: Annotated[float | None, Positive()] = 0.2
     """End an update once a minibatch's KL divergence passes this. None turns it off."""
-    entropy_coefficient: Annotated[float, Between(0.0, 10.0)] = 0.005
+    entropy_coefficient: Annotated[float | None, Between(0.0, 10.0)] = None
     """Weight of the entropy bonus."""
     max_grad_norm: Annotated[float, Positive()] = 1.0
     """Limit on the gradient's norm, for the actor and the critic separately."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         tasks = len(suite.tasks)
-        values = {
-            "reward": "dense",
-            "envs_per_task": 32 if suite.gymnasium else max(4, math.ceil(64 / tasks)),
-            # It is other tasks' habits that lead into dead ends. Alone, shoves only slow learning.
-            "shove_chance": 0.015 if tasks > 1 else 0.0,
-        }
+        # It is other tasks' habits that lead into dead ends. Alone, shoves only slow learning.
+        shoves = {"shove_chance": 0.015 if tasks > 1 else 0.0}
+        if suite.gymnasium:
+            return _PLAIN | shoves | {"envs_per_task": 32}
         if taught_all(start, suite):
-            values |= {"reward": "success", "shove_chance": 0.0, "episode_steps": 250}
-        return values
+            own = {"reward": "success", "shove_chance": 0.0, "episode_steps": 250}
+            return _PLAIN | own | {"envs_per_task": max(4, math.ceil(64 / tasks))}
+        return _SEARCHING | shoves | {"envs_per_task": max(6, math.ceil(64 / tasks))}
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if suite.gymnasium and self.foothold_chance:
+            raise InputError(f"foothold_chance must be 0 for {suite.name}, which has no snapshots")
         config = super().resolved(suite, start)
         assert config.envs_per_task is not None
-        batch = len(suite.tasks) * config.envs_per_task * self.rollout_steps
+        batch = len(suite.tasks) * config.envs_per_task * config.decisions
         if not self.num_gradient_steps <= batch <= MAX_ROLLOUT:
             raise InputError(
-                f"tasks * envs_per_task * rollout_steps is {batch:,}; it must be from "
-                f"num_gradient_steps ({self.num_gradient_steps:,}) to {MAX_ROLLOUT:,}"
+                f"tasks * envs_per_task * rollout_steps / action_repeat is {batch:,}; it must be "
+                f"from num_gradient_steps ({self.num_gradient_steps:,}) to {MAX_ROLLOUT:,}"
             )
         return config
 
+    @property
+    def repeat(self) -> int:
+        return self.action_repeat or 1
+
+    @property
+    def decisions(self) -> int:
+        """Per environment between updates."""
+        return math.ceil(self.rollout_steps / self.repeat)
+
     def default_steps(self, suite: Suite) -> int:
-        return 1_000_000 if suite.gymnasium else 120_000 + 168_000 * len(suite.tasks)
+        return (
+            1_000_000
+            if suite.gymnasium
+            else max(200_000, 120_000 * len(suite.tasks), 4800 * len(suite.tasks) ** 2)
+        )
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.ppo.learner import PPO  # loads JAX

@@ -6,9 +6,11 @@ from flax.serialization import from_state_dict, to_state_dict
 from numpy.typing import NDArray
 
 from handiwork.algos.explorer import Explorer
+from handiwork.algos.ppo import remote
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.ppo.update import Batch, Pace, initial_state, update
 from handiwork.files import Tree
+from handiwork.learn.footholds import Footholds
 from handiwork.learn.inputs import Singles
 from handiwork.learn.networks import dense_layers, dense_params
 from handiwork.learn.rollouts import Collector, Rollout
@@ -21,8 +23,12 @@ class PPO:
         self, config: PPOConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
         self._config = config
-        self._explorer = explorer = Explorer(config, collector, seed, start)
-        self._rng = explorer.rng
+        self._explorer = explorer = Explorer(config, collector, seed, start, config.repeat)
+        self._rng, self._collector, pool = explorer.rng, collector, collector.pool
+        if not pool.settings.suite.gymnasium:
+            collector.steps_after_success = config.steps_after_success
+        if config.foothold_chance and pool.rows() is not None:
+            collector.footholds = Footholds(pool, config.foothold_steps)
         sizes = explorer.encoder.size, explorer.action_size, explorer.num_tasks
         self.learned = initial_state(config, *sizes, self._rng)
         if start := explorer.start:
@@ -45,11 +51,15 @@ class PPO:
 
     def state(self) -> Tree:
         learned = to_state_dict(jax.device_get(self.learned))
-        return {"learned": learned, "explorer": self._explorer.state()}
+        state = {"learned": learned, "explorer": self._explorer.state()}
+        footholds = self._collector.footholds
+        return state | ({"footholds": footholds.state()} if footholds else {})
 
     def restore(self, state: Tree) -> None:
         self.learned = from_state_dict(self.learned, state["learned"])
         self._explorer.restore(state["explorer"])
+        if self._collector.footholds and "footholds" in state:
+            self._collector.footholds.restore(state["footholds"])
 
     def _pace(self, done: float) -> Pace:
         config, share = self._config, 1.0
@@ -59,16 +69,27 @@ class PPO:
         return Pace(*map(np.float32, (share * rate, rate, config.cloning_at(done))))
 
     def _explore(self) -> tuple[Rollout, NDArray[np.bool_]]:
-        policy = self.policy()
+        config, collector, explorer = self._config, self._collector, self._explorer
+        policy, footholds = self.policy(), collector.footholds
 
         def act(obs: Floats, task_ids: Ints) -> Singles:
             return policy.noisy(obs, task_ids, self._rng)
 
-        return self._explorer.explore(act, self._config.rollout_steps, policy.squash)
+        if footholds:
+            footholds.plan((config.foothold_chance or 0.0) * (1.0 - collector.success_rates()))
+        if collector.cluster:
+            shoving = explorer.shoves, explorer.shove_chances()
+            found = remote.collect(collector.cluster, collector, *shoving, policy, config.decisions)
+        else:
+            found = explorer.explore(act, config.decisions, policy.squash)
+        if footholds:
+            footholds.settle()
+        return found
 
     def _minibatches(self, shoved: NDArray[np.bool_]) -> NDArray[np.int32]:
         """Shuffled indices of the policy's own steps, repeated to keep the compiled shape."""
         config = self._config
+        assert config.num_epochs
         own = np.flatnonzero(~shoved)
         count = config.num_epochs * config.num_gradient_steps
         size = shoved.size // config.num_gradient_steps

@@ -119,7 +119,9 @@ def loss(
         errors = jnp.maximum(errors, (samples.values + step - samples.targets) ** 2)
     value_loss = 0.5 * errors.mean()
 
-    total = policy_loss - config.entropy_coefficient * entropy + value_loss
+    total = policy_loss - (config.entropy_coefficient or 0.0) * entropy + value_loss
+    if config.bounds_penalty:
+        total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
     if anchors := samples.anchors:
         total += cloning_weight * (anchors.known * ((means - anchors.outputs) ** 2).sum(-1)).mean()
     return total, {
@@ -140,9 +142,8 @@ def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samp
     next_values = mean + std * _values(config, state.params, batch.next_inputs)
     # What follows a shove is not the policy's doing, so the trace stops as at a time limit.
     ends = batch.terminated, batch.truncated.at[:-1].max(batch.shoved[1:])
-    advantages = generalised_advantages(
-        batch.rewards, values, next_values, *ends, config.gamma, config.gae_lambda
-    )
+    decays = config.gamma**config.repeat, config.gae_lambda**config.repeat  # those are per step
+    advantages = generalised_advantages(batch.rewards, values, next_values, *ends, *decays)
     arrays = batch.inputs, batch.task_ids, batch.actions, advantages, values, predicted
     inputs, task_ids, actions, advantages, values, predicted = (
         jax.lax.collapse(array, 0, 2) for array in arrays
@@ -156,13 +157,15 @@ def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samp
     mean = state.return_mean + rate * (new_mean - state.return_mean)
     variance = state.return_variance + rate * (new_variance + 1e-4 - state.return_variance)
     advantage_mean, advantage_variance = moments_by_task(advantages, counted, tasks)
+    advantages -= advantage_mean[task_ids]
+    advantages *= jax.lax.rsqrt(advantage_variance + 1e-8)[task_ids]
     samples = Samples(
         inputs=inputs,
         task_ids=task_ids,
         actions=actions,
         log_probs=_log_probs(state.params, _means(config, state.params, inputs), task_ids, actions),
-        advantages=(advantages - advantage_mean[task_ids])
-        * jax.lax.rsqrt(advantage_variance + 1e-8)[task_ids],
+        # A move that sometimes does far better is worth learning, even if it mostly does worse.
+        advantages=advantages + (config.optimism or 0.0) * jax.nn.relu(advantages - 1.0),
         values=predicted,
         targets=(returns - mean[task_ids]) * jax.lax.rsqrt(variance)[task_ids],
         anchors=jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), batch.anchors),

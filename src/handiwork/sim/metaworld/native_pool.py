@@ -24,7 +24,7 @@ from handiwork.sim.metaworld.scenes import Scene, load_scene
 from handiwork.sim.metaworld.storage import cache_folder, short_hash
 from handiwork.sim.metaworld.tasks import TASKS
 from handiwork.sim.pool import Actions, Floats, Ints, Pool, PoolSpec
-from handiwork.sim.suites import ACTION_SIZE
+from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
 
 
 class NativePool(Pool):
@@ -81,6 +81,16 @@ class NativePool(Pool):
         self._task_ids[env], self._goals[env], self._steps[env] = task_id, goal, step
         self._rows[env, :size], self._obs[env], self._paused[env] = row, obs, False
         self._obs[env, -3:] = row[TARGET:][:3]  # the recording may have hidden it
+        return self._observations()
+
+    def bookmarks(self, envs: Ints) -> Floats:
+        return np.hstack([self._goals[envs, None], self._obs[envs], self._rows[envs]])
+
+    def return_to(self, envs: Ints, bookmarks: Floats, steps: int) -> Floats:
+        goals, self._obs[envs], self._rows[envs] = np.hsplit(bookmarks, [1, 1 + OBSERVATION_SIZE])
+        self._goals[envs] = goals[:, 0]
+        # Never step 0, at which the engine notes where the object starts.
+        self._steps[envs] = max(self.settings.max_episode_steps - steps, 1)
         return self._observations()
 
     def close_extras(self, **kwargs: Any) -> None:

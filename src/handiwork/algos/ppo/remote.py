@@ -1,0 +1,162 @@
+"""Collecting a rollout on Dask workers.
+
+The run's own pool stays the only home of its episodes. For each rollout it lends them to the
+workers, which step them in pools of their own and send them back. So any worker can take any part,
+losing one costs only that part's time, and checkpoints are the same as without a cluster.
+"""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from handiwork.cluster import Cluster, check_version
+from handiwork.files import Arrays
+from handiwork.learn.exploration import Shoves
+from handiwork.learn.footholds import Finds, Footholds
+from handiwork.learn.rollouts import Collector, Episode, Rollout
+from handiwork.policy.network import NetworkPolicy
+from handiwork.sim.factory import make
+from handiwork.sim.pool import Floats, Pool
+
+_RULES = ("action_repeat", "reward", "steps_after_success", "retry_chance")
+_spare: list[tuple[str, Pool]] = []  # on a worker: the last pool, and what it was made from
+_spare_lock = Lock()
+
+
+def collect(
+    cluster: Cluster,
+    collector: Collector,
+    shoves: Shoves,
+    chances: Floats,
+    policy: NetworkPolicy,
+    decisions: int,
+) -> tuple[Rollout, NDArray[np.bool_]]:
+    """As `Shoves.collect` with the policy's noisy actions, in an equal part for each worker."""
+    pool, spec, footholds = collector.pool, collector.pool.settings, collector.footholds
+    workers = sorted(cluster.wait_for_workers().items())[: spec.envs_per_task]
+    shared: Arrays = {"policy": _as_bytes(policy), "chances": chances}
+    shared |= {"visits": footholds.visits} if footholds else {}
+    lent = _per_env(collector, shoves)
+    jobs = {}
+    for (address, threads), share in zip(
+        workers, np.array_split(np.arange(spec.envs_per_task), len(workers)), strict=True
+    ):
+        envs = slice(share[0] * len(pool.tasks), (share[-1] + 1) * len(pool.tasks))
+        making = {"task": spec.suite.name, "envs_per_task": len(share), "threads": threads}
+        making |= {n: getattr(spec, n) for n in ("goal_seed", "num_goals", "max_episode_steps")}
+        order = {
+            "version": version("handiwork"),
+            "pool": making,
+            "rules": {name: getattr(collector, name) for name in _RULES},
+            "shove_steps": shoves.longest,
+            "foothold_steps": footholds and footholds.episode_steps,
+            "decisions": decisions,
+            "seed": int(pool.np_random.integers(2**32 - 2)),
+        }
+        arrays = shared | {name: array[envs] for name, array in lent.items()}
+        jobs[address] = json.dumps(order), safetensors.numpy.save(arrays)
+    replies = [safetensors.numpy.load(reply) for reply in cluster.gather(_collect_part, jobs)]
+
+    def whole(name: str, axis: int = 0) -> NDArray[Any]:
+        return np.concatenate([reply[name] for reply in replies], axis)
+
+    _take_over(collector, shoves, {name: whole(name) for name in lent})
+    collector.env_steps += decisions * collector.action_repeat * pool.num_envs
+    for task, *episode in whole("episodes").tolist():
+        collector.recent[int(task)].append(Episode(*episode))
+    if footholds:
+        footholds.visits += sum(reply["visits"] - footholds.visits for reply in replies)
+        footholds.finds.append(Finds(*(whole(f"finds/{name}") for name in Finds._fields)))
+    return Rollout(*(whole(f"rollout/{name}", 1) for name in Rollout._fields)), whole("shoved", 1)
+
+
+def _collect_part(text: str, content: bytes) -> bytes:
+    """A worker's side."""
+    order, arrays = json.loads(text), safetensors.numpy.load(content)
+    check_version("a worker", version("handiwork"), order["version"])
+    policy, rng = _from_bytes(arrays["policy"]), np.random.default_rng([order["seed"], 1])
+    with _pool(order["pool"]) as pool, threadpool_limits(1, user_api="blas"):
+        pool.reset(seed=order["seed"])
+        collector, shoves = Collector(pool), Shoves(pool.num_envs, order["shove_steps"], rng)
+        vars(collector).update(order["rules"])
+        if order["foothold_steps"]:
+            collector.footholds = Footholds(pool, order["foothold_steps"])
+            collector.footholds.visits[:] = arrays["visits"]
+        _take_over(collector, shoves, arrays)
+        rollout, shoved = shoves.collect(
+            collector,
+            lambda obs, task_ids: policy.noisy(obs, task_ids, rng),
+            arrays["chances"],
+            order["decisions"],
+            policy.squash,
+        )
+        reply = _per_env(collector, shoves) | {"shoved": shoved}
+    episodes = [(task, *one) for task, recent in enumerate(collector.recent) for one in recent]
+    reply["episodes"] = np.array(episodes, float).reshape(-1, 1 + len(Episode._fields))
+    reply |= {f"rollout/{name}": array for name, array in rollout._asdict().items()}
+    if footholds := collector.footholds:
+        reply["visits"] = footholds.visits
+        for name, parts in zip(Finds._fields, zip(*footholds.finds, strict=True), strict=True):
+            reply[f"finds/{name}"] = np.concatenate(parts)
+    return safetensors.numpy.save(reply)
+
+
+def _per_env(collector: Collector, shoves: Shoves) -> Arrays:
+    """Everything that has a row for each environment."""
+    state = collector.state()
+    groups = {"pool": state["pool"], "shoves": shoves.state()}
+    arrays = {f"{group}/{n}": array for group, own in groups.items() for n, array in own.items()}
+    arrays |= {name: state[name] for name in ("running", "from_foothold")}
+    if footholds := collector.footholds:
+        arrays |= {"planned": footholds.planned, "has_plan": footholds.has_plan}
+    return arrays
+
+
+def _take_over(collector: Collector, shoves: Shoves, arrays: Arrays) -> None:
+    """The inverse of `_per_env`."""
+    state = collector.state()
+    state["pool"] = {name: arrays[f"pool/{name}"] for name in state["pool"]}
+    collector.restore(state | {name: arrays[name] for name in ("running", "from_foothold")})
+    shoves.restore({name: arrays[f"shoves/{name}"] for name in shoves.state()})
+    if footholds := collector.footholds:
+        footholds.planned[:], footholds.has_plan[:] = arrays["planned"], arrays["has_plan"]
+
+
+@contextmanager
+def _pool(making: dict[str, Any]) -> Iterator[Pool]:
+    """The pool of the last rollout if it fits and is free, since making one takes seconds."""
+    with _spare_lock:
+        key, pool = _spare.pop() if _spare else ("", None)
+    if pool is None or key != json.dumps(making):
+        if pool:
+            pool.close()
+        pool = make(**making, progress=False)
+    try:
+        yield pool
+    finally:
+        with _spare_lock:
+            if _spare:
+                _spare.pop()[1].close()
+            _spare.append((json.dumps(making), pool))
+
+
+def _as_bytes(policy: NetworkPolicy) -> NDArray[np.uint8]:
+    with tempfile.TemporaryDirectory() as folder:
+        policy.save(Path(folder, "policy"))
+        return np.fromfile(Path(folder, "policy"), np.uint8)
+
+
+def _from_bytes(content: NDArray[np.uint8]) -> NetworkPolicy:
+    with tempfile.TemporaryDirectory() as folder:
+        content.tofile(Path(folder, "policy"))
+        return NetworkPolicy.load(Path(folder, "policy"))

@@ -1,0 +1,77 @@
+"""A sweep's folder: its settings, and a run folder for each finished run."""
+
+import json
+import shutil
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from handiwork.errors import InputError
+from handiwork.files import DRAFT_PREFIX, new_folder, user_path, write_atomically
+from handiwork.run import config_files
+from handiwork.run.folder import CONFIG_FILE, RESULT_FILE, RunFolder
+from handiwork.run.journal import Journal
+from handiwork.sweep.plan import Planned
+from handiwork.sweep.worker import RETURNED_FILES
+
+SWEEP_FILE = "sweep.toml"
+_LOCK_FILE = ".lock"
+
+
+class SweepFolder:
+    """Checked when built, before any work; written only while `claim` holds it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = user_path(path)
+        try:
+            names = {entry.name for entry in self.path.iterdir()} if self.path.exists() else set()
+        except OSError as error:
+            raise self._unusable(error) from None
+        if SWEEP_FILE not in names and any(
+            name != _LOCK_FILE and not name.startswith(DRAFT_PREFIX) for name in names
+        ):
+            raise InputError(f"{self.path} is in use and holds no sweep; name a new folder")
+
+    @contextmanager
+    def claim(self, settings: config_files.Values) -> Iterator[None]:
+        lock = FileLock(self.path / _LOCK_FILE, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.path} is in use by a sweep that is still going") from None
+        except OSError as error:
+            raise self._unusable(error) from None
+        try:
+            for draft in self.path.glob(f"{DRAFT_PREFIX}*"):
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+            write_atomically(self.path / SWEEP_FILE, config_files.to_toml(settings))
+            yield
+        finally:
+            lock.release()
+
+    def finished(self) -> dict[str, Path]:
+        """Run folders, by their `Planned.key`."""
+        results = sorted(self.path.glob(f"*/{RESULT_FILE}"))
+        return {file.parent.name.rpartition("-")[2]: file.parent for file in results}
+
+    def add(self, run: Planned, files: Mapping[str, bytes]) -> None:
+        """Store what a worker sent. The run's folder appears whole or not at all."""
+        stored = tomllib.loads(files[CONFIG_FILE].decode())
+        for name in run.parcels:  # the worker named its own copy
+            (stored if name in stored else stored[run.algorithm])[name] = run.values[name]
+        result = json.loads(files[RESULT_FILE]) | {"best_checkpoint": None}
+        own = {CONFIG_FILE: tomli_w.dumps(stored), RESULT_FILE: json.dumps(result, indent=2) + "\n"}
+        with new_folder(self.path / run.folder_name) as draft:
+            for name in RETURNED_FILES:
+                write_atomically(draft / name, own[name].encode() if name in own else files[name])
+            # A journal begins by turning the metrics into TensorBoard's events.
+            with closing(Journal(RunFolder(draft, resume=True), result["seconds"], None)):
+                pass
+
+    def _unusable(self, error: OSError) -> InputError:
+        return InputError(f"cannot use {self.path} as a sweep's folder: {error.strerror}")

@@ -1,0 +1,108 @@
+"""Which runs a sweep consists of: seeds, times tasks, times a grid of settings."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from handiwork.errors import MAX_SEED, InputError, check_integer
+from handiwork.report.runs import MAX_RUNS
+from handiwork.run import config_files
+from handiwork.run.config_files import Values
+from handiwork.run.settings import RunSettings
+from handiwork.sim.suites import find_suite
+from handiwork.sweep.parcels import Parcel, Parcels
+
+# What only one run at a time, on one machine, can use.
+_INSTEAD = {
+    "seed": "give seeds",
+    "task": "give tasks",
+    "data_dir": "give run_dir",
+    "tensorboard": "run `tensorboard --logdir` on the sweep's folder",
+    "tensorboard_port": "run `tensorboard --logdir` on the sweep's folder",
+}
+
+
+@dataclass(frozen=True)
+class Planned:
+    """One run."""
+
+    algorithm: str
+    task: str
+    seed: int
+    point: dict[str, str]  # its value on each axis of the grid, as shown
+    values: Values  # its settings, checked, that differ from the defaults
+    parcels: dict[str, Parcel]  # by the setting that names them
+
+    @property
+    def key(self) -> str:
+        """The same for runs that learn the same, however the sweep spelled them."""
+        kept = {name: v for name, v in self.values.items() if name not in RunSettings.local}
+        kept |= {name: parcel.digest for name, parcel in self.parcels.items()}
+        text = json.dumps([self.algorithm, self.task, kept], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.task, *map("=".join, self.point.items()), f"seed={self.seed}"])
+
+    @property
+    def folder_name(self) -> str:
+        words = re.sub(r"[^\w.=+]+", "-", self.label.rpartition(" ")[0], flags=re.ASCII)
+        return f"{words[:80].strip('.-')}-seed{self.seed}-{self.key}"
+
+
+def plan(
+    algorithm: str,
+    tasks: Sequence[str],
+    seeds: Sequence[Any],
+    grid: Mapping[str, Sequence[Any]],
+    shared: Values,
+) -> list[Planned]:
+    """Check every run's settings. The first seed of everything comes first."""
+    for name in (*shared, *grid):
+        if name in _INSTEAD:
+            raise InputError(f"a sweep has no setting {name}; {_INSTEAD[name]}")
+    if fixed := [name for name in grid if name in RunSettings.local]:
+        raise InputError(f"{fixed[0]} changes nothing that is learned, so it cannot be in the grid")
+    axes = {"seeds": seeds, "tasks": tasks, **grid}
+    for name, axis in axes.items():
+        if not isinstance(axis, list | tuple) or not axis:
+            raise InputError(f"{name} must be a list of one value or more, not {axis!r}")
+    if (count := math.prod(map(len, axes.values()))) > MAX_RUNS:
+        sizes = " × ".join(f"{len(axis):,} {name}" for name, axis in axes.items())  # noqa: RUF001
+        raise InputError(f"{sizes} make {count:,} runs, and a sweep has at most {MAX_RUNS:,}")
+
+    parcels, suites = Parcels(), [find_suite(task) for task in tasks]
+    runs: dict[str, Planned] = {}
+    for seed, suite, *chosen in itertools.product(seeds, suites, *grid.values()):
+        seed, point = (
+            check_integer("a seed", seed, 0, MAX_SEED),
+            dict(zip(grid, chosen, strict=True)),
+        )
+        shown, own = {name: _text(value) for name, value in point.items()}, point | {"seed": seed}
+        preset = (
+            config_files.read_preset(str(own.pop("preset")), algorithm) if "preset" in own else {}
+        )
+        settings, config = config_files.build(
+            algorithm, config_files.overlay(preset, shared, own), suite
+        )
+        config.resolved(suite, parcels.starting_policy(settings.model_path))
+        values = {
+            field.name: getattr(group, field.name)
+            for group in (settings, config)
+            for field in fields(group)
+            if getattr(group, field.name) != field.default
+        }
+        run = Planned(algorithm, suite.name, seed, shown, values, parcels.named_in(values))
+        if (other := runs.setdefault(run.key, run)) is not run:
+            raise InputError(f"the sweep has one run twice: {other.label}, and {run.label}")
+    return list(runs.values())
+
+
+def _text(value: Any) -> str:
+    return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
