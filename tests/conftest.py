@@ -1,4 +1,7 @@
+from contextlib import closing
+
 import pytest
+from clusters import Processes
 
 from handiwork.cli import main
 
@@ -30,3 +33,10 @@ def demos_dir(tmp_path_factory, private_cache):
     flags = ["--task", "reach,push", "--episodes", "3", "--noise", "0.3", "--out", str(out)]
     assert main(["demos", *flags]) == 0
     return out
+
+
+@pytest.fixture
+def dask(tmp_path_factory):
+    """A scheduler with no workers yet."""
+    with closing(Processes(tmp_path_factory.mktemp("dask"))) as processes:
+        yield processes

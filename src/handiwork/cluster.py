@@ -4,8 +4,11 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
+from threading import Thread
 from typing import Any
 
 from handiwork.errors import HandiworkError, InputError
@@ -23,25 +26,35 @@ class Cluster:
         self._checked: set[str] = set()
         self._waiting = False
         try:
-            theirs = client.run_on_scheduler(version, "handiwork")
+            theirs = self.ask(client.run_on_scheduler, version, "handiwork")
         except ImportError:
             theirs = None
         check_version("the scheduler", theirs, version("handiwork"))
         self.workers()
 
+    def ask(self, call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Make a call that needs the scheduler. Dask's own can wait for ever once that is gone."""
+        answer = _begun(partial(call, *arguments, **options))
+        while self.client.status == "running":
+            if wait([answer], timeout=0.2).done:
+                error = answer.exception()
+                if isinstance(error, OSError) or (error and self.client.status != "running"):
+                    break
+                return answer.result()
+        raise HandiworkError(f"lost the connection to {self._name}")
+
     def workers(self) -> dict[str, int]:
         """Each worker's threads, by its address. None is no fault: they may be in a queue."""
-        with self.watched():
-            if self.client.status != "running":
-                raise ConnectionError
-            threads = self.client.nthreads()
-            if new := list(threads.keys() - self._checked):
-                replies = self.client.run(version, "handiwork", workers=new, on_error="return")
-                for worker, reply in replies.items():
-                    if not isinstance(reply, OSError):  # it has left meanwhile
-                        theirs = reply if isinstance(reply, str) else None
-                        check_version(f"the worker {worker}", theirs, version("handiwork"))
-                        self._checked.add(worker)
+        threads = self.ask(self.client.nthreads)
+        if new := list(threads.keys() - self._checked):
+            replies = self.ask(
+                self.client.run, version, "handiwork", workers=new, on_error="return"
+            )
+            for worker, reply in replies.items():
+                if not isinstance(reply, OSError):  # it has left meanwhile
+                    theirs = reply if isinstance(reply, str) else None
+                    check_version(f"the worker {worker}", theirs, version("handiwork"))
+                    self._checked.add(worker)
         if not threads and not self._waiting:
             _log.warning("%s has no workers; waiting for one", self._name)
         self._waiting = not threads
@@ -52,33 +65,22 @@ class Cluster:
             time.sleep(0.5)
         return workers
 
+    def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of large arguments
+            return self.ask(self.client.submit, function, *arguments, pure=False, **options)
+
     def gather(self, function: Callable[..., bytes], jobs: Mapping[str, Any]) -> list[bytes]:
         """Call ``function`` with each job's arguments, on the worker it names or another."""
-        anywhere = {"allow_other_workers": True, "pure": False}
-        with self.watched(), warnings.catch_warnings(action="ignore", category=UserWarning):
-            futures = [
-                self.client.submit(function, *arguments, workers=[worker], **anywhere)
-                for worker, arguments in jobs.items()
-            ]
-            try:
-                return self.client.gather(futures)
-            except HandiworkError:
-                raise
-            except Exception as error:
-                self.workers()
-                raise HandiworkError(f"a worker failed: {error!r}") from None
-
-    @contextmanager
-    def watched(self) -> Iterator[None]:
-        """Turn what Dask raises when the scheduler has gone into one message."""
+        futures = [
+            self.submit(function, *arguments, workers=[worker], allow_other_workers=True)
+            for worker, arguments in jobs.items()
+        ]
         try:
-            yield
+            return self.ask(self.client.gather, futures)
         except HandiworkError:
             raise
         except Exception as error:
-            if isinstance(error, OSError) or self.client.status != "running":
-                raise HandiworkError(f"lost the connection to {self._name}") from None
-            raise
+            raise HandiworkError(f"a worker failed: {error!r}") from None
 
 
 class OtherVersionError(InputError):
@@ -103,9 +105,11 @@ def joined(address: str) -> Iterator[Cluster]:
     address = address.strip()
     with _quiet(), ExitStack() as stack:
         try:
-            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            # Dask's limit leaves out the handshake, which another kind of server never answers.
+            connect = partial(Client, address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = _begun(connect).result(timeout=1.5 * _CONNECT_SECONDS)
         except (OSError, ValueError, RuntimeError, TypeError, OverflowError) as error:
-            cause = "nothing answers there" if isinstance(error, OSError) else error
+            cause = "none answers there" if isinstance(error, OSError) else error
             raise InputError(
                 f"cannot reach a Dask scheduler at {address!r}: {cause}. Give the address that "
                 "`dask scheduler` prints, such as tcp://HOST:8786"
@@ -136,13 +140,30 @@ def local(workers: int) -> Iterator[Cluster]:
         yield Cluster(client, "the local cluster")
 
 
+def _begun(call: Callable[[], Any]) -> Future[Any]:
+    """On a thread that does not keep the process alive, as an executor's would."""
+    answer: Future[Any] = Future()
+
+    def calling() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    Thread(target=calling, daemon=True).start()
+    return answer
+
+
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs tracebacks for faults that we report in a line."""
-    log = logging.getLogger("distributed")
-    before = log.level
-    log.setLevel(logging.CRITICAL + 1)
+    levels = {
+        log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))
+    }
+    for log in levels:
+        log.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        log.setLevel(before)
+        for log, level in levels.items():
+            log.setLevel(level)

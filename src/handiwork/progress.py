@@ -52,7 +52,7 @@ class Progress:
             print(text, file=sys.stderr, flush=True)
 
     def update(self, done: float, note: str, rates: Mapping[str, float] | None = None) -> None:
-        """Show the fraction ``done``, the time left, a ``note`` and a success rate per task."""
+        """Show the fraction ``done``, the time left, a ``note`` and a percentage for each name."""
         now = time.monotonic()
         done = min(done, 1.0)
         status = f"{done:4.0%}  {note}"

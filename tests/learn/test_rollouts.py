@@ -4,6 +4,7 @@ import pytest
 import handiwork
 from handiwork.evaluation.protocol import play
 from handiwork.evaluation.trials import Trial
+from handiwork.learn.rewards import REWARDS
 from handiwork.learn.rollouts import Collector
 
 
@@ -46,3 +47,22 @@ def test_only_failed_goals_are_played_again(model, repeats):
     collector.retry_chance, goals, policy = 0.8, collector.pool.goals, handiwork.load(model)
     collector.collect(lambda obs, _: policy.act(obs, "push"), 90)
     assert (collector.pool.goals == goals).mean() == pytest.approx(repeats, abs=0.12)
+
+
+def test_a_held_action_is_paid_for_each_step_of_its_own_episode():
+    single, held = (
+        Collector(handiwork.make("reach", num_goals=1, max_episode_steps=7)) for _ in range(2)
+    )
+    held.action_repeat = 3
+    steps = single.collect(lambda *_: np.ones((1, 4), "f4"), 7)
+    rollout = held.collect(lambda *_: np.ones((1, 4), "f4"), 4)
+    sums = [part.sum() for part in np.split(steps.rewards, [3, 6])]
+    np.testing.assert_allclose(rollout.rewards[:, 0], [*sums, sums[0]])
+    np.testing.assert_array_equal(rollout.next_obs, steps.next_obs[[2, 5, 6, 2]])
+    assert rollout.truncated[:, 0].tolist() == [False, False, True, False]
+    assert held.recent == single.recent and held.env_steps == 12
+
+
+def test_the_compressed_reward():
+    paid = REWARDS["compressed"](np.array([0.0, 0.1, 10.0]), np.array([False, False, True]))
+    np.testing.assert_allclose(paid, [0.0, np.log(2) + 0.02, np.log(101) + 2 + 2])

@@ -62,7 +62,7 @@ def main(arguments: list[str]) -> None:
         flags["seeds"] = [_value(word) for word in re.findall(r"[^,\s]+", " ".join(flags["seeds"]))]
     if "task" in flags:
         flags["tasks"] = flags.pop("task")
-    values = layered(algorithm, flags)
+    values = layered(algorithm, dict(flags))
     run_dir, scheduler, workers = (values.pop(n, None) for n in ("run_dir", "scheduler", "workers"))
     values.pop("resume", None)  # a sweep always does
     if values.get("tensorboard") is False:
@@ -76,6 +76,8 @@ def main(arguments: list[str]) -> None:
     workers = max(usable_cores() // where.threads, 1) if workers is None else workers
     workers = check_integer("workers", workers, 1, MAX_THREADS)
     axes = _take_axes(values)
+    if both := [name for name in axes["grid"] if name in flags]:
+        raise InputError(f"{both[0]} is in the grid and is a flag too; leave one out")
     runs = plan(algorithm, **axes, shared=values | {"threads": where.threads})
     require("dask", "handiwork sweep")
     folder = SweepFolder(where.run_dir)
@@ -95,7 +97,7 @@ def _carry_out(
     joining = cluster.joined(address) if address else cluster.local(min(workers, len(left)))
     with joining as joined, folder.claim(stored):
         with Progress("Sweeping") as bar:
-            bar.say(f"Writing to {folder.path}: {len(runs)} runs, {len(runs) - len(left)} finished")
+            bar.say(f"Writing to {folder.path}: {len(left)} of {len(runs)} runs are to do")
             failures = run_all(left, joined, folder, bar)
         _conclude(runs, folder, failures)
     if failures:

@@ -2,8 +2,6 @@
 
 import json
 import time
-import uuid
-import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
@@ -14,9 +12,10 @@ from handiwork.progress import Progress
 from handiwork.sweep.folder import SweepFolder
 from handiwork.sweep.parcels import Parcel
 from handiwork.sweep.plan import Planned
-from handiwork.sweep.worker import do_run
+from handiwork.sweep.worker import do_run, progress
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.1
+_SECONDS_BETWEEN_UPDATES = 2.0
 
 
 def run_all(
@@ -24,40 +23,46 @@ def run_all(
 ) -> dict[str, str]:
     """Store each run as it finishes. Return why the others failed, by their keys."""
     failures: dict[str, str] = {}
-    with cluster.watched():
-        pending = _submit(runs, cluster.client)
-        while pending:
-            slots = sum(cluster.workers().values())
-            for future in [future for future in pending if future.done()]:
-                run = pending.pop(future)
-                if future.status == "finished":
-                    folder.add(run, future.result())
-                    bar.say(f"Finished {run.label}")
-                else:
-                    cluster.workers()  # a lost scheduler ends every future, and is no run's fault
-                    failures[run.key] = _reason(future)
-                    bar.say(f"Failed {run.label}: {failures[run.key]}")
-                future.release()
-            over = len(runs) - len(pending)
-            note = f"{over}/{len(runs)} runs, {min(slots, len(pending))} under way"
-            bar.update(over / len(runs), note + f", {len(failures)} failed" * bool(failures))
-            time.sleep(_POLL_SECONDS * bool(pending))
+    pending, shown_at = _submit(runs, cluster), 0.0
+    while pending:
+        for future in [future for future in pending if future.done()]:
+            run = pending.pop(future)
+            if future.status == "finished":
+                folder.add(run, cluster.ask(future.result))
+                bar.say(f"Finished {run.label}")
+            else:
+                cluster.workers()  # a lost scheduler ends every future, and is no run's fault
+                failures[run.key] = _reason(cluster, future)
+                bar.say(f"Failed {run.label}: {failures[run.key]}")
+            future.release()
+        if time.monotonic() - shown_at > _SECONDS_BETWEEN_UPDATES or not pending:
+            shown_at, over = time.monotonic(), len(runs) - len(pending)
+            spent = _spent(cluster, pending)
+            note = f"{over}/{len(runs)} runs" + f", {len(failures)} failed" * bool(failures)
+            bar.update((over + 0.95 * sum(spent.values())) / len(runs), note, spent)
+        time.sleep(_POLL_SECONDS * bool(pending))
     return failures
 
 
-def _submit(runs: Sequence[Planned], client: Any) -> dict[Any, Planned]:
+def _spent(cluster: Cluster, pending: dict[Any, Planned]) -> dict[str, float]:
+    """The share of its budget that each run under way has spent, by its label."""
+    workers = list(cluster.workers())
+    replies = cluster.ask(cluster.client.run, progress, workers=workers, on_error="ignore")
+    spent = {key: share for reply in replies.values() for key, share in reply.items()}
+    return {run.label: spent[future.key] for future, run in pending.items() if future.key in spent}
+
+
+def _submit(runs: Sequence[Planned], cluster: Cluster) -> dict[Any, Planned]:
     # A parcel is a task's result, and so is sent once and outlives the worker that holds it.
     sent: dict[Parcel, Any] = {}
     pending = {}
     for number, run in enumerate(runs):
         for parcel in set(run.parcels.values()) - sent.keys():
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # of its size
-                sent[parcel] = client.submit(bytes, parcel.content, pure=False)
+            sent[parcel] = cluster.submit(bytes, parcel.content)
         job = {"algorithm": run.algorithm, "task": run.task, "values": run.values}
-        future = client.submit(
+        future = cluster.submit(
             do_run,
             json.dumps(job | {"version": version("handiwork")}),
-            key=f"handiwork-{uuid.uuid4().hex}",
             priority=-number,
             **{name: sent[parcel] for name, parcel in run.parcels.items()},
         )
@@ -65,10 +70,10 @@ def _submit(runs: Sequence[Planned], client: Any) -> dict[Any, Planned]:
     return pending
 
 
-def _reason(future: Any) -> str:
+def _reason(cluster: Cluster, future: Any) -> str:
     if future.cancelled():
         return "the cluster cancelled it"
-    error = future.exception()
+    error = cluster.ask(future.exception)
     if isinstance(error, OtherVersionError):
         raise OtherVersionError(str(error))
     return str(error) if isinstance(error, HandiworkError) else f"{type(error).__name__}: {error}"

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -119,8 +120,4 @@ def _inert(cell: Any) -> Any:
     """An apostrophe before text that a spreadsheet would take for a formula."""
     if not isinstance(cell, str) or not cell.lstrip().startswith(("=", "+", "-", "@")):
         return cell
-    try:
-        float(cell)
-    except ValueError:
-        return f"'{cell}"
-    return cell
+    return cell if re.fullmatch(r"-\d+\.?\d*(e[-+]\d+)?", cell) else f"'{cell}"

@@ -5,9 +5,11 @@ many runs at once, and a run that is no longer wanted can be ended.
 """
 
 import json
+import os
 import tempfile
+import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -19,11 +21,14 @@ from handiwork.policy.loading import POLICY_FILE
 from handiwork.processes import in_processes
 from handiwork.run import config_files
 from handiwork.run.folder import CONFIG_FILE, METRICS_FILE, RESULT_FILE
+from handiwork.run.loop import Budget
 from handiwork.run.training import train
 from handiwork.sim.suites import find_suite
 from handiwork.sweep.parcels import unpack
 
 RETURNED_FILES = (CONFIG_FILE, METRICS_FILE, POLICY_FILE, RESULT_FILE)
+_TAIL_BYTES = 2**14  # holds a whole line of metrics
+_under_way: dict[str, Path] = {}  # run folders, by Dask's key
 
 
 def do_run(job: str, **parcels: bytes) -> dict[str, bytes]:
@@ -45,8 +50,26 @@ def do_run(job: str, **parcels: bytes) -> dict[str, bytes]:
             unpack(content, Path(name, setting))
         run_dir = Path(name, "run")
         values["run_dir"] = str(run_dir)
-        _train_apart(order, check_wanted)
+        _under_way[key] = run_dir
+        try:
+            _train_apart(order, check_wanted)
+        finally:
+            del _under_way[key]
         return {file: (run_dir / file).read_bytes() for file in RETURNED_FILES}
+
+
+def progress() -> dict[str, float]:
+    """The share of its budget that each of this worker's runs has spent, by Dask's key."""
+    spent = {}
+    for key, run_dir in list(_under_way.items()):
+        spent[key] = 0.0
+        with suppress(OSError, ValueError, IndexError), (run_dir / METRICS_FILE).open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            last = json.loads(file.read().split(b"\n")[-2])
+            stored = config_files.read_stored(run_dir / CONFIG_FILE)
+            budget = Budget(stored["steps"], stored["minutes"], time.monotonic() - last["seconds"])
+            spent[key] = budget.spent(last["env_steps"])
+    return spent
 
 
 def _train_apart(order: dict[str, Any], waiting: Callable[[], None]) -> None:
