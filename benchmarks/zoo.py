@@ -18,6 +18,7 @@ _GOALS = "--task MT50 --goal-seed 1 --num-goals 250 --no-score"
 # By run folder. The last one's final policy goes into the zoo.
 RECIPES = {
     "mt10": {"sac-MT10-seed41": "train sac --task MT10 --seed 41"},
+    "mt50-scratch": {"ppo-MT50-seed41": "train ppo --task MT50 --seed 41"},
     "mt50": {
         "taught": f"train dagger {_GOALS} --steps 1e6 --draws-per-step 24",
         "refined": f"train ppo {_GOALS} --preset refine --model-path taught --steps 7e6",
@@ -31,7 +32,7 @@ def main(name: str, work: Path) -> None:
     """Write the policy, and results/zoo-NAME.json.
 
     Args:
-        name: mt10 or mt50.
+        name: mt10, mt50 or mt50-scratch.
         work: Where the runs go. Those that are finished there are not repeated.
     """
     record, commands, runs = provenance(), [], []
@@ -45,7 +46,7 @@ def main(name: str, work: Path) -> None:
         runs.append({"command": commands[-1]} | {k: result[k] for k in ("env_steps", "seconds")})
     policy = handiwork.load(work / folder)
     scores = [
-        summary(handiwork.evaluate(policy, name, goal_seed=seed, progress=True))
+        summary(handiwork.evaluate(policy, name.partition("-")[0], goal_seed=seed, progress=True))
         | {"goals_trained_on": seed == OFFICIAL_GOAL_SEED and "--goal-seed" not in line}
         for seed in (OFFICIAL_GOAL_SEED, UNSEEN_GOAL_SEED)
     ]

@@ -5,16 +5,17 @@ import numpy as np
 import pytest
 import toys
 
-from handiwork import InputError, PPOConfig
+from handiwork import InputError, PPOConfig, load
 from handiwork.algos.ppo import update
 from handiwork.sim.suites import find_suite
 
 ONE, TEN = find_suite("reach"), find_suite("MT10")
+PLAIN = {"reward": "dense", "action_repeat": 1, "optimism": 0, "num_epochs": 4}
 
 
 def learn(reward, iterations, **settings):
     defaults = {"hidden_sizes": (32,), "episode_steps": 5, "rollout_steps": 16, "shove_chance": 0}
-    config = PPOConfig(**defaults | {"learning_rate": 3e-3} | settings)
+    config = PPOConfig(**defaults | {"learning_rate": 3e-3} | PLAIN | settings)
     return toys.learn(config, toys.Bandits(reward), iterations)
 
 
@@ -30,6 +31,20 @@ def test_each_task_finds_its_optimum_whatever_its_reward_scale():
 def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
     _, metrics = learn(lambda a, t: 1.0, 150, gamma=0.9)
     assert metrics["losses/values"] == pytest.approx(10.0, abs=0.3)  # ending would give under 4.1
+
+
+def test_the_discount_is_per_step_however_long_an_action_is_held():
+    _, metrics = learn(lambda a, t: 1.0, 100, gamma=0.5, action_repeat=5, rollout_steps=80)
+    assert metrics["losses/values"] == pytest.approx(5 / (1 - 0.5**5), abs=0.2)
+
+
+@pytest.mark.parametrize(("optimism", "side"), [(0.0, -1), (2.0, 1)])
+def test_optimism_prefers_a_rare_prize_to_a_slightly_better_mean(optimism, side):
+    def reward(actions, task_ids, rng=np.random.default_rng(0)):  # noqa: B008
+        return np.where(actions[:, 0] > 0, 5.0 * (rng.random(len(actions)) < 0.1), 0.8)
+
+    learner, _ = learn(reward, 40, gamma=0.0, optimism=optimism)
+    assert (side * learner.policy().mean(np.zeros((2, 39)), np.arange(2))[:, 0] > 0.3).all()
 
 
 def test_shoves_are_not_learned_from():
@@ -71,6 +86,20 @@ def test_hand_worked_losses(value_clip, value_loss):
     assert losses["losses/clip_fracs"] == 1.0
 
 
+def test_only_the_part_of_a_mean_action_beyond_the_bounds_is_penalised():
+    state = update.initial_state(PPOConfig(hidden_sizes=(4,)), 3, 4, 1, np.random.default_rng(0))
+    params = jax.tree.map(np.zeros_like, state.params)
+    params["actor"]["params"]["layer_1"]["bias"][:] = 0.9, -1.0, 3.0, -2.0
+    samples = update.Samples(
+        np.zeros((1, 3)), np.zeros(1, int), np.zeros((1, 4)), *np.zeros((4, 1))
+    )
+    plain, penalised = (
+        update.loss(PPOConfig(hidden_sizes=(4,), bounds_penalty=weight), params, samples)[0]
+        for weight in (0.0, 0.1)
+    )
+    assert penalised - plain == pytest.approx(0.1 * (4 + 1))
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -94,6 +123,16 @@ def test_defaults_follow_the_number_of_tasks():
     assert (one.envs_per_task, one.shove_chance) == (64, 0.0)
     assert (ten.envs_per_task, ten.shove_chance) == (7, 0.015)
     assert PPOConfig(shove_chance=0).resolved(TEN).shove_chance == 0.0
+
+
+def test_the_searching_recipe_is_for_meta_world_from_scratch():
+    pendulum = find_suite("Pendulum-v1")
+    configs = PPOConfig().resolved(pendulum), PPOConfig().resolved(ONE, load("zoo:mt50"))
+    assert [(c.action_repeat, c.foothold_chance, c.optimism) for c in configs] == [(1, 0, 0)] * 2
+    assert PPOConfig().resolved(TEN).foothold_chance > 0
+    for setting in {"reward": "compressed"}, {"foothold_chance": 0.5}:
+        with pytest.raises(InputError, match=f"{next(iter(setting))} must be .* for Pendulum"):
+            PPOConfig(**setting).resolved(pendulum)
 
 
 def test_settings_that_do_not_fit_the_tasks():

@@ -13,10 +13,12 @@ from handiwork.sim.suites import SUITES
 RESULTS = Path(__file__).parents[2] / "benchmarks" / "results"
 
 
-@pytest.mark.parametrize(("name", "taught"), [("mt10", False), ("mt50", True)])
+@pytest.mark.parametrize(
+    ("name", "taught"), [("mt10", False), ("mt50", True), ("mt50-scratch", False)]
+)
 def test_a_zoo_policy_is_as_good_as_its_card_says(name, taught):
     policy = handiwork.load(f" Zoo:{name.upper()}")
-    assert (policy.tasks, policy.taught) == (SUITES[name.upper()], taught)
+    assert (policy.tasks, policy.taught) == (SUITES[name[:4].upper()], taught)
     assert policy.card["commands"][0].startswith("handiwork train")
     assert policy.card["scores"] == json.loads((RESULTS / f"zoo-{name}.json").read_text())["scores"]
     assert all(tuple(score["tasks"]) == policy.tasks for score in policy.card["scores"])

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -124,14 +125,21 @@ def test_resuming_another_run_says_what_differs(tmp_path, config, settings, mess
     assert (outcome(tmp_path), (tmp_path / "config.toml").read_bytes()) == before
 
 
-@pytest.mark.parametrize("algorithm", TINY)
-def test_the_stored_checkpoints_still_resume(tmp_path, algorithm):
-    run_dir = shutil.copytree(SAMPLES / f"run-format-2-{algorithm}", tmp_path / "run")
+@pytest.mark.parametrize("sample", ["2-ppo", "2-sac", "3-ppo"])
+def test_the_stored_checkpoints_still_resume(tmp_path, sample):
+    run_dir, algorithm = (
+        shutil.copytree(SAMPLES / f"run-format-{sample}", tmp_path / "run"),
+        sample[2:],
+    )
     stored = metrics(run_dir)
     flags = ["--run-dir", str(run_dir), "--resume", "--steps", "440", "--no-tensorboard"]
     assert main(["train", algorithm, *flags]) == 0
     *old, new = metrics(run_dir)
     assert old == stored and new["env_steps"] == 440
+    if sample == "2-ppo":  # it goes on as it began, without what was added to PPO since
+        settings = tomllib.loads((run_dir / "config.toml").read_text())["ppo"]
+        assert (settings["action_repeat"], settings["foothold_chance"]) == (1, 0.0)
+        assert (settings["reward"], settings["learning_rate"]) == ("dense", 0.002)
 
 
 def test_a_finished_run_with_no_checkpoint_is_not_overwritten(tmp_path, capsys):

@@ -83,8 +83,9 @@ def train(
 
     import jax  # a slow import, which bad settings should not wait for
 
-    from handiwork.learn.devices import find_device
+    from handiwork.learn.devices import find_device, keep_compiled_code
 
+    keep_compiled_code()
     with ExitStack() as stack:
         stack.enter_context(jax.default_device(find_device(run.device)))
         joined = stack.enter_context(cluster.joined(run.scheduler)) if run.scheduler else None
