@@ -10,6 +10,18 @@ from typing import Any
 
 RESULTS = Path(__file__).resolve().parent / "results"
 PAGE = RESULTS.parent.parent / "docs" / "results.md"
+# Percent on MT10, on MT50, and on its worst ten tasks.
+PUBLISHED = (
+    ("TOPPO ([arXiv 2605.11473](https://arxiv.org/abs/2605.11473))", 97.2, 90.9, 56.5),
+    ("MT-PPO, same paper", 85.2, 78.5, 6.6),
+    ("Multi-head SAC of width 4096 (the `mtrl` scaling study)", 93.7, 82.5, None),
+    (
+        "Best of Meta-World+ ([arXiv 2505.11289](https://arxiv.org/abs/2505.11289))",
+        84.9,
+        72.0,
+        None,
+    ),
+)
 
 
 def read(name: str) -> Any:
@@ -47,16 +59,104 @@ def training(algorithm: str) -> str:
     return table(header, rows)
 
 
+def published() -> str:
+    def ours(name: str) -> str:
+        runs = read(name)["runs"]
+        mean = statistics.mean(run["training_goals"]["success_rate"] for run in runs)
+        return f"{mean:.1%} after {runs[0]['env_steps'] / 1e6:.2g}M steps, {len(runs)} seeds"
+
+    worst = statistics.mean(
+        statistics.mean(sorted(run["training_goals"]["tasks"].values())[:10])
+        for run in read("ppo-MT50")["runs"]
+    )
+    rows = [
+        ("handiwork PPO", ours("ppo-MT10"), ours("ppo-MT50"), f"{worst:.1%}"),
+        ("handiwork SAC", ours("sac-MT10"), "", ""),
+    ]
+    rows += [
+        (name, f"{mt10}% after 20M", f"{mt50}% after 100M", f"{tail}%" if tail else "")
+        for name, mt10, mt50, tail in PUBLISHED
+    ]
+    return table(("Method", "MT10", "MT50", "MT50's worst ten tasks"), rows)
+
+
+def by_seed(scores: Iterable[Any], task: str) -> str:
+    return " / ".join(f"{100 * score['tasks'][task]:.0f}" for score in scores)
+
+
+def mt50() -> str:
+    runs = read("ppo-MT50")["runs"]
+    trained, unseen = ([run[goals] for run in runs] for goals in ("training_goals", "unseen_goals"))
+    tasks = sorted(trained[0]["tasks"], key=lambda task: sum(s["tasks"][task] for s in trained))
+    rows = [(task, by_seed(trained, task), by_seed(unseen, task)) for task in tasks[:10]]
+    return table(("Task", "Training goals", "Unseen goals"), rows)
+
+
+def ablation() -> str:
+    rows, tasks = [], []
+    for name, variant in read("ablation")["variants"].items():
+        scores = [run["training_goals"] for run in variant["runs"]]
+        tasks, flags = list(scores[0]["tasks"]), variant["flags"] and f"`{variant['flags']}`"
+        mean = statistics.mean(score["success_rate"] for score in scores)
+        rows.append((name, flags, *(by_seed(scores, task) for task in tasks), f"{mean:.1%}"))
+    return table(("Variant", "Flags", *tasks, "Mean"), rows)
+
+
+def race() -> str:
+    rows = []
+    for task, record in read("race")["tasks"].items():
+        times, steps = ([run[key] for run in record["ours"]] for key in ("seconds", "env_steps"))
+        shown = " / ".join(map(str, times)) + " s", " / ".join(f"{count:,}" for count in steps)
+        rows.append((task, "handiwork PPO", *shown, ""))
+        for name, peer in record["peers"].items():
+            took, ratio = f"{peer['seconds']:.0f} s", peer["seconds"] / statistics.median(times)
+            if not peer["passed"]:
+                took = f"stopped at {took}, with {peer['success_rate']:.0%}"
+            slower = "over " * (not peer["passed"]) + f"{ratio:.1f}"
+            rows.append((task, name, took, f"{peer['env_steps']:,}", slower))
+    return table(("Task", "Learner", "Time to 90%", "Steps", "÷ our median"), rows)
+
+
+def loop() -> str:
+    rows = [
+        (
+            stage,
+            *(f"{each[name]:,}" for name in ("training", "simulator")),
+            f"{each['training'] / each['simulator']:.0%}",
+            f"{each['cores_busy']:.0%}",
+        )
+        for stage, each in read("loop-speed")["steps_per_second"].items()
+    ]
+    header = ("Policy", "Training, steps/s", "Simulator alone", "Share", "Both cores busy")
+    return table(header, rows)
+
+
+def sweep() -> str:
+    seconds = read("clusters")["sweep"]["seconds_by_workers"]
+    rows = [(count, f"{s} s", f"{seconds['1'] / s:.2f}") for count, s in seconds.items()]
+    return table(("Workers", "Time", "Speed-up"), rows)
+
+
+def rounds() -> str:
+    names = ("rollout_here", "rollout_on_workers", "update")
+    rows = [
+        (task, f"{r['env_steps']:,}", *(f"{r[n]:,} ms" for n in names), f"{r['megabytes']} MB")
+        for task, r in read("clusters")["round_milliseconds"].items()
+    ]
+    header = ("Tasks", "Steps", "Rollout, two threads", "Rollout, two workers", "Update", "Traffic")
+    return table(header, rows)
+
+
 def mt10() -> str:
     columns = {
-        f"{algorithm.upper()}, {goals} goals": [run[f"{goals}_goals"]["tasks"] for run in runs]
+        f"{algorithm.upper()}, {goals} goals": [run[f"{goals}_goals"] for run in runs]
         for algorithm in ("sac", "ppo")
         for runs in [read(f"{algorithm}-MT10")["runs"]]
         for goals in ("training", "unseen")
     }
     rows = [
-        [task, *(" / ".join(f"{100 * s[task]:.0f}" for s in seeds) for seeds in columns.values())]
-        for task in next(iter(columns.values()))[0]
+        [task, *(by_seed(scores, task) for scores in columns.values())]
+        for task in next(iter(columns.values()))[0]["tasks"]
     ]
     return table(("Task", *columns), rows)
 
@@ -66,6 +166,7 @@ def zoo() -> str:
     for name, file in (
         ("`zoo:mt10`", "zoo-mt10"),
         ("`zoo:mt50`", "zoo-mt50"),
+        ("`zoo:mt50-scratch`", "zoo-mt50-scratch"),
         ("`expert`", "experts"),
     ):
         for score in read(file)["scores"]:
@@ -187,6 +288,7 @@ def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
+    builders += published, mt50, ablation, race, loop, sweep, rounds
     tables |= {build.__name__: build() for build in (*builders, simulator, startup, memory)}
     for name, content in tables.items():
         marker = f"<!-- {name} -->\n"

@@ -45,8 +45,10 @@ def main(name: str, work: Path) -> None:
         result = json.loads((work / folder / "result.json").read_text())
         runs.append({"command": commands[-1]} | {k: result[k] for k in ("env_steps", "seconds")})
     policy = handiwork.load(work / folder)
+    known = {result["score"]["goal_seed"]: result["score"]} if result["score"] else {}
+    suite = name.partition("-")[0]
     scores = [
-        summary(handiwork.evaluate(policy, name.partition("-")[0], goal_seed=seed, progress=True))
+        summary(known.get(seed) or handiwork.evaluate(policy, suite, goal_seed=seed, progress=True))
         | {"goals_trained_on": seed == OFFICIAL_GOAL_SEED and "--goal-seed" not in line}
         for seed in (OFFICIAL_GOAL_SEED, UNSEEN_GOAL_SEED)
     ]

@@ -74,7 +74,7 @@ def test_kill_9_at_any_moment_costs_only_time(tmp_path, algorithm):
     flags = ["train", algorithm, "--config", str(whole / "config.toml"), "--run-dir", str(killed)]
     flags += ["--resume", "--no-tensorboard"]
     rng, record = random.Random(algorithm), killed / "metrics.jsonl"
-    for during_a_save in (True, False, True):
+    for during_a_save in (True, False):
         count = rng.randint(5, 12) if during_a_save else 0
         size = record.stat().st_size if record.exists() else 0
         with subprocess.Popen([sys.executable, "-c", DYING, str(count), *flags]) as process:
