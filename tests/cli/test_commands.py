@@ -90,7 +90,7 @@ def test_help_loads_no_heavy_library(line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fly", "train, eval, demos, video, report, serve, export, tasks"),
+        ("fly", "train, sweep, eval, demos, video, report, serve, export, tasks"),
         ("train --task push", "name an algorithm first"),
         ("train dqn --task push", "one of ppo"),
         ("train ppo", "--task"),

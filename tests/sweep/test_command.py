@@ -17,7 +17,7 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "sweep-format-3"
 def planned(monkeypatch, tmp_path):
     """The runs that flags stand for."""
     plans = []
-    monkeypatch.setattr(command, "_carry_out", lambda runs, *_: plans.append(runs))
+    monkeypatch.setattr(command, "carry_out", lambda runs, *_: (plans.append(runs), 0))
 
     def plan(*flags, algorithm="ppo"):
         assert main(["sweep", algorithm, *flags, "--run-dir", str(tmp_path / "study")]) == 0

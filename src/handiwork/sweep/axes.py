@@ -1,0 +1,69 @@
+"""Reading a sweep's tasks, seeds and grid, as flags and files give them."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from handiwork.errors import InputError
+from handiwork.run import config_files
+from handiwork.run.config_files import Values
+from handiwork.sim.suites import find_suite
+
+
+def take_axes(values: Values) -> dict[str, Any]:
+    """Remove the tasks, the seeds and the grid from ``values``. A run's config.toml has one."""
+    task, seed = values.pop("task", None), values.pop("seed", None)
+    tasks = values.pop("tasks", task and [task])
+    if not tasks:
+        raise InputError("say what to train on, as in --task reach push or --task MT10")
+    tasks = tasks if isinstance(tasks, list | tuple) else [tasks]
+    if not isinstance(each_task := values.pop("each_task", False), bool):
+        raise InputError(f"each_task must be true or false, not {each_task!r}")
+    if each_task:
+        suites = [find_suite(task) for task in tasks]
+        tasks = [
+            "ML1:" * suite.hides_goal + name if len(suite.tasks) > 1 else suite.name
+            for suite in suites
+            for name in suite.tasks
+        ]
+    if not isinstance(grid := values.pop("grid", {}), dict):
+        raise InputError("grid must be a table of lists, as in [grid] and then gamma = [0.9, 0.98]")
+    seeds = values.pop("seeds", [1, 2, 3] if seed is None else [seed])
+    return {"tasks": tasks, "seeds": seeds, "grid": _normal(list(grid.items()))}
+
+
+def read_seeds(words: Sequence[str]) -> list[Any]:
+    return [_value(word) for word in re.findall(r"[^,\s]+", " ".join(words))]
+
+
+def read_grid(words: Sequence[str]) -> dict[str, Any]:
+    axes = []
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise InputError(f"write the grid as NAME=A,B, as in gamma=0.9,0.98, not {word!r}")
+        axes.append((name, [_value(item) for item in re.findall(r"\s*\[[^\]]*\]|[^,]+", text)]))
+    return _normal(axes)
+
+
+def _normal(axes: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    grid: dict[str, Any] = {}
+    for key, axis in axes:
+        if (name := config_files.normal_name(key)) in grid:
+            raise InputError(f"the grid has {name} twice")
+        grid[name] = [config_files.or_none(v) for v in axis] if isinstance(axis, list) else axis
+    return grid
+
+
+def _value(text: str) -> Any:
+    """A number, a truth value or a list of those; anything else is text."""
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        return float(text)
+    if text.strip().lower() in ("true", "false") or text.lstrip().startswith("["):
+        with suppress(tomllib.TOMLDecodeError, RecursionError):
+            return tomllib.loads(f"value = {text.lower()}")["value"]
+    return text.strip()

@@ -1,0 +1,47 @@
+"""A sweep from start to end: do the runs that are missing, then sum them all up."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+
+from handiwork import cluster
+from handiwork.files import write_atomically
+from handiwork.progress import Progress
+from handiwork.report.runs import find_groups
+from handiwork.run.config_files import Values
+from handiwork.sweep.driver import run_all
+from handiwork.sweep.folder import SweepFolder
+from handiwork.sweep.plan import Planned
+
+
+def carry_out(
+    runs: Sequence[Planned], folder: SweepFolder, stored: Values, address: str | None, workers: int
+) -> tuple[list[list[str]], int]:
+    """Return the table of results, and how many runs failed."""
+    finished, failures = folder.finished(), {}
+    left = [run for run in runs if run.key not in finished]
+    with ExitStack() as stack:
+        joining = cluster.joined(address) if address else cluster.local(min(workers, len(left)))
+        joined = stack.enter_context(joining) if left else None
+        stack.enter_context(folder.claim(stored))
+        if joined:
+            with Progress("Sweeping") as bar:
+                bar.say(f"Writing to {folder.path}: {len(left)} of {len(runs)} runs are to do")
+                failures = run_all(left, joined, folder, bar)
+        return _sum_up(runs, folder, failures), len(failures)
+
+
+def _sum_up(
+    runs: Sequence[Planned], folder: SweepFolder, failures: Mapping[str, str]
+) -> list[list[str]]:
+    from handiwork.report.page import render  # these load Matplotlib and SciPy
+    from handiwork.sweep import summary
+
+    found = summary.outcomes(runs, folder.finished(), failures)
+    rows, axes = summary.rows(found), list(runs[0].point)
+    write_atomically(folder.path / "results.csv", summary.results_csv(axes, found))
+    write_atomically(folder.path / "summary.csv", summary.summary_csv(axes, rows))
+    table = summary.shown(rows) if rows else []
+    if paths := [str(one.path) for one in found if one.path]:
+        page = render(find_groups(paths), None, table)
+        write_atomically(folder.path / "report.html", page.encode(errors="replace"))
+    return table
