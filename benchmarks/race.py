@@ -27,8 +27,8 @@ CHECKS = 10  # of a peer's policy, within that time
 PEERS = {
     "Stable-Baselines3 PPO": "stable_baselines3:PPO",
     "SBX PPO": "sbx:PPO",
-    "Stable-Baselines3 SAC": "stable_baselines3:SAC",
     "SBX SAC": "sbx:SAC",
+    "Stable-Baselines3 SAC": "stable_baselines3:SAC",
 }
 
 

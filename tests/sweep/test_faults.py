@@ -14,7 +14,8 @@ from clusters import gone, trainers, wait_for
 from handiwork.cli import main
 
 TINY = "--envs-per-task 2 --episode-steps 10 --rollout-steps 20 --hidden-sizes 16 --num-goals 5"
-SWEEP = f"sweep ppo --task reach,push --steps 300 --log-every 1 --no-score --action-repeat 2 {TINY}".split()
+RUN = "--task reach,push --steps 300 --log-every 1 --no-score"
+SWEEP = f"sweep ppo {RUN} {TINY} --action-repeat 2".split()
 
 
 @contextmanager

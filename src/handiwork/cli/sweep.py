@@ -48,6 +48,8 @@ def main(arguments: list[str]) -> None:
     flags = given_flags(algorithm, arguments[1:], "sweep", about, Study(), RunSettings(threads=1))
     if "grid" in flags:
         flags["grid"] = read_grid([word for words in flags["grid"] for word in words])
+    if "seed" in flags:
+        raise InputError("a sweep has no setting seed; give --seeds")
     if "seeds" in flags:
         flags["seeds"] = read_seeds(flags["seeds"])
     if "task" in flags:

@@ -43,22 +43,11 @@ class RunFolder:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Lock the folder. The system lifts the lock when a process dies, however it does."""
-        lock = FileLock(self.path / _LOCK_FILE, blocking=False)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"{self.path} is in use by a run that is still going") from None
-        except OSError as error:
-            raise self._unusable(error) from None
-        try:
+        with locked(self.path, "run"):
             self._check()  # another run may have come and gone meanwhile
             for draft in self.path.glob(f"{DRAFT_PREFIX}*"):
                 draft.unlink()
             yield
-        finally:
-            lock.release()
 
     def begin(self, settings: Values, start: NetworkPolicy | None, env_steps: int) -> None:
         """Record how the run starts, and drop the metrics that came after ``env_steps``."""
@@ -93,19 +82,42 @@ class RunFolder:
         write_atomically(self.result_file, json.dumps(record, indent=2).encode() + b"\n")
 
     def _check(self) -> None:
-        try:
-            names = {entry.name for entry in self.path.iterdir()} if self.path.exists() else set()
-        except OSError as error:
-            raise self._unusable(error) from None
-        if all(name == _LOCK_FILE or name.startswith(DRAFT_PREFIX) for name in names):
-            return
-        if CONFIG_FILE not in names:
-            raise InputError(f"{self.path} is in use and holds no run; name a new folder")
-        if not self._resume:
+        if holds(self.path, "run", CONFIG_FILE) and not self._resume:
             raise InputError(f"{self.path} is in use by a run; pass --resume, or name a new folder")
 
-    def _unusable(self, error: OSError) -> InputError:
-        return InputError(f"cannot use {self.path} as a run folder: {error.strerror}")
+
+def holds(path: Path, kind: str, marker: str) -> bool:
+    """Whether the folder has the file that marks a ``kind``. Refuse one that has other things."""
+    try:
+        names = {entry.name for entry in path.iterdir()} if path.exists() else set()
+    except OSError as error:
+        raise _unusable(path, kind, error) from None
+    if marker not in names and any(
+        n != _LOCK_FILE and not n.startswith(DRAFT_PREFIX) for n in names
+    ):
+        raise InputError(f"{path} is in use and holds no {kind}; name a new folder")
+    return marker in names
+
+
+@contextmanager
+def locked(path: Path, kind: str) -> Iterator[None]:
+    """Make and lock a folder. The system lifts the lock when a process dies, however it does."""
+    lock = FileLock(path / _LOCK_FILE, blocking=False)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{path} is in use by a {kind} that is still going") from None
+    except OSError as error:
+        raise _unusable(path, kind, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _unusable(path: Path, kind: str, error: OSError) -> InputError:
+    return InputError(f"cannot use {path} as a {kind} folder: {error.strerror}")
 
 
 def read_metrics(run_dir: Path) -> Iterator[dict[str, float]]:

@@ -8,18 +8,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import tomli_w
-from filelock import FileLock, Timeout
 
-from handiwork.errors import InputError
 from handiwork.files import DRAFT_PREFIX, new_folder, user_path, write_atomically
 from handiwork.run import config_files
-from handiwork.run.folder import CONFIG_FILE, RESULT_FILE, RunFolder
+from handiwork.run.folder import CONFIG_FILE, RESULT_FILE, RunFolder, holds, locked
 from handiwork.run.journal import Journal
 from handiwork.sweep.plan import Planned
 from handiwork.sweep.worker import RETURNED_FILES
 
 SWEEP_FILE = "sweep.toml"
-_LOCK_FILE = ".lock"
 
 
 class SweepFolder:
@@ -27,32 +24,18 @@ class SweepFolder:
 
     def __init__(self, path: str) -> None:
         self.path = user_path(path)
-        try:
-            names = {entry.name for entry in self.path.iterdir()} if self.path.exists() else set()
-        except OSError as error:
-            raise self._unusable(error) from None
-        if SWEEP_FILE not in names and any(
-            name != _LOCK_FILE and not name.startswith(DRAFT_PREFIX) for name in names
-        ):
-            raise InputError(f"{self.path} is in use and holds no sweep; name a new folder")
+        holds(self.path, "sweep", SWEEP_FILE)
 
     @contextmanager
     def claim(self, settings: config_files.Values) -> Iterator[None]:
-        lock = FileLock(self.path / _LOCK_FILE, blocking=False)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"{self.path} is in use by a sweep that is still going") from None
-        except OSError as error:
-            raise self._unusable(error) from None
-        try:
+        with locked(self.path, "sweep"):
             for draft in self.path.glob(f"{DRAFT_PREFIX}*"):
-                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+                if draft.is_dir():
+                    shutil.rmtree(draft)
+                else:
+                    draft.unlink()
             write_atomically(self.path / SWEEP_FILE, config_files.to_toml(settings))
             yield
-        finally:
-            lock.release()
 
     def finished(self) -> dict[str, Path]:
         """Run folders, by their `Planned.key`."""
@@ -72,6 +55,3 @@ class SweepFolder:
             # A journal begins by turning the metrics into TensorBoard's events.
             with closing(Journal(RunFolder(draft, resume=True), result["seconds"], None)):
                 pass
-
-    def _unusable(self, error: OSError) -> InputError:
-        return InputError(f"cannot use {self.path} as a sweep's folder: {error.strerror}")
