@@ -92,9 +92,8 @@ def holds(path: Path, kind: str, marker: str) -> bool:
         names = {entry.name for entry in path.iterdir()} if path.exists() else set()
     except OSError as error:
         raise _unusable(path, kind, error) from None
-    if marker not in names and any(
-        n != _LOCK_FILE and not n.startswith(DRAFT_PREFIX) for n in names
-    ):
+    others = [name for name in names if name != _LOCK_FILE and not name.startswith(DRAFT_PREFIX)]
+    if others and marker not in others:
         raise InputError(f"{path} is in use and holds no {kind}; name a new folder")
     return marker in names
 
