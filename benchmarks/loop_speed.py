@@ -15,7 +15,7 @@ SUITE = find_suite("MT50")
 ROUNDS = 6
 
 
-def measure(model: str | None) -> dict[str, float]:
+def measure(model: str | None, done: float) -> dict[str, float]:
     start: Any = model and handiwork.load(model)
     config = handiwork.PPOConfig().resolved(SUITE, start)
     pool = handiwork.make(SUITE, config.envs_per_task, max_episode_steps=config.episode_steps)
@@ -29,11 +29,11 @@ def measure(model: str | None) -> dict[str, float]:
     training = alone = busy = steps = 0.0
     with threadpool_limits(1, user_api="blas"):  # as the training loop does
         for _ in range(2):
-            learner.iterate(0.5)
+            learner.iterate(done)
         for _ in range(ROUNDS):
             played.clear()
             started, used = time.perf_counter(), time.process_time()
-            learner.iterate(0.5)
+            learner.iterate(done)
             training += time.perf_counter() - started
             busy += time.process_time() - used
             steps += len(played) * pool.num_envs
@@ -53,6 +53,10 @@ def measure(model: str | None) -> dict[str, float]:
 
 if __name__ == "__main__":
     record = provenance()
-    stages = {"untrained": measure(None), "trained": measure("zoo:mt50-scratch")}
+    stages = {
+        "untrained": measure(None, 0.0),
+        "trained": measure("zoo:mt50-scratch", 0.5),
+        "trained, in the last fifth": measure("zoo:mt50-scratch", 0.9),
+    }
     save("loop-speed", record | {"steps_per_second": stages})
     print(stages)

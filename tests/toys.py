@@ -14,7 +14,7 @@ from handiwork.sim.suites import Suite
 
 _SMALL = {"envs_per_task": 2, "episode_steps": 10, "rollout_steps": 20, "hidden_sizes": (16,)}
 TINY = {
-    "ppo": handiwork.PPOConfig(**_SMALL, action_repeat=2),
+    "ppo": handiwork.PPOConfig(**_SMALL, action_repeat=2, repeat_until=1, noise_fade=0),
     "sac": handiwork.SACConfig(**_SMALL, batch_size=16, buffer_size=300, shove_chance=0.02),
 }
 

@@ -121,11 +121,15 @@ def joined(address: str) -> Iterator[Cluster]:
 @contextmanager
 def local(workers: int) -> Iterator[Cluster]:
     """Workers on threads of this process, for jobs that start their own. No port takes jobs."""
+    import dask
     from distributed import Client, LocalCluster
 
+    # Dask watches itself a hundred times a second, on cores that the jobs need.
+    calm = {"worker.profile.enabled": False, "admin.tick.interval": "1s"}
     status_page = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         _quiet(),
+        dask.config.set({f"distributed.{name}": value for name, value in calm.items()}),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

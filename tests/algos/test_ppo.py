@@ -11,6 +11,7 @@ from handiwork.sim.suites import find_suite
 
 ONE, TEN = find_suite("reach"), find_suite("MT10")
 PLAIN = {"reward": "dense", "action_repeat": 1, "optimism": 0, "num_epochs": 4}
+PLAIN |= {"noise_fade": 0, "repeat_until": 1}
 
 
 def learn(reward, iterations, **settings):
@@ -36,6 +37,13 @@ def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
 def test_the_discount_is_per_step_however_long_an_action_is_held():
     _, metrics = learn(lambda a, t: 1.0, 100, gamma=0.5, action_repeat=5, rollout_steps=80)
     assert metrics["losses/values"] == pytest.approx(5 / (1 - 0.5**5), abs=0.2)
+
+
+def test_a_run_ends_acting_at_every_step_with_little_noise():
+    settings = {"action_repeat": 5, "rollout_steps": 80, "repeat_until": 0.5, "noise_fade": 2.0}
+    learner, metrics = learn(lambda a, t: 1.0, 200, gamma=0.5, **settings)
+    assert metrics["losses/values"] == pytest.approx(2.0, abs=0.2)
+    np.testing.assert_allclose(learner.policy().log_std, -2.3, atol=0.03)
 
 
 @pytest.mark.parametrize(("optimism", "side"), [(0.0, -1), (2.0, 1)])

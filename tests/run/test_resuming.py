@@ -38,6 +38,8 @@ def stop_at(monkeypatch, env_steps, number):
 )
 def test_a_stopped_run_resumes_bit_for_bit(tmp_path, monkeypatch, algorithm, where):
     config = replace(TINY[algorithm], shove_chance=0) if "task" in where else TINY[algorithm]
+    if algorithm == "ppo" and not where:  # both schedules have begun at the second stop
+        config = replace(config, repeat_until=0.5, noise_fade=1.0)
     settings = {"steps": 600, "resume": True} | where
     train(tmp_path / "whole", config, **settings)
     stops = (100, signal.SIGINT, KeyboardInterrupt), (400, signal.SIGTERM, SystemExit)

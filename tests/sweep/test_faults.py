@@ -15,7 +15,7 @@ from handiwork.cli import main
 
 TINY = "--envs-per-task 2 --episode-steps 10 --rollout-steps 20 --hidden-sizes 16 --num-goals 5"
 RUN = "--task reach,push --steps 300 --log-every 1 --no-score"
-SWEEP = f"sweep ppo {RUN} {TINY} --action-repeat 2".split()
+SWEEP = f"sweep ppo {RUN} {TINY} --action-repeat 2 --repeat-until 1 --noise-fade 0".split()
 
 
 @contextmanager

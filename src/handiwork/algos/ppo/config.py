@@ -19,6 +19,7 @@ _SEARCHING = {
     "foothold_chance": 0.7,
     "steps_after_success": 20,
     "optimism": 2.0,
+    "noise_fade": 1.2,
     "bounds_penalty": 0.01,
     "learning_rate": 1e-3,
     "num_epochs": 6,
@@ -31,6 +32,7 @@ _PLAIN = {
     "foothold_chance": 0.0,
     "steps_after_success": EPISODE_STEPS,
     "optimism": 0.0,
+    "noise_fade": 0.0,
     "bounds_penalty": 0.0,
     "learning_rate": 6e-4,
     "num_epochs": 4,
@@ -54,6 +56,8 @@ class PPOConfig(RewardConfig):
     """Steps per environment between updates."""
     action_repeat: Annotated[int | None, Whole(1, 50)] = None
     """Steps that each action is held for in training: 3 on Meta-World, unless taught."""
+    repeat_until: Annotated[float, Between(0.0, 1.0)] = 0.8
+    """The share of the budget after which every step has its own action, as when scored."""
     foothold_chance: Annotated[float | None, Between(0.0, 0.95)] = None
     """Chance that a failing task's episode starts from a rare moment of an earlier one."""
     foothold_steps: Annotated[int, Whole(1, EPISODE_STEPS)] = 60
@@ -68,6 +72,8 @@ class PPOConfig(RewardConfig):
     """Pass actions through tanh, instead of clipping them."""
     initial_log_std: Annotated[float, Between(-10.0, 2.0)] = -0.3
     """Log of the exploration noise's deviation at the start."""
+    noise_fade: Annotated[float | None, Between(0.0, 10.0)] = None
+    """How far a ceiling on that log falls in the budget's second half. 0 sets no ceiling."""
     gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
     """Decay of the advantage trace."""
     num_epochs: Annotated[int | None, Whole(1, 1000)] = None
@@ -108,6 +114,15 @@ class PPOConfig(RewardConfig):
                 f"from num_gradient_steps ({self.num_gradient_steps:,}) to {MAX_ROLLOUT:,}"
             )
         return config
+
+    def highest_log_std_at(self, done: float) -> float:
+        """A policy can lean on its noise to shake itself free, and then stall when scored."""
+        if not self.noise_fade or done < 0.5:
+            return math.inf
+        return self.initial_log_std - self.noise_fade * (2.0 * done - 1.0)
+
+    def repeat_at(self, done: float) -> int:
+        return self.repeat if done < self.repeat_until else 1
 
     @property
     def repeat(self) -> int:

@@ -41,6 +41,9 @@ class PPO:
 
     def iterate(self, done: float) -> dict[str, float]:
         config = self._config
+        params, ceiling = self.learned.params, np.float32(config.highest_log_std_at(done))
+        params["log_std"] = np.minimum(np.asarray(params["log_std"]), ceiling)
+        self._collector.action_repeat = config.repeat_at(done)
         rollout, shoved = self._explore()
         if shoved.all():  # only in a tiny rollout
             return {}
@@ -66,7 +69,8 @@ class PPO:
         if self._explorer.start:
             share = config.actor_rate_share * (done >= config.critic_warmup)
         rate = config.learning_rate_at(done)
-        return Pace(*map(np.float32, (share * rate, rate, config.cloning_at(done))))
+        pace = share * rate, rate, config.cloning_at(done), config.repeat_at(done)
+        return Pace(*map(np.float32, pace))
 
     def _explore(self) -> tuple[Rollout, NDArray[np.bool_]]:
         config, collector, explorer = self._config, self._collector, self._explorer

@@ -52,6 +52,7 @@ class Pace(NamedTuple):
     actor_rate: Any
     critic_rate: Any
     cloning_weight: Any
+    action_repeat: Any
 
 
 class Samples(NamedTuple):
@@ -133,7 +134,9 @@ def loss(
     }
 
 
-def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samples, Metrics]:
+def _prepare(
+    config: PPOConfig, state: State, batch: Batch, repeat: Any
+) -> tuple[State, Samples, Metrics]:
     """Estimate advantages and returns, and move each task's return statistics towards them."""
     tasks = len(state.return_mean)
     mean, std = state.return_mean[batch.task_ids], jnp.sqrt(state.return_variance)[batch.task_ids]
@@ -142,7 +145,7 @@ def _prepare(config: PPOConfig, state: State, batch: Batch) -> tuple[State, Samp
     next_values = mean + std * _values(config, state.params, batch.next_inputs)
     # What follows a shove is not the policy's doing, so the trace stops as at a time limit.
     ends = batch.terminated, batch.truncated.at[:-1].max(batch.shoved[1:])
-    decays = config.gamma**config.repeat, config.gae_lambda**config.repeat  # those are per step
+    decays = config.gamma**repeat, config.gae_lambda**repeat  # those are per step
     advantages = generalised_advantages(batch.rewards, values, next_values, *ends, *decays)
     arrays = batch.inputs, batch.task_ids, batch.actions, advantages, values, predicted
     inputs, task_ids, actions, advantages, values, predicted = (
@@ -196,7 +199,7 @@ def update(
     config: PPOConfig, state: State, batch: Batch, minibatches: Any, pace: Pace
 ) -> tuple[State, Metrics]:
     """Take a gradient step for each row of sample indices, until the KL limit is passed."""
-    state, samples, metrics = _prepare(config, state, batch)
+    state, samples, metrics = _prepare(config, state, batch, pace.action_repeat)
     kl_limit = math.inf if config.target_kl is None else config.target_kl
     gradient = jax.grad(partial(loss, config), has_aux=True)
     Loop = tuple[State, Any, jax.Array, Metrics]  # state, steps taken, last KL, summed losses
