@@ -288,7 +288,7 @@ def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
-    builders += published, mt50, ablation, race, loop, sweep, rounds
+    builders += published, mt50, loop, sweep, rounds
     tables |= {build.__name__: build() for build in (*builders, simulator, startup, memory)}
     for name, content in tables.items():
         marker = f"<!-- {name} -->\n"
