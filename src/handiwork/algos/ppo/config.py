@@ -137,7 +137,7 @@ class PPOConfig(RewardConfig):
         return (
             1_000_000
             if suite.gymnasium
-            else max(200_000, 120_000 * len(suite.tasks), 4800 * len(suite.tasks) ** 2)
+            else max(300_000, 120_000 * len(suite.tasks), 4800 * len(suite.tasks) ** 2)
         )
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
