@@ -53,10 +53,6 @@ def measure(model: str | None, done: float) -> dict[str, float]:
 
 if __name__ == "__main__":
     record = provenance()
-    stages = {
-        "untrained": measure(None, 0.0),
-        "trained": measure("zoo:mt50-scratch", 0.5),
-        "trained, in the last fifth": measure("zoo:mt50-scratch", 0.9),
-    }
+    stages = {"untrained": measure(None, 0.0), "trained": measure("zoo:mt50-scratch", 0.5)}
     save("loop-speed", record | {"steps_per_second": stages})
     print(stages)

@@ -1,6 +1,7 @@
 from itertools import groupby
 
 import numpy as np
+import pytest
 
 from handiwork.learn.exploration import Shoves
 
@@ -17,3 +18,12 @@ def test_a_shove_holds_one_action_and_is_recorded():
     held = [len(list(run)) for action, run in groupby(actions[:, 0].tolist()) if action[0] != 0.5]
     assert len(held) == 50 and set(held) == {4, 5, 6, 7, 8}
     assert not shoves.take_history().size
+
+
+@pytest.mark.parametrize("repeat", [1, 3])
+def test_a_shove_lasts_as_many_steps_however_long_actions_are_held(repeat):
+    shoves, own = Shoves(500, 12, np.random.default_rng(0)), np.zeros((500, 4), "f4")
+    for decision in range(20):
+        shoves.apply(own, np.full(500, decision == 0), repeat)
+    steps = repeat * shoves.take_history().sum(axis=0)
+    assert (steps.min(), steps.max()) == (6, 12)

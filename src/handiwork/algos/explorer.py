@@ -26,12 +26,7 @@ class Explorer:
     """Building one plays the random steps in `warm_up`, which the encoder is fitted to."""
 
     def __init__(
-        self,
-        config: OnlineConfig,
-        collector: Collector,
-        seed: int,
-        start: NetworkPolicy | None,
-        action_repeat: int = 1,
+        self, config: OnlineConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
         assert config.inputs is not None
         self._config = config
@@ -40,7 +35,7 @@ class Explorer:
         if isinstance(config, RewardConfig) and config.reward:
             collector.reward = config.reward
         self.warm_up = collector.warm_up(self.rng)
-        collector.retry_chance, collector.action_repeat = config.retry_chance, action_repeat
+        collector.retry_chance = config.retry_chance
         if start:  # random episodes would make it look unlearned
             for episodes in collector.recent:
                 episodes.clear()
@@ -53,12 +48,12 @@ class Explorer:
         self.action_size = self.warm_up.actions.shape[-1]
         seen = np.concatenate(self.warm_up.obs)
         self.encoder = start.encoder if start else Encoder.fit(config.inputs, seen, self.num_tasks)
-        longest = max(config.shove_steps // action_repeat, 1)
-        self.shoves = Shoves(collector.pool.num_envs, longest, self.rng)
+        self.shoves = Shoves(collector.pool.num_envs, config.shove_steps, self.rng)
 
     def shove_chances(self) -> Floats:
         """For each task, at each decision."""
-        chance = (self._config.shove_chance or 0.0) * self.collector.action_repeat
+        assert self._config.shove_chance is not None
+        chance = self._config.shove_chance * self.collector.action_repeat
         return chance * (1.0 - self.collector.success_rates())
 
     def explore(
@@ -71,7 +66,8 @@ class Explorer:
         """Follow the observations' statistics, and move environments to the tasks that fail."""
         self.encoder = self.encoder.updated(np.concatenate(rollout.obs))
         pool, rates = self.collector.pool, self.collector.success_rates()
-        pool.assign_tasks(allocate(pool.assigned_tasks, rates, self._config.solved_share or 1.0))
+        assert self._config.solved_share
+        pool.assign_tasks(allocate(pool.assigned_tasks, rates, self._config.solved_share))
 
     def anchors(self, inputs: Singles, task_ids: Ints) -> Anchors | None:
         """What the starting policy, if there is one, does on these inputs."""

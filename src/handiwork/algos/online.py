@@ -13,7 +13,7 @@ from handiwork.sim.suites import Suite
 
 @dataclass(frozen=True, kw_only=True)
 class OnlineConfig(AlgoConfig):
-    solved_share: Annotated[float | None, Positive(1.0)] = 0.2
+    solved_share: Annotated[float | None, Positive(1.0)] = None
     """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
     retry_chance: Annotated[float, Between(0.0, 0.99)] = 0.0
     """Chance that a failed episode's goal is played again, which dwells on rare hard starts."""

@@ -11,7 +11,7 @@ from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.extras import require
 from handiwork.run.settings import RunSettings
 from handiwork.sim.factory import MAX_THREADS, usable_cores
-from handiwork.sweep.axes import read_grid, read_seeds, take_axes
+from handiwork.sweep.axes import DEFAULT_SEEDS, read_grid, read_seeds, take_axes
 from handiwork.sweep.folder import SweepFolder
 from handiwork.sweep.plan import plan
 from handiwork.sweep.study import carry_out
@@ -27,7 +27,9 @@ class Study:
     """A run for each: a task, a suite, a Gymnasium id, or a comma list for one policy."""
     each_task: bool = False
     """Split suites and comma lists into a run for each task."""
-    seeds: Annotated[tuple[str, ...], tyro.conf.arg(metavar="SEED...")] = ("1", "2", "3")
+    seeds: Annotated[tuple[str, ...], tyro.conf.arg(metavar="SEED...")] = tuple(
+        map(str, DEFAULT_SEEDS)
+    )
     """A run for each."""
     grid: Annotated[
         tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]], tyro.conf.arg(metavar="NAME=A,B...")

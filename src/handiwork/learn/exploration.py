@@ -19,7 +19,7 @@ class Shoves:
     """Overrides some environments' actions, and remembers which."""
 
     def __init__(self, num_envs: int, longest: int, rng: np.random.Generator) -> None:
-        self.longest = longest
+        self.longest = longest  # in steps, however long an action is held
         self._rng = rng
         self._steps_left = np.zeros(num_envs, np.int64)
         self._actions = np.zeros((num_envs, 3), np.float32)
@@ -31,14 +31,15 @@ class Shoves:
         """A rollout with shoves at each task's chance, and which of its actions they were."""
 
         def shoving(obs: Floats, task_ids: Ints) -> Singles:
-            return self.apply(act(obs, task_ids), chances[task_ids])
+            return self.apply(act(obs, task_ids), chances[task_ids], collector.action_repeat)
 
         return collector.collect(shoving, decisions, squash), self.take_history()
 
-    def apply(self, actions: Singles, chances: Floats) -> Singles:
+    def apply(self, actions: Singles, chances: Floats, repeat: int = 1) -> Singles:
         """``actions``, but for shoves under way and new ones, which begin with these chances."""
+        longest = max(self.longest // repeat, 1)
         for env in np.flatnonzero(self._rng.random(len(chances)) < chances):
-            self._steps_left[env] = self._rng.integers(self.longest // 2, self.longest + 1)
+            self._steps_left[env] = self._rng.integers(longest // 2, longest + 1)
             self._actions[env] = self._rng.choice([-1.0, 0.0, 1.0], 3)
         shoved = self._steps_left > 0
         self._steps_left -= shoved

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,16 @@ class Episode(NamedTuple):
     length: float
 
 
+class _Held(NamedTuple):
+    """What came of holding an action: a `Rollout`'s last fields, and whom the pool restarted."""
+
+    rewards: Floats
+    next_obs: Floats
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    restarted: NDArray[np.bool_]
+
+
 class Collector:
     """Steps a pool, and remembers each task's last `RECENT_EPISODES` episodes."""
 
@@ -71,20 +81,15 @@ class Collector:
         for _ in range(decisions):
             obs, task_ids, goals = self._obs, self.pool.task_ids, self.pool.goals
             actions = act(obs, task_ids)
-            *results, restarted = self._hold(
-                scale_actions(actions, self.pool.action_bounds, squash)
-            )
-            history.append((obs, task_ids, actions, *results))
-            if (ended := results[-2] | results[-1]).any():
-                self._end_episodes(ended, restarted, task_ids, goals)
+            held = self._hold(scale_actions(actions, self.pool.action_bounds, squash))
+            history.append((obs, task_ids, actions, *held[:-1]))
+            if (ended := held.terminated | held.truncated).any():
+                self._end_episodes(ended, held.restarted, task_ids, goals)
         self.env_steps += decisions * self.action_repeat * self.pool.num_envs
         return Rollout(*map(np.array, zip(*history, strict=True)))
 
-    def _hold(self, actions: Singles) -> tuple[NDArray[Any], ...]:
-        """Repeat an action: the last four fields of a `Rollout`, and whom the pool just restarted.
-
-        What an environment does after its episode has ended does not count.
-        """
+    def _hold(self, actions: Singles) -> _Held:
+        """Repeat an action. What an environment does after its episode has ended does not count."""
         unsolved, next_obs = self._running[:, 0] == 0, self._obs.copy()
         paid = np.zeros(len(actions))
         terminated, truncated = np.zeros((2, len(actions)), bool)
@@ -107,7 +112,7 @@ class Collector:
         if self.footholds:
             envs = np.flatnonzero(unsolved & ~(terminated | truncated))
             self.footholds.note(envs, rewards, successes)
-        return paid, next_obs, terminated, truncated, ends | timeouts
+        return _Held(paid, next_obs, terminated, truncated, ends | timeouts)
 
     def _end_episodes(
         self, ended: NDArray[np.bool_], restarted: NDArray[np.bool_], task_ids: Ints, goals: Ints

@@ -109,9 +109,9 @@ class NetworkPolicy(Policy):
         )
 
     def is_finite(self) -> bool:
-        return all(np.isfinite(array).all() for array in self._arrays().values())
+        return all(np.isfinite(array).all() for array in self.arrays().values())
 
-    def _arrays(self) -> Arrays:
+    def arrays(self) -> Arrays:
         arrays: Arrays = {
             "mean": self.encoder.mean,
             "std": self.encoder.std,
@@ -122,8 +122,8 @@ class NetworkPolicy(Policy):
             arrays |= {f"kernel_{index}": kernel, f"bias_{index}": bias}
         return arrays
 
-    def save(self, path: Path) -> None:
-        header = {
+    def header(self) -> dict[str, Any]:
+        return {
             "tasks": self.tasks,
             "hides_goal": self.hides_goal,
             "architecture": _ARCHITECTURE | {"features": self.encoder.features},
@@ -133,7 +133,9 @@ class NetworkPolicy(Policy):
             "taught": self.taught,
             "card": self.card,
         }
-        save_arrays(path, "policy", FORMAT_VERSION, header, self._arrays())
+
+    def save(self, path: Path) -> None:
+        save_arrays(path, "policy", FORMAT_VERSION, self.header(), self.arrays())
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -141,6 +143,10 @@ class NetworkPolicy(Policy):
         if header["version"] == 1:
             header |= {"heads": 1, "squash": False}
             arrays["action_bounds"] = UNIT_BOUNDS
+        return cls.from_stored(header, arrays, str(path))
+
+    @classmethod
+    def from_stored(cls, header: dict[str, Any], arrays: Arrays, path: str) -> Self:
         features = header["architecture"].pop("features")
         if header["architecture"] != _ARCHITECTURE or features not in FEATURES:
             raise InputError(f"{path} has an unknown architecture; upgrade handiwork")

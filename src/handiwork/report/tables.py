@@ -1,12 +1,13 @@
 """The report's tables: success by task and time, and the settings that differ."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from handiwork.report.curves import SUCCESS, resampled
 from handiwork.report.runs import Group
+from handiwork.run.config_files import as_text
 
 _COLUMNS = 24
 
@@ -40,12 +41,8 @@ def settings(groups: Sequence[Group]) -> tuple[dict[str, list[str]], dict[str, s
     """
     names = dict.fromkeys(name for group in groups for name in group.settings)
     rows = {
-        name: [_text(group.settings[name]) if name in group.settings else "" for group in groups]
+        name: [as_text(group.settings[name]) if name in group.settings else "" for group in groups]
         for name in names
     }
     differing = {name: row for name, row in rows.items() if len(set(row) - {""}) > 1}
     return differing, {name: max(row) for name, row in rows.items() if name not in differing}
-
-
-def _text(value: Any) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -126,6 +126,11 @@ def normal_name(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
+def as_text(value: Any) -> str:
+    """A setting as its flag takes it."""
+    return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
 def or_none(value: Any) -> Any:
     return None if str(value).lower() == "none" else value
 

@@ -11,6 +11,8 @@ from handiwork.run import config_files
 from handiwork.run.config_files import Values
 from handiwork.sim.suites import find_suite
 
+DEFAULT_SEEDS = (1, 2, 3)
+
 
 def take_axes(values: Values) -> dict[str, Any]:
     """Remove the tasks, the seeds and the grid from ``values``. A run's config.toml has one."""
@@ -30,7 +32,7 @@ def take_axes(values: Values) -> dict[str, Any]:
         ]
     if not isinstance(grid := values.pop("grid", {}), dict):
         raise InputError("grid must be a table of lists, as in [grid] and then gamma = [0.9, 0.98]")
-    seeds = values.pop("seeds", [1, 2, 3] if seed is None else [seed])
+    seeds = values.pop("seeds", list(DEFAULT_SEEDS) if seed is None else [seed])
     return {"tasks": tasks, "seeds": seeds, "grid": _normal(list(grid.items()))}
 
 

@@ -84,7 +84,8 @@ def plan(
             check_integer("a seed", seed, 0, MAX_SEED),
             dict(zip(grid, chosen, strict=True)),
         )
-        shown, own = {name: _text(value) for name, value in point.items()}, point | {"seed": seed}
+        shown = {name: config_files.as_text(value) for name, value in point.items()}
+        own = point | {"seed": seed}
         preset = (
             config_files.read_preset(str(own.pop("preset")), algorithm) if "preset" in own else {}
         )
@@ -102,7 +103,3 @@ def plan(
         if (other := runs.setdefault(run.key, run)) is not run:
             raise InputError(f"the sweep has one run twice: {other.label}, and {run.label}")
     return list(runs.values())
-
-
-def _text(value: Any) -> str:
-    return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import asdict
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,14 @@ from handiwork.run import config_files
 from handiwork.run.folder import CONFIG_FILE, METRICS_FILE, RESULT_FILE
 from handiwork.run.loop import Budget
 from handiwork.run.training import train
+from handiwork.sim.factory import MAX_THREADS
 from handiwork.sim.suites import find_suite
 from handiwork.sweep.parcels import unpack
 
 RETURNED_FILES = (CONFIG_FILE, METRICS_FILE, POLICY_FILE, RESULT_FILE)
 _TAIL_BYTES = 2**14  # holds a whole line of metrics
 _under_way: dict[str, Path] = {}  # run folders, by Dask's key
+_read_settings = lru_cache(maxsize=MAX_THREADS)(config_files.read_stored)
 
 
 def do_run(job: str, **parcels: bytes) -> dict[str, bytes]:
@@ -66,7 +69,7 @@ def progress() -> dict[str, float]:
         with suppress(OSError, ValueError, IndexError), (run_dir / METRICS_FILE).open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             last = json.loads(file.read().split(b"\n")[-2])
-            stored = config_files.read_stored(run_dir / CONFIG_FILE)
+            stored = _read_settings(run_dir / CONFIG_FILE)
             budget = Budget(stored["steps"], stored["minutes"], time.monotonic() - last["seconds"])
             spent[key] = budget.spent(last["env_steps"])
     return spent

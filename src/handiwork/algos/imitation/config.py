@@ -109,8 +109,6 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
     """Who labels: the scripted experts, or any other model."""
     teacher_share: Annotated[float, Between(0.0, 1.0)] = 0.05
     """The share of the budget, at its start, in which the teacher acts."""
-    solved_share: Annotated[float, Positive(1.0)] = 0.1
-    """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
     """Steps per environment between rounds of updates."""
     draws_per_step: Annotated[float, Positive(10_000.0)] = 16.0
@@ -122,7 +120,8 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         envs = max(4, math.ceil(32 / len(suite.tasks)))
-        return super().defaults(suite, start) | {"envs_per_task": envs, "shove_chance": 0.0}
+        own = {"envs_per_task": envs, "shove_chance": 0.0, "solved_share": 0.1}
+        return super().defaults(suite, start) | own
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         config = super().resolved(suite, start)

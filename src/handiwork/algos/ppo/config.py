@@ -16,6 +16,7 @@ from handiwork.sim.suites import EPISODE_STEPS, Suite
 _SEARCHING = {
     "reward": "compressed",
     "action_repeat": 3,
+    "repeat_until": 0.8,
     "foothold_chance": 0.7,
     "steps_after_success": 20,
     "optimism": 2.0,
@@ -29,6 +30,7 @@ _SEARCHING = {
 _PLAIN = {
     "reward": "dense",
     "action_repeat": 1,
+    "repeat_until": 0.8,
     "foothold_chance": 0.0,
     "steps_after_success": EPISODE_STEPS,
     "optimism": 0.0,
@@ -39,6 +41,20 @@ _PLAIN = {
     "entropy_coefficient": 0.005,
     "solved_share": 0.2,
 }
+# What runs up to format 2 did. Unlike the defaults above, these never change.
+_BEFORE_THE_RECIPE = {
+    "action_repeat": 1,
+    "foothold_chance": 0.0,
+    "steps_after_success": EPISODE_STEPS,
+    "optimism": 0.0,
+    "noise_fade": 0.0,
+    "bounds_penalty": 0.0,
+    "reward": "dense",
+    "solved_share": 0.2,
+    "learning_rate": 6e-4,
+    "num_epochs": 4,
+    "entropy_coefficient": 0.005,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,15 +64,13 @@ class PPOConfig(RewardConfig):
     name: ClassVar[str] = "ppo"
     collects_on_clusters: ClassVar[bool] = True
     structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash", "action_repeat")
-    former_settings: ClassVar[dict[int, dict[str, Any]]] = {2: _PLAIN}
+    former_settings: ClassVar[dict[int, dict[str, Any]]] = {2: _BEFORE_THE_RECIPE}
 
-    solved_share: Annotated[float | None, Positive(1.0)] = None
-    """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
     """Steps per environment between updates."""
     action_repeat: Annotated[int | None, Whole(1, 50)] = None
     """Steps that each action is held for in training: 3 on Meta-World, unless taught."""
-    repeat_until: Annotated[float, Between(0.0, 1.0)] = 0.8
+    repeat_until: Annotated[float | None, Between(0.0, 1.0)] = None
     """The share of the budget after which every step has its own action, as when scored."""
     foothold_chance: Annotated[float | None, Between(0.0, 0.95)] = None
     """Chance that a failing task's episode starts from a rare moment of an earlier one."""
@@ -100,7 +114,9 @@ class PPOConfig(RewardConfig):
         if taught_all(start, suite):
             own = {"reward": "success", "shove_chance": 0.0, "episode_steps": 250}
             return _PLAIN | own | {"envs_per_task": max(4, math.ceil(64 / tasks))}
-        return _SEARCHING | shoves | {"envs_per_task": max(6, math.ceil(64 / tasks))}
+        # The calm ending has been tuned and measured on small suites only.
+        ending = {"repeat_until": 1.0, "noise_fade": 0.0} if tasks > 25 else {}
+        return _SEARCHING | ending | shoves | {"envs_per_task": max(6, math.ceil(64 / tasks))}
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if suite.gymnasium and self.foothold_chance:
@@ -122,6 +138,7 @@ class PPOConfig(RewardConfig):
         return self.initial_log_std - self.noise_fade * (2.0 * done - 1.0)
 
     def repeat_at(self, done: float) -> int:
+        assert self.repeat_until is not None
         return self.repeat if done < self.repeat_until else 1
 
     @property

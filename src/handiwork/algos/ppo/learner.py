@@ -23,7 +23,7 @@ class PPO:
         self, config: PPOConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
         self._config = config
-        self._explorer = explorer = Explorer(config, collector, seed, start, config.repeat)
+        self._explorer = explorer = Explorer(config, collector, seed, start)
         self._rng, self._collector, pool = explorer.rng, collector, collector.pool
         if not pool.settings.suite.gymnasium:
             collector.steps_after_success = config.steps_after_success
@@ -80,7 +80,8 @@ class PPO:
             return policy.noisy(obs, task_ids, self._rng)
 
         if footholds:
-            footholds.plan((config.foothold_chance or 0.0) * (1.0 - collector.success_rates()))
+            assert config.foothold_chance
+            footholds.plan(config.foothold_chance * (1.0 - collector.success_rates()))
         if collector.cluster:
             shoving = explorer.shoves, explorer.shove_chances()
             found = remote.collect(collector.cluster, collector, *shoving, policy, config.decisions)

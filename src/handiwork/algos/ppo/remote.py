@@ -6,11 +6,9 @@ losing one costs only that part's time, and checkpoints are the same as without 
 """
 
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -20,6 +18,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from handiwork.cluster import Cluster, check_version
+from handiwork.errors import MAX_SEED
 from handiwork.files import Arrays
 from handiwork.learn.exploration import Shoves
 from handiwork.learn.footholds import Finds, Footholds
@@ -44,7 +43,8 @@ def collect(
     """As `Shoves.collect` with the policy's noisy actions, in an equal part for each worker."""
     pool, spec, footholds = collector.pool, collector.pool.settings, collector.footholds
     workers = sorted(cluster.wait_for_workers().items())[: spec.envs_per_task]
-    shared: Arrays = {"policy": _as_bytes(policy), "chances": chances}
+    shared = {f"policy/{name}": array for name, array in policy.arrays().items()}
+    shared["chances"] = chances
     shared |= {"visits": footholds.visits} if footholds else {}
     lent = _per_env(collector, shoves)
     jobs = {}
@@ -57,13 +57,15 @@ def collect(
         order = {
             "version": version("handiwork"),
             "pool": making,
+            "policy": policy.header(),
             "rules": {name: getattr(collector, name) for name in _RULES},
             "shove_steps": shoves.longest,
             "foothold_steps": footholds and footholds.episode_steps,
             "decisions": decisions,
-            "seed": int(pool.np_random.integers(2**32 - 2)),
+            "seed": int(pool.np_random.integers(MAX_SEED)),
         }
         arrays = shared | {name: array[envs] for name, array in lent.items()}
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         jobs[address] = json.dumps(order), safetensors.numpy.save(arrays)
     replies = [safetensors.numpy.load(reply) for reply in cluster.gather(_collect_part, jobs)]
 
@@ -84,7 +86,8 @@ def _collect_part(text: str, content: bytes) -> bytes:
     """A worker's side."""
     order, arrays = json.loads(text), safetensors.numpy.load(content)
     check_version("a worker", version("handiwork"), order["version"])
-    policy, rng = _from_bytes(arrays["policy"]), np.random.default_rng([order["seed"], 1])
+    policy = NetworkPolicy.from_stored(order["policy"], _under("policy", arrays), "a sent policy")
+    rng = np.random.default_rng([order["seed"], 1])
     with _pool(order["pool"]) as pool, threadpool_limits(1, user_api="blas"):
         pool.reset(seed=order["seed"])
         collector, shoves = Collector(pool), Shoves(pool.num_envs, order["shove_steps"], rng)
@@ -125,11 +128,16 @@ def _per_env(collector: Collector, shoves: Shoves) -> Arrays:
 def _take_over(collector: Collector, shoves: Shoves, arrays: Arrays) -> None:
     """The inverse of `_per_env`."""
     state = collector.state()
-    state["pool"] = {name: arrays[f"pool/{name}"] for name in state["pool"]}
+    state["pool"] = _under("pool", arrays)
     collector.restore(state | {name: arrays[name] for name in ("running", "from_foothold")})
-    shoves.restore({name: arrays[f"shoves/{name}"] for name in shoves.state()})
+    shoves.restore(_under("shoves", arrays))
     if footholds := collector.footholds:
         footholds.planned[:], footholds.has_plan[:] = arrays["planned"], arrays["has_plan"]
+
+
+def _under(group: str, arrays: Arrays) -> Arrays:
+    prefix = f"{group}/"
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
 
 @contextmanager
@@ -148,15 +156,3 @@ def _pool(making: dict[str, Any]) -> Iterator[Pool]:
             if _spare:
                 _spare.pop()[1].close()
             _spare.append((json.dumps(making), pool))
-
-
-def _as_bytes(policy: NetworkPolicy) -> NDArray[np.uint8]:
-    with tempfile.TemporaryDirectory() as folder:
-        policy.save(Path(folder, "policy"))
-        return np.fromfile(Path(folder, "policy"), np.uint8)
-
-
-def _from_bytes(content: NDArray[np.uint8]) -> NetworkPolicy:
-    with tempfile.TemporaryDirectory() as folder:
-        content.tofile(Path(folder, "policy"))
-        return NetworkPolicy.load(Path(folder, "policy"))

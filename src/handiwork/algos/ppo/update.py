@@ -120,7 +120,8 @@ def loss(
         errors = jnp.maximum(errors, (samples.values + step - samples.targets) ** 2)
     value_loss = 0.5 * errors.mean()
 
-    total = policy_loss - (config.entropy_coefficient or 0.0) * entropy + value_loss
+    assert config.entropy_coefficient is not None
+    total = policy_loss - config.entropy_coefficient * entropy + value_loss
     if config.bounds_penalty:
         total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
     if anchors := samples.anchors:
@@ -162,13 +163,14 @@ def _prepare(
     advantage_mean, advantage_variance = moments_by_task(advantages, counted, tasks)
     advantages -= advantage_mean[task_ids]
     advantages *= jax.lax.rsqrt(advantage_variance + 1e-8)[task_ids]
+    assert config.optimism is not None
     samples = Samples(
         inputs=inputs,
         task_ids=task_ids,
         actions=actions,
         log_probs=_log_probs(state.params, _means(config, state.params, inputs), task_ids, actions),
         # A move that sometimes does far better is worth learning, even if it mostly does worse.
-        advantages=advantages + (config.optimism or 0.0) * jax.nn.relu(advantages - 1.0),
+        advantages=advantages + config.optimism * jax.nn.relu(advantages - 1.0),
         values=predicted,
         targets=(returns - mean[task_ids]) * jax.lax.rsqrt(variance)[task_ids],
         anchors=jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), batch.anchors),

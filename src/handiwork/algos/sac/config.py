@@ -59,6 +59,7 @@ class SACConfig(RewardConfig):
             "reward": "dense",
             "envs_per_task": max(4, math.ceil(32 / len(suite.tasks))),
             "shove_chance": 0.015,
+            "solved_share": 0.2,
             "steps_per_update": 16.0,
             "initial_temperature": 0.01,
             "target_entropy": -0.5,

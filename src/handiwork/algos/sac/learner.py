@@ -113,9 +113,8 @@ class SAC:
 
     def _batches(self) -> Batch:
         config, encoder = self._config, self._explorer.encoder
-        counts = shares(
-            config.batch_size, self._collector.success_rates(), config.solved_share or 1.0
-        )
+        assert config.solved_share
+        counts = shares(config.batch_size, self._collector.success_rates(), config.solved_share)
         task_ids = np.tile(np.repeat(np.arange(len(counts)), counts), (self._per_call, 1))
         drawn = self.replay.sample(task_ids, self._rng)
         noise, next_noise = self._rng.standard_normal((2, *drawn.actions.shape), np.float32)
