@@ -73,7 +73,7 @@ class EnvPool:
 
 
 @numba.njit
-def _physics(
+def physics(
     model: int, data: int, mocap: NDArray, ctrl: NDArray, bounds: NDArray, actions: NDArray
 ) -> None:
     for action in actions:
@@ -110,6 +110,6 @@ class BarePhysics:
             if starting:
                 mujoco.mj_setState(model, data, state, rows.STATE)
             arrays = data.mocap_pos[0], data.ctrl, scene.mocap_bounds, _actions(steps)
-            _physics(model._address, data._address, *arrays)
+            physics(model._address, data._address, *arrays)
         self._step += steps
         return steps * len(self._envs)

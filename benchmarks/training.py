@@ -53,7 +53,7 @@ def one_run(
         unseen = handiwork.evaluate(run_dir, task, goal_seed=UNSEEN_GOAL_SEED)
         gap = {"largest_action_gap": action_gap(run_dir, task, device)} if device else {}
         if keep:
-            folder = keep / f"{algorithm}-{task}-seed{seed}"
+            folder = keep / f"{algorithm}-{Path(task).stem}-seed{seed}"
             shutil.copytree(run_dir, folder, ignore=shutil.ignore_patterns("checkpoints"))
     return {
         "command": " ".join(["handiwork", *arguments]),
@@ -84,7 +84,7 @@ def main(
     taught = algorithm == "dagger"
     record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": taught}
     flags = ["--multi-head"] if multi_head else []
-    name = f"{algorithm}-{task}" + ("-multi-head" if multi_head else "")
+    name = f"{algorithm}-{Path(task).stem}" + ("-multi-head" if multi_head else "")
     if device:
         record["hardware"]["accelerator"] = find_device(device).device_kind
         name = f"{find_device(device).platform}-{name}"

@@ -18,6 +18,7 @@ _GOALS = "--task MT50 --goal-seed 1 --num-goals 250 --no-score"
 # By run folder. The last one's final policy goes into the zoo.
 RECIPES = {
     "mt10": {"sac-MT10-seed41": "train sac --task MT10 --seed 41"},
+    "mt10-camera": {"seeing": "train camera --task MT10 --seed 41 --goal-seed 1 --no-score"},
     "mt50-scratch": {"ppo-MT50-seed41": "train ppo --task MT50 --seed 41"},
     "mt50": {
         "taught": f"train dagger {_GOALS} --steps 1e6 --draws-per-step 24",
@@ -32,7 +33,7 @@ def main(name: str, work: Path) -> None:
     """Write the policy, and results/zoo-NAME.json.
 
     Args:
-        name: mt10, mt50 or mt50-scratch.
+        name: mt10, mt10-camera, mt50 or mt50-scratch.
         work: Where the runs go. Those that are finished there are not repeated.
     """
     record, commands, runs = provenance(), [], []

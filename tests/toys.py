@@ -9,7 +9,8 @@ from gymnasium.spaces import Box
 
 import handiwork
 from handiwork.learn.rollouts import Collector
-from handiwork.sim.pool import Pool, PoolSpec
+from handiwork.sim.pool import Pool
+from handiwork.sim.spec import PoolSpec
 from handiwork.sim.suites import Suite
 
 _SMALL = {"envs_per_task": 2, "episode_steps": 10, "rollout_steps": 20, "hidden_sizes": (16,)}

@@ -1,6 +1,7 @@
 """Train, score and serve Meta-World manipulation policies in minutes.
 
-The names in ``__all__`` are the public interface; the modules beneath are free to change.
+The names in ``__all__``, here and in `handiwork.tasks`, are the public interface. The other modules
+are free to change.
 """
 
 from importlib import import_module
@@ -10,20 +11,24 @@ from handiwork.errors import HandiworkError, InputError
 from handiwork.sim.suites import register_tasks as _register_tasks
 
 if TYPE_CHECKING:
-    from handiwork.algos.imitation.config import BCConfig, DAggerConfig
+    from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
     from handiwork.algos.ppo.config import PPOConfig
     from handiwork.algos.sac.config import SACConfig
     from handiwork.demos.sources import load_demos
+    from handiwork.evaluation.goal_images import goal_images
     from handiwork.evaluation.protocol import evaluate
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
     from handiwork.run.evaluator import AgentEvaluator
     from handiwork.run.training import train
+    from handiwork.sim.cameras import Camera
     from handiwork.sim.factory import make
 
 __all__ = [
     "AgentEvaluator",
     "BCConfig",
+    "Camera",
+    "CameraConfig",
     "DAggerConfig",
     "HandiworkError",
     "InputError",
@@ -31,6 +36,7 @@ __all__ = [
     "RLAgent",
     "SACConfig",
     "evaluate",
+    "goal_images",
     "load",
     "load_demos",
     "make",
@@ -41,11 +47,14 @@ __all__ = [
 _HOMES = {
     "AgentEvaluator": "run.evaluator",
     "BCConfig": "algos.imitation.config",
+    "Camera": "sim.cameras",
+    "CameraConfig": "algos.imitation.config",
     "DAggerConfig": "algos.imitation.config",
     "PPOConfig": "algos.ppo.config",
     "RLAgent": "policy.agent",
     "SACConfig": "algos.sac.config",
     "evaluate": "evaluation.protocol",
+    "goal_images": "evaluation.goal_images",
     "load": "policy.loading",
     "load_demos": "demos.sources",
     "make": "sim.factory",

@@ -1,12 +1,13 @@
-"""Running one of our functions in several fresh processes. Jobs and replies travel as JSON."""
+"""Running one of our functions in fresh processes. Jobs and replies travel as JSON."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from importlib import import_module
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -23,6 +24,40 @@ class WorkerDiedError(HandiworkError):
         self.reason = reason
 
 
+class Worker:
+    """A process that calls ``function``, which is ``module:name``, on one job after another."""
+
+    def __init__(self, function: str, environment: Mapping[str, str] | None = None) -> None:
+        stack = ExitStack()
+        self._log: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, *function.split(":"), json.dumps(sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            bufsize=0,
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **(environment or {})},
+            start_new_session=True,  # Ctrl-C is the parent's to handle
+        )
+        stack.enter_context(self._process)
+        stack.callback(self._process.kill)
+        self.close = weakref.finalize(self, stack.close)
+
+    def ask(self, job: Any) -> Any:
+        assert self._process.stdin and self._process.stdout
+        with suppress(BrokenPipeError):  # its empty reply then says why
+            self._process.stdin.write(json.dumps(job).encode() + b"\n")
+        if not (line := self._process.stdout.readline()).endswith(b"\n"):
+            status = self._process.wait()
+            self._log.seek(0)
+            last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise WorkerDiedError(last or f"exit status {status}")
+        result, error, bad_input = json.loads(line)
+        if error:
+            raise (InputError if bad_input else HandiworkError)(error)
+        return result
+
+
 def in_processes(
     function: str,
     jobs: Sequence[Any],
@@ -32,25 +67,23 @@ def in_processes(
 ) -> Generator[tuple[int, Any], None, None]:
     """Yield each job's index and result, as they finish. Closing the iterator ends the workers.
 
-    ``function`` is ``module:name``, and ``environment`` is added to the workers' variables.
-    ``waiting`` is called twice a second while nothing finishes, and may raise to give up.
+    ``environment`` is added to the workers' variables. ``waiting`` is called twice a second while
+    nothing finishes, and may raise to give up.
     """
     queued = iter(enumerate(jobs))
-    replies: SimpleQueue[tuple[subprocess.Popen[bytes], IO[bytes], bytes]] = SimpleQueue()
+    replies: SimpleQueue[tuple[Worker, int, Any, Exception | None]] = SimpleQueue()
 
-    def feed(worker: subprocess.Popen[bytes], log: IO[bytes]) -> None:
-        def listen() -> None:
-            assert worker.stdout
-            with suppress(ValueError):  # closed meanwhile
-                replies.put((worker, log, worker.stdout.readline()))
+    def ask(worker: Worker, index: int, job: Any) -> None:
+        try:
+            replies.put((worker, index, worker.ask(job), None))
+        except Exception as error:
+            replies.put((worker, index, None, error))
 
+    def feed(worker: Worker) -> None:
         if (job := next(queued, None)) is not None:
-            assert worker.stdin
-            with suppress(BrokenPipeError):  # its empty reply then says why
-                worker.stdin.write(json.dumps(job).encode() + b"\n")
-            Thread(target=listen, daemon=True).start()
+            Thread(target=ask, args=(worker, *job), daemon=True).start()
 
-    def next_reply() -> tuple[subprocess.Popen[bytes], IO[bytes], bytes]:
+    def next_reply() -> tuple[Worker, int, Any, Exception | None]:
         while True:
             with suppress(Empty):
                 return replies.get(timeout=0.5)
@@ -58,30 +91,12 @@ def in_processes(
 
     with ExitStack() as stack:
         for _ in range(min(processes, len(jobs))):
-            log: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())
-            worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, *function.split(":"), json.dumps(sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                bufsize=0,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **(environment or {})},
-                start_new_session=True,  # Ctrl-C is the parent's to handle
-            )
-            stack.enter_context(worker)
-            stack.callback(worker.kill)
-            feed(worker, log)
+            feed(stack.enter_context(closing(Worker(function, environment))))
         for _ in jobs:
-            worker, log, line = next_reply()
-            if not line.endswith(b"\n"):
-                status = worker.wait()
-                log.seek(0)
-                last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise WorkerDiedError(last or f"exit status {status}")
-            index, result, error, bad_input = json.loads(line)
+            worker, index, result, error = next_reply()
             if error:
-                raise (InputError if bad_input else HandiworkError)(error)
-            feed(worker, log)
+                raise error
+            feed(worker)
             yield index, result
 
 
@@ -101,11 +116,11 @@ def _serve(module: str, name: str, path: str) -> None:
         os.dup2(2, 1)  # what a library prints must stay out of the replies
         function = getattr(import_module(module), name)
         while True:
-            index, job = json.loads(lines.get())
+            job = json.loads(lines.get())
             try:
-                reply = [index, function(job), None, False]
+                reply = [function(job), None, False]
             except HandiworkError as error:
-                reply = [index, None, str(error), isinstance(error, InputError)]
+                reply = [None, str(error), isinstance(error, InputError)]
             print(json.dumps(reply), file=replies, flush=True)
 
 

@@ -68,6 +68,19 @@ class Widths(Rule):
 
 
 @dataclass(frozen=True)
+class Point(Rule):
+    """Metres along x, y and z, of which the last may be left out if ``shortest`` is 2."""
+
+    shortest: int = 3
+
+    def check(self, name: str, value: Any) -> tuple[float, ...]:
+        numbers = value.tolist() if hasattr(value, "tolist") else value
+        if not isinstance(numbers, tuple | list) or not self.shortest <= len(numbers) <= 3:
+            raise InputError(f"{name} must be a position such as (0, 0.6, 0.2), not {value!r}")
+        return tuple(check_number(name, number, -100.0, 100.0) for number in numbers)
+
+
+@dataclass(frozen=True)
 class Settings:
     """Checks every field when it is built."""
 

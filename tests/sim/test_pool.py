@@ -1,4 +1,3 @@
-import copy
 import subprocess
 import sys
 
@@ -180,7 +179,7 @@ def test_divergence_is_reported_and_the_step_undone(sim, tmp_path, monkeypatch):
     if sim == "native":
         pool._rows[3, rows.PHYSICS + 1] = 1e30
     else:
-        pool._envs[3][1].data.qpos[0] = 1e30
+        pool._envs[3].env.data.qpos[0] = 1e30
     with pytest.raises(HandiworkError, match=r"diverged in environment 3 \(door-open-v3\)"):
         pool.step(np.ones((4, 4)))
     for name, array in pool.snapshot().arrays.items():
@@ -207,11 +206,6 @@ def test_divergence_is_reported_and_the_step_undone(sim, tmp_path, monkeypatch):
 def test_bad_settings_are_named(settings):
     with pytest.raises(InputError, match=f"{next(iter(settings))} must be"):
         handiwork.make("push", **settings)
-
-
-def test_a_native_pool_is_never_copied_with_its_addresses():
-    with pytest.raises(TypeError, match="snapshot"):
-        copy.deepcopy(small())
 
 
 def test_simulating_loads_no_jax():

@@ -93,7 +93,7 @@ def test_a_gymnasium_environment_draws_itself(tmp_path):
 
 def test_with_no_back_end_the_package_is_named():
     studio = Studio()
-    studio._back_ends = ["missing"]
+    studio._back_ends.names = ["missing"]
     episode = Recorder(handiwork.load("random"), Trial.checked("reach")).one("reach-v3", 0)
     with (
         pytest.raises(HandiworkError, match="apt install libosmesa6"),

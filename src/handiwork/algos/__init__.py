@@ -1,10 +1,10 @@
 """The algorithms. Configs import no JAX; a learner is imported when a run begins."""
 
-from handiwork.algos.imitation.config import BCConfig, DAggerConfig
+from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
 from handiwork.algos.interface import AlgoConfig
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.sac.config import SACConfig
 
 ALGORITHMS: dict[str, type[AlgoConfig]] = {
-    config.name: config for config in (PPOConfig, SACConfig, BCConfig, DAggerConfig)
+    config.name: config for config in (PPOConfig, SACConfig, BCConfig, DAggerConfig, CameraConfig)
 }

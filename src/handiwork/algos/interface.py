@@ -8,16 +8,17 @@ from handiwork.errors import InputError
 from handiwork.files import Tree
 from handiwork.learn.rollouts import Collector
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.settings import OneOf, Positive, Settings, Whole, Widths
 from handiwork.sim.pool import Pool
-from handiwork.sim.suites import ALL_TASKS, MAX_EPISODE_STEPS, Suite
+from handiwork.sim.suites import ALL_TASKS, MAX_EPISODE_STEPS, OFFICIAL_GOALS, Suite
 
 
 class Learner(Protocol):
     def iterate(self, done: float) -> dict[str, float]:
         """Collect and learn once, with the fraction ``done`` of the budget spent; give metrics."""
 
-    def policy(self) -> NetworkPolicy:
+    def policy(self) -> TrainedPolicy:
         """The policy as it stands."""
 
     def state(self) -> Tree:
@@ -33,6 +34,7 @@ class AlgoConfig(Settings, ABC):
 
     name: ClassVar[str]
     collects_on_clusters: ClassVar[bool] = False  # its learner uses `Collector.cluster`
+    default_goals: ClassVar[int] = OFFICIAL_GOALS  # to train on, for each task
     # By a run folder's format version: what runs up to it did in place of settings added later.
     former_settings: ClassVar[dict[int, dict[str, Any]]] = {}
     # The settings that give the learner's state its shape or meaning, so a resumed run keeps them.

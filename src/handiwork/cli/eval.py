@@ -3,13 +3,16 @@
 import json
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import tyro
 
+from handiwork.cli.eval_sweep import sweep
 from handiwork.cli.flags import LogLevel, parse, set_log_level
 from handiwork.cli.tables import print_scores
 from handiwork.cli.tasks import list_tasks
+from handiwork.errors import InputError
 from handiwork.evaluation.protocol import play
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.loading import DEFAULT_MODEL, load_or_default, own_tasks
@@ -22,7 +25,7 @@ class Options:
     """Score a policy: deterministic actions, up to 500 steps, success at any step."""
 
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
-    """A task, a comma list, a suite or a Gymnasium id. By default the model's own, or reach-v3."""
+    """A task or its file, a list, a suite or a Gymnasium id; else the model's own, or reach-v3."""
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
     """A policy file, a run or checkpoint folder, zoo:NAME, capnp://HOST:PORT, expert or random;
     else zoo:mt50."""
@@ -38,6 +41,14 @@ class Options:
     """Goals per task."""
     split: Annotated[str | None, tyro.conf.arg(metavar="{train,test}")] = None
     """The side of an ML suite, by default the held-out one."""
+    vary: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=LOW:HIGH...")] = ()
+    """Draw these for each episode, such as mass=0.5:2 action-delay=0:3."""
+    sweep: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=A,B,C")] = ()
+    """Score at each of these values, such as friction=0.25,0.5,1,2."""
+    plot: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
+    """With --sweep: draw success against the values, as .svg, .png or .pdf."""
+    frames: Annotated[str | None, tyro.conf.arg(metavar="{fast,stock}")] = None
+    """What a camera policy sees: fast by default, and stock for a served agent."""
     render_mode: Annotated[str | None, tyro.conf.arg(metavar="{human,rgb_array}")] = None
     """human shows the episodes in a window. rgb_array draws nothing."""
     json: bool = False
@@ -70,11 +81,20 @@ def main(arguments: list[str]) -> None:
         goal_seed=options.goal_seed,
         num_goals=options.num_goals,
         split=options.split,
+        vary=options.vary,
+        frames=options.frames,
     )
     progress = logging.getLogger(__name__).isEnabledFor(logging.INFO)
-    episodes = play(policy, trial, options.render_mode, progress)
+    about = {"model": model, "taught": policy.taught}
+    playing = partial(play, policy, render_mode=options.render_mode, progress=progress)
+    if options.sweep:
+        sweep(options.sweep, trial, playing, options.plot, about, options.json)
+        return
+    if options.plot is not None:
+        raise InputError("plot needs something to plot against, as in --sweep mass=0.5,1,2")
+    episodes = playing(trial)
     if options.json:
-        print(json.dumps({"model": model, "taught": policy.taught, **episodes.evaluation()}))
+        print(json.dumps({**about, **episodes.evaluation()}))
     else:
         print(f"Model: {model}" + (" (taught)" if policy.taught else ""))
         print_scores(episodes.evaluation())

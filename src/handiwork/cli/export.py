@@ -11,7 +11,7 @@ from handiwork.cli.flags import parse
 from handiwork.errors import InputError
 from handiwork.extras import require
 from handiwork.files import new_file, user_path
-from handiwork.policy.loading import load_network
+from handiwork.policy.loading import load_trained
 from handiwork.settings import Location, OneOf, Settings
 
 _SUFFIXES = {"kinitro": (".tar.gz", ".tgz"), "onnx": (".onnx",)}
@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"a {kind} file's name ends in {_SUFFIXES[kind][0]}, unlike {out.name}")
     if kind == "onnx":
         require("onnx", "--format onnx")
-    policy = load_network(options.model_path, "export")
+    policy = load_trained(options.model_path, "export")
     task = None if options.task is None else policy.task_name(options.task)
     if kind == "kinitro" and task is None and len(policy.tasks) > 1:
         logging.getLogger(__name__).info("with no --task, observations need the task's one-hot")

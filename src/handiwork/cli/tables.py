@@ -26,7 +26,9 @@ def print_scores(evaluation: Evaluation) -> None:
         if rate is None
         else f"Success rate {rate:.1%}"
     )
-    print(f"{figure} on the {evaluation['sim']} simulator, goal seed {evaluation['goal_seed']}")
+    notes = [f"goal seed {evaluation['goal_seed']}", *evaluation.get("vary", ())]
+    notes += [f"with {evaluation['frames']} frames"] if "frames" in evaluation else []
+    print(f"{figure} on the {evaluation['sim']} simulator, {', '.join(notes)}")
 
 
 def print_table(lines: Sequence[Sequence[str]]) -> None:

@@ -14,4 +14,4 @@ def list_tasks() -> None:
     groups = SUITES | {f"{name}(test)": tasks for name, tasks in HELD_OUT.items()}
     for task in sorted(ALL_TASKS):
         print(f"{task:30}", *(name for name, tasks in groups.items() if task in tasks))
-    print("\n--task takes a task, a comma list of tasks, a suite, ML1:TASK or a Gymnasium id.")
+    print("\n--task takes a task or its file, a comma list, a suite, ML1:TASK or a Gymnasium id.")

@@ -17,7 +17,7 @@ from gymnasium.spaces import Box
 from handiwork.demos.episodes import Demonstration
 from handiwork.errors import InputError
 from handiwork.sim.factory import make
-from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOALS, find_task
+from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOALS, find_task, is_own
 
 METADATA_FILE = "metadata.json"
 _FACTS = ("task", "suite", "goal_seed", "goal")
@@ -33,9 +33,10 @@ def write(
     rest = iter(episodes)
     first = next(rest)
     # Any other name could make `make` import a module that a foreign dataset chose.
-    if first.task is None or first.task not in (*ALL_TASKS, *gymnasium.registry):
+    alike = ALL_TASKS[0] if first.task and is_own(first.task) else first.task  # in its spaces
+    if alike is None or alike not in (*ALL_TASKS, *gymnasium.registry):
         raise InputError(f"episode 0: task {first.task} is not registered; name it with --task")
-    with closing(make(first.task, num_goals=1, threads=1, progress=False)) as pool:
+    with closing(make(alike, num_goals=1, threads=1, progress=False)) as pool:
         spaces = pool.single_observation_space, pool.single_action_space
     storage = MinariStorage.new(folder / "data", *spaces, _env_spec(first, source))
     facts = []
@@ -99,7 +100,7 @@ def _buffer(episode: Demonstration) -> Any:
     if episode.successes is not None:  # as with observations, the first is the reset's
         fields["infos"] = {"success": np.insert(episode.successes, 0, False)}
     if episode.goal is not None and episode.goal_seed is not None:
-        if episode.task in ALL_TASKS:
+        if episode.task in ALL_TASKS or is_own(episode.task or ""):
             fields["options"] = {"goal": episode.goal}
         else:
             fields["seed"] = episode.goal_seed + episode.goal

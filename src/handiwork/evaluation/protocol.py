@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ import numpy as np
 
 from handiwork.errors import InputError, check_choice
 from handiwork.evaluation.scores import Episodes, Evaluation
-from handiwork.evaluation.trials import Trial, begin, steps
+from handiwork.evaluation.trials import Trial, steps
 from handiwork.policy.interface import Policy
 from handiwork.policy.loading import POLICY_FILE, load
-from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.processes import in_processes
 from handiwork.progress import Progress
 from handiwork.sim.factory import usable_cores
@@ -38,6 +38,8 @@ def evaluate(
     split: str | None = None,
     threads: int | None = None,
     progress: bool = False,
+    vary: Mapping[str, Any] | Sequence[str] | None = None,
+    frames: str | None = None,
 ) -> Evaluation:
     """Score a policy. As in the benchmark, an episode and its return end at the first success.
 
@@ -52,6 +54,8 @@ def evaluate(
         split: The side of an ML suite, by default the held-out one.
         threads: Cores to use; by default all.
         progress: Show progress on standard error.
+        vary: What each episode draws anew, as for `handiwork.make`.
+        frames: For a camera policy: ``"fast"``, or ``"stock"``, which take far longer.
     """
     trial = Trial.checked(
         task,
@@ -62,6 +66,8 @@ def evaluate(
         num_goals=num_goals,
         split=split,
         threads=threads,
+        vary=vary,
+        frames=frames,
     )
     return play(policy, trial, progress=progress).evaluation()
 
@@ -83,7 +89,7 @@ def play(
     with Progress(f"Scoring on the {trial.source} simulator", progress) as bar:
         if (
             trial.source == "stock"
-            and type(policy) is NetworkPolicy
+            and isinstance(policy, TrainedPolicy)
             and processes > 1
             and not shown
         ):
@@ -107,10 +113,12 @@ def play(
         trial.suite,
         trial.source,
         trial.goal_seed,
-        trial.distinct_goals,
+        trial.episodes if trial.varies else trial.distinct_goals,
         successes,
         returns,
         lengths,
+        trial.vary,
+        policy.frames and (trial.frames or policy.frames),
     )
 
 
@@ -140,16 +148,16 @@ def _score_task(
 ) -> Floats:
     """Each episode's success, return and length, in three rows."""
     with closing(trial.pool(task, policy.side_by_side)) as pool:
-        actor, batches, parts = policy.on(pool), trial.batches(pool.num_envs), []
-        for goals in batches:
+        actor, batches, parts = trial.actor(policy, pool), trial.batches(pool.num_envs), []
+        for episodes in batches:
             successes, returns, lengths = results = np.zeros((3, pool.num_envs))
-            for step in steps(actor, pool, *begin(pool, goals), steps_after_success=0):
+            for step in steps(actor, pool, *trial.begin(pool, episodes), steps_after_success=0):
                 np.maximum(successes, step.successes, out=successes)
                 returns += step.going * step.rewards
                 lengths += step.going
                 if shown:
-                    pool.render()
-            parts.append(results[:, : len(goals)])
+                    pool.show()
+            parts.append(results[:, : len(episodes)])
             report(len(parts) / len(batches))
     results = np.hstack(parts)
     if not pool.reports_success:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handiwork.demos.episodes import Demonstration, Rows
-from handiwork.evaluation.trials import Step, Trial, begin, steps
+from handiwork.evaluation.trials import Step, Trial, steps
 from handiwork.policy.interface import Policy
 from handiwork.sim.pool import Actions, Ints, Pool
 
@@ -32,25 +32,26 @@ class Recorder:
         rng = np.random.default_rng(self.seed)
         for task in self.trial.suite.tasks:
             with closing(self.trial.pool(task, self.policy.side_by_side)) as pool:
-                for goals in self.trial.batches(pool.num_envs):
-                    yield from self._record(pool, goals, rng)
+                for episodes in self.trial.batches(pool.num_envs):
+                    yield from self._record(pool, episodes, rng)
 
     def one(self, task: str, goal: int) -> Demonstration:
         with closing(self.trial.pool(task, side_by_side=False)) as pool:
             return next(self._record(pool, np.array([goal]), np.random.default_rng(self.seed)))
 
-    def _record(self, pool: Pool, goals: Ints, rng: np.random.Generator) -> Iterator[Demonstration]:
+    def _record(
+        self, pool: Pool, episodes: Ints, rng: np.random.Generator
+    ) -> Iterator[Demonstration]:
         low, high = pool.action_bounds
 
         def disturb(actions: Actions) -> Actions:
             noise = self.noise * (high - low) / 2 * rng.standard_normal(actions.shape, np.float32)
             return np.clip(actions + noise, low, high)
 
-        obs, going = begin(pool, goals)
+        obs, going = self.trial.begin(pool, episodes)
+        actor, goals = self.trial.actor(self.policy, pool), pool.goals[going]
         history, rows = [], [pool.rows()]
-        for step in steps(
-            self.policy.on(pool), pool, obs, going, self.steps_after_success, disturb
-        ):
+        for step in steps(actor, pool, obs, going, self.steps_after_success, disturb):
             history.append(step)
             rows.append(pool.rows())
         played = Step(*map(np.array, zip(*history, strict=True)))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import TypedDict
+from typing import NotRequired, TypedDict, cast
 
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import Suite
@@ -25,6 +25,8 @@ class Evaluation(Score):
     suite: str
     sim: str
     goal_seed: int
+    vary: NotRequired[list[str]]
+    frames: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,17 @@ class Episodes:
     successes: Floats  # NaN where the environment reports none
     returns: Floats
     lengths: Floats
+    vary: tuple[str, ...] = ()
+    frames: str | None = None
 
     def evaluation(self) -> Evaluation:
         rows = zip(self.suite.tasks, self.successes, self.returns, strict=True)
         tasks = {task: score(wins, returns, self.num_goals) for task, wins, returns in rows}
         overall = score(self.successes, self.returns, self.num_goals * len(tasks))
-        return Evaluation(
-            **overall, tasks=tasks, suite=self.suite.name, sim=self.sim, goal_seed=self.goal_seed
-        )
+        notes = {"vary": list(self.vary), "frames": self.frames}
+        how = {"suite": self.suite.name, "sim": self.sim, "goal_seed": self.goal_seed}
+        how |= {name: note for name, note in notes.items() if note}
+        return cast(Evaluation, {**overall, "tasks": tasks, **how})
 
 
 def score(successes: Floats, returns: Floats, distinct_goals: int) -> Score:

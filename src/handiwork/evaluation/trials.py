@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer
 from handiwork.policy.interface import Policy
+from handiwork.sim.cameras import MODES
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, make
 from handiwork.sim.pool import Actions, Floats, Ints, Pool
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
+from handiwork.sim.variation import Ranges, read_ranges
 
 MAX_EPISODES = 100_000
 _SIDE_BY_SIDE = {"stock": 1, "native": 50, "gymnasium": 10}
@@ -29,6 +32,8 @@ class Trial:
     goal_seed: int
     num_goals: int
     threads: int | None = None
+    vary: tuple[str, ...] = ()
+    frames: str | None = None  # for a camera policy, in place of its own choice
 
     @classmethod
     def checked(
@@ -42,6 +47,8 @@ class Trial:
         num_goals: int = OFFICIAL_GOALS,
         split: str | None = None,
         threads: int | None = None,
+        vary: Any = None,
+        frames: str | None = None,
     ) -> Self:
         split = split or ("test" if find_suite(task).hides_goal else "train")
         suite = find_suite(task, split)
@@ -56,6 +63,8 @@ class Trial:
             check_integer("goal_seed", goal_seed, 0, MAX_SEED),
             min(check_integer("num_goals", num_goals, 1, MAX_GOALS), episodes),
             None if threads is None else check_integer("threads", threads, 1, MAX_THREADS),
+            Ranges().check("vary", () if vary is None else vary),
+            None if frames is None else check_choice("frames", frames, MODES),
         )
 
     @property
@@ -66,13 +75,29 @@ class Trial:
     def distinct_goals(self) -> int:
         return self.episodes if self.suite.gymnasium else self.num_goals
 
+    @property
+    def varies(self) -> bool:
+        """Whether two episodes on one goal can differ."""
+        ranges = read_ranges("vary", self.vary)
+        noisy = ranges.get("observation_noise", (0, 0))[1] > 0
+        return noisy or any(low < high for low, high in ranges.values())
+
     def only(self, task: str) -> Self:
         return replace(self, suite=self.suite.only(task))
 
     def batches(self, size: int) -> list[Ints]:
-        """One task's goals, in the groups that a pool of that size plays side by side."""
-        goals = np.arange(self.episodes) % self.distinct_goals
-        return [goals[first : first + size] for first in range(0, self.episodes, size)]
+        """One task's episodes, in the groups that a pool of that size plays side by side."""
+        return np.split(np.arange(self.episodes), range(size, self.episodes, size))
+
+    def begin(self, pool: Pool, episodes: Ints) -> tuple[Floats, NDArray[np.bool_]]:
+        """Start these episodes; return the observations, and which environments play."""
+        numbers = np.resize(episodes, pool.num_envs)
+        draws = numbers + crc32(f"{pool.tasks[0]} {self.goal_seed}".encode())
+        obs, _ = pool.reset(options={"goals": numbers % self.distinct_goals, "draws": draws})
+        return obs, np.arange(pool.num_envs) < len(episodes)
+
+    def actor(self, policy: Policy, pool: Pool) -> Policy:
+        return (policy.with_frames(self.frames) if self.frames else policy).on(pool)
 
     def admit(self, policy: Policy) -> None:
         """Refuse a policy that does not know the tasks, or that sees goals another way."""
@@ -97,6 +122,7 @@ class Trial:
             else self.threads,  # starting processes would take longer
             sim=self.sim,
             progress=False,
+            vary=self.vary,
         )
 
 
@@ -109,12 +135,6 @@ class Step(NamedTuple):
     successes: NDArray[np.bool_]
     terminated: NDArray[np.bool_]
     next_obs: Floats
-
-
-def begin(pool: Pool, goals: Ints) -> tuple[Floats, NDArray[np.bool_]]:
-    """Start an episode on each goal; return the observations, and which environments play."""
-    obs, _ = pool.reset(options={"goals": np.resize(goals, pool.num_envs)})
-    return obs, np.arange(pool.num_envs) < len(goals)
 
 
 def steps(
@@ -134,13 +154,17 @@ def steps(
     solved_for = np.zeros(pool.num_envs, np.int64)
     while going.any():
         pool.pause(~going)
-        asked = going if carry is None else slice(None)  # a carry has a row for each
+        asked = np.flatnonzero(going | (carry is not None))  # a carry has a row for each
         actions = np.zeros((pool.num_envs, pool.action_bounds.shape[1]), np.float32)
-        carry, actions[asked] = policy.step(carry, obs[asked], task_ids[asked])
+        carry, actions[asked] = policy.step(
+            carry, policy.observe(pool, obs, asked), task_ids[asked]
+        )
         actions = disturb(actions)
         obs, rewards, terminated, truncated, info = pool.step(actions)
         successes = going & (info.get("success", 0.0) > 0)
-        yield Step(going, actions, rewards, successes, terminated, info.get("final_obs", obs))
+        yield Step(
+            going, actions, rewards, successes, terminated, np.asarray(info.get("final_obs", obs))
+        )
         solved_for += successes | (solved_for > 0)
         going = going & ~(terminated | truncated)
         if steps_after_success is not None and not pool.settings.suite.gymnasium:

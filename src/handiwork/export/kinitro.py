@@ -11,18 +11,19 @@ from pathlib import Path
 from string import Template
 
 from handiwork.policy.loading import POLICY_FILE
-from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 
 _PACKAGE = Path(__file__).parents[1]
 _TEMPLATES = Path(__file__).with_name("submission")
 _MODULES = """
-    __init__.py errors.py extras.py files.py learn/__init__.py learn/inputs.py policy/*.py
-    serve/*.py sim/__init__.py sim/gymnasium/__init__.py sim/gymnasium/registry.py sim/pool.py
+    __init__.py errors.py extras.py files.py settings.py learn/__init__.py learn/eyes.py
+    learn/inputs.py policy/*.py serve/*.py sim/__init__.py sim/cameras/__init__.py
+    sim/gymnasium/__init__.py sim/gymnasium/registry.py sim/pool.py sim/snapshots.py sim/spec.py
     sim/suites.py wire/__init__.py wire/agent.capnp wire/messages.py
 """
 
 
-def write(policy: NetworkPolicy, task: str | None, out: Path) -> None:
+def write(policy: TrainedPolicy, task: str | None, out: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         policy.save(folder / POLICY_FILE)

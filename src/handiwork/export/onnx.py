@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from handiwork.learn import eyes
 from handiwork.learn.inputs import FEATURES
+from handiwork.policy.camera import CameraPolicy
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.pool import scale_actions
+from handiwork.wire import IMAGE_SIZE
 
 _OPSET, _IR_VERSION = 17, 8  # ONNX 1.12's, which old runtimes read too
+_FAR = 2**31  # the end of any axis
 _UFUNCS: dict[Any, str] = {np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div"}
 _UFUNCS |= {np.matmul: "MatMul", np.tanh: "Tanh", np.minimum: "Min", np.maximum: "Max"}
+_UFUNCS |= {np.exp: "Exp", np.floor: "Floor"}
 
 
 class _Graph:
@@ -39,7 +44,7 @@ class _Graph:
 
 @dataclass(frozen=True, eq=False)
 class _Value(np.lib.mixins.NDArrayOperatorsMixin):
-    """Stands in for an array (n, size), so that NumPy code adds its own steps to the graph."""
+    """Stands in for an array, so that NumPy code adds its own steps to the graph."""
 
     graph: _Graph
     name: str
@@ -50,17 +55,29 @@ class _Value(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(
         self, function: Callable[..., Any], types: Any, args: Any, options: Any
     ) -> "_Value":
-        if function is not np.concatenate:
-            return NotImplemented
-        return self.graph.add("Concat", *args[0], **options)
+        graph, axes = self.graph, np.atleast_1d(options.get("axis", 0)).tolist()
+        keeps = {"keepdims": int(options.get("keepdims", False))}
+        operators: dict[Any, Callable[[], _Value]] = {
+            np.concatenate: lambda: graph.add("Concat", *args[0], **options),
+            np.reshape: lambda: graph.add("Reshape", *args),
+            np.transpose: lambda: graph.add("Transpose", args[0], perm=args[1]),
+            np.sum: lambda: graph.add("ReduceSum", args[0], axes, **keeps),
+            np.max: lambda: graph.add("ReduceMax", args[0], axes=axes, **keeps),
+        }
+        return operators[function]()
 
-    def __getitem__(self, index: tuple[Any, slice]) -> "_Value":
-        _, columns = index
-        return self.graph.add("Slice", self, [columns.start or 0], [columns.stop], [-1])
+    def __getitem__(self, index: tuple[Any, ...]) -> "_Value":
+        """Slices of the first axes, or after an ellipsis, of the last."""
+        slices = {-1: index[1]} if index[0] is ... else dict(enumerate(index))
+        bounds = [
+            (-1, -_FAR, axis, -1) if s.step == -1 else (s.start or 0, s.stop or _FAR, axis, 1)
+            for axis, s in slices.items()
+        ]
+        return self.graph.add("Slice", self, *zip(*bounds, strict=True))
 
 
-def write(policy: NetworkPolicy, task: str | None, out: Path) -> None:
-    """The graph takes ``obs``, and ``task`` unless there is one only, and gives ``action``."""
+def write(policy: NetworkPolicy | CameraPolicy, task: str | None, out: Path) -> None:
+    """The graph takes ``obs``, ``image`` for a camera, and ``task`` unless there is one only."""
     graph, tasks = _Graph(), policy.tasks if task is None else (task,)
     inputs = [_port("obs", TensorProto.DOUBLE, policy.observation_size)]
     obs: Any = _Value(graph, "obs")
@@ -69,7 +86,11 @@ def write(policy: NetworkPolicy, task: str | None, out: Path) -> None:
         task_ids = _Value(graph, "task")
     else:
         task_ids = graph.add("Expand", [policy.task_id(task)], graph.add("Shape", obs, end=1))
-    actions = _actions(graph, policy, obs, task_ids)
+    one_hot = graph.add("Gather", np.eye(len(policy.tasks), dtype=np.float32), task_ids)
+    if isinstance(policy, CameraPolicy):
+        inputs.append(_port("image", TensorProto.UINT8, 3, *IMAGE_SIZE))
+        obs, policy = _estimate(graph, policy, obs, one_hot), policy.actor
+    actions = _actions(graph, policy, obs, one_hot)
     graph.nodes.append(helper.make_node("Identity", [actions.name], ["action"]))
     outputs = [_port("action", TensorProto.FLOAT, policy.action_size)]
     model = helper.make_model(
@@ -82,11 +103,20 @@ def write(policy: NetworkPolicy, task: str | None, out: Path) -> None:
     out.write_bytes(model.SerializeToString())
 
 
-def _actions(graph: _Graph, policy: NetworkPolicy, obs: Any, task_ids: _Value) -> Any:
+def _estimate(graph: _Graph, policy: CameraPolicy, hands: _Value, one_hot: _Value) -> Any:
+    image, single = (
+        graph.add("Cast", _Value(graph, "image"), to=TensorProto.FLOAT),
+        TensorProto.FLOAT,
+    )
+    pixels = eyes.patches(policy.from_evaluator(image), *policy.camera.window[2:])
+    guesses = eyes.guess(np, policy.weights, pixels, graph.add("Cast", hands, to=single), one_hot)
+    return eyes.as_observations(hands, graph.add("Cast", guesses, to=TensorProto.DOUBLE))
+
+
+def _actions(graph: _Graph, policy: NetworkPolicy, obs: Any, one_hot: _Value) -> Any:
     encoder = policy.encoder
     mean, std = encoder.mean.astype(np.float64), encoder.std.astype(np.float64)
     features = (FEATURES[encoder.features](obs) - mean) / std
-    one_hot = graph.add("Gather", np.eye(len(policy.tasks), dtype=np.float32), task_ids)
     x: Any = graph.add("Concat", graph.add("Cast", features, to=TensorProto.FLOAT), one_hot, axis=1)
     for kernel, bias in policy.layers[:-1]:
         x = graph.add("Relu", x @ kernel + bias)

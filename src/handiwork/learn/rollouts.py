@@ -12,7 +12,8 @@ from handiwork.files import Tree
 from handiwork.learn.footholds import Footholds
 from handiwork.learn.inputs import Singles
 from handiwork.learn.rewards import REWARDS
-from handiwork.sim.pool import Floats, Ints, Pool, Snapshot, scale_actions
+from handiwork.sim.pool import Floats, Ints, Pool, scale_actions
+from handiwork.sim.snapshots import Snapshot
 from handiwork.sim.suites import EPISODE_STEPS
 
 RECENT_EPISODES = 20
@@ -70,7 +71,7 @@ class Collector:
         self.steps_after_success: int | None = None  # then an episode is cut off
         self.retry_chance = 0.0  # that a failed episode's goal is played again
         self.footholds: Footholds | None = None
-        self._obs, _ = pool.reset()
+        self._obs: Floats = pool.reset()[0]
         # Like an `Episode`, but the first value counts the steps from the first success on.
         self._running = np.zeros((pool.num_envs, len(Episode._fields)))
         self._from_foothold = np.zeros(pool.num_envs, bool)  # such episodes are not counted

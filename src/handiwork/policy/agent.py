@@ -9,11 +9,11 @@ from gymnasium import Space
 from numpy.typing import ArrayLike
 
 from handiwork.errors import MAX_SEED, InputError, check_integer
-from handiwork.policy.interface import Carry, as_numbers
+from handiwork.policy.interface import Carry, Images, as_numbers
 from handiwork.policy.loading import load_or_default
 from handiwork.sim.pool import Actions, Floats
 from handiwork.sim.suites import OBSERVATION_SIZE, ONE_HOT_ORDERS
-from handiwork.wire import VALUE_KEY
+from handiwork.wire import IMAGE_KEY, VALUE_KEY
 
 Observation = ArrayLike | Mapping[str, ArrayLike]
 
@@ -46,20 +46,23 @@ class RLAgent:
             )
         self.observation_space, self.action_space = observation_space, action_space
         self.task = None if task is None else policy.task_name(task)
-        suites = ONE_HOT_ORDERS if policy.observation_size == OBSERVATION_SIZE else {}
+        suites = (
+            ONE_HOT_ORDERS if policy.observation_size == OBSERVATION_SIZE or policy.frames else {}
+        )
         self._one_hots = suites | {len(policy.tasks): policy.tasks}
         self._rng = np.random.default_rng()
         self.reset(seed)
 
     def act(self, observation: Observation, deterministic: bool = True) -> Actions:
         """The action for one observation, or the actions for a batch."""
-        return self._act(_state(observation), None, deterministic)
+        return self._act(*self._read(observation), None, deterministic)
 
     def _act_once(self, observation: Observation, task: str | None) -> Actions:
         """The action for exactly one observation. ``task`` overrides its one-hot."""
-        if (obs := _state(observation)).ndim != 1:
+        obs, images = self._read(observation)
+        if obs.ndim != 1:
             raise self._wrong_shape(obs)
-        return self._act(obs, task, True)
+        return self._act(obs, images, task, True)
 
     def reset(self, seed: int | None = None) -> None:
         """Begin an episode. A ``seed``, 0 included, restarts the noise."""
@@ -68,7 +71,12 @@ class RLAgent:
         self._carry: Carry = None
         self._episodes: int | None = None  # how many the carry is for
 
-    def _act(self, obs: Floats, task: str | None, deterministic: bool) -> Actions:
+    def _read(self, observation: Observation) -> tuple[Floats, Images | None]:
+        return self.policy.read(observation) if self.policy.frames else (_state(observation), None)
+
+    def _act(
+        self, obs: Floats, images: Images | None, task: str | None, deterministic: bool
+    ) -> Actions:
         policy, size = self.policy, self.policy.observation_size
         tasks: str | list[str] | None = task or self.task
         if obs.ndim not in (1, 2):
@@ -78,10 +86,10 @@ class RLAgent:
                 raise self._wrong_shape(obs)
             named = [order[_hot(row)] for row in obs[..., size:].reshape(-1, len(order)).tolist()]
             obs, tasks = obs[..., :size], task or named
-        batch, task_ids = policy.checked(obs, tasks)
+        batch, task_ids = policy.checked(obs, tasks, images)
         if deterministic:
-            if self._episodes != len(batch):
-                self._carry, self._episodes = policy.initial_carry(len(batch)), len(batch)
+            if self._episodes != len(task_ids):
+                self._carry, self._episodes = policy.initial_carry(len(task_ids)), len(task_ids)
             self._carry, actions = policy.step(self._carry, batch, task_ids)
         else:
             actions = policy.sample(batch, task_ids, self._rng)
@@ -101,10 +109,10 @@ def _state(observation: Observation) -> Floats:
         return as_numbers(observation)
     if VALUE_KEY in observation:
         return as_numbers(observation[VALUE_KEY])
-    if any(str(key).startswith("observation.image") for key in observation):
+    if any(str(key).startswith(IMAGE_KEY) for key in observation):
         raise InputError(
             "this is a camera observation, which withholds the object and the goal from a state "
-            "policy; a camera policy is needed"
+            "policy; a camera policy is needed, such as zoo:mt10-camera"
         )
     keys = reprlib.repr(list(observation))
     raise InputError(f"the observation has no key {VALUE_KEY!r}, only {keys}")

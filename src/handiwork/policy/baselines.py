@@ -7,7 +7,7 @@ import numpy as np
 
 from handiwork.policy.interface import Carry, Policy
 from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, Pool
-from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, find_suite
+from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, is_foreign
 
 
 class ExpertPolicy(Policy):
@@ -54,4 +54,4 @@ class RandomPolicy(Policy):
         return rng.uniform(low, high, (len(obs), len(low))).astype(np.float32)
 
     def task_id(self, task: str | None) -> int:
-        return 0 if task is None or find_suite(task).gymnasium else super().task_id(task)
+        return 0 if task is None or is_foreign(task) else super().task_id(task)

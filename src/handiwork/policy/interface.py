@@ -1,19 +1,28 @@
 """The one interface through which anything acts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import InputError
 from handiwork.sim.pool import Actions, Floats, Ints, Pool
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite
+from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite, is_own
 
 Carry = Any
+Images = NDArray[Any]  # (n, height, width, 3), from 0 to 255
 
 _MAX_OBSERVATION = 1e9  # far beyond any scene, and far from overflowing a float32 network
+
+
+class Sight(NamedTuple):
+    """All that a camera policy is given, in place of observations."""
+
+    images: Images
+    hands: Floats  # the first four values of each observation
 
 
 class Policy(ABC):
@@ -45,21 +54,38 @@ class Policy(ABC):
     def action_size(self) -> int:
         return ACTION_SIZE
 
+    @property
+    def frames(self) -> str | None:
+        """The mode of the frames that it acts on, if it takes any."""
+        return None
+
+    def with_frames(self, mode: str) -> "Policy":
+        """This policy with ``"fast"`` or ``"stock"`` frames, if it takes any."""
+        return self
+
+    def observe(self, pool: Pool, obs: Floats, envs: Ints) -> Any:
+        """What `step` takes for some of a pool's environments, given all their observations."""
+        return obs[envs]
+
+    def read(self, observation: Any) -> tuple[Floats, Images | None]:
+        """The numbers and the images in what `act` is given."""
+        return as_numbers(observation), None
+
     def initial_carry(self, episodes: int) -> Carry:
         """The carry at the start of that many parallel episodes."""
         return None
 
     @abstractmethod
-    def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
+    def step(self, carry: Carry, obs: Any, task_ids: Ints) -> tuple[Carry, Actions]:
         """Actions within their bounds, for checked observations and indices into ``tasks``."""
 
-    def sample(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Actions:
+    def sample(self, obs: Any, task_ids: Ints, rng: np.random.Generator) -> Actions:
         """Actions with the policy's exploration noise, if it has any."""
         return self.step(self.initial_carry(len(obs)), obs, task_ids)[1]
 
     def act(
         self,
-        obs: ArrayLike,
+        obs: ArrayLike | Mapping[str, ArrayLike],
         task: str | Sequence[str] | None = None,
         *,
         rng: np.random.Generator | None = None,
@@ -67,19 +93,22 @@ class Policy(ABC):
         """The action for one observation, or the actions for a batch.
 
         Args:
-            obs: Shape (39,) or (n, 39); for a Gymnasium environment, its own size.
+            obs: Shape (39,) or (n, 39); for a Gymnasium environment, its own size. A camera
+                policy takes a dict with a frame.
             task: One name, or one for each observation. A single-task policy needs none.
             rng: If given, add the noise that the policy explored with.
         """
-        array = as_numbers(obs)
-        batch, task_ids = self.checked(array, task)
+        array, images = self.read(obs)
+        seen, task_ids = self.checked(array, task, images)
         if rng is None:
-            _, actions = self.step(self.initial_carry(len(batch)), batch, task_ids)
+            _, actions = self.step(self.initial_carry(len(task_ids)), seen, task_ids)
         else:
-            actions = self.sample(batch, task_ids, rng)
+            actions = self.sample(seen, task_ids, rng)
         return actions if array.ndim == 2 else actions[0]
 
-    def checked(self, array: Floats, task: str | Sequence[str] | None) -> tuple[Floats, Ints]:
+    def checked(
+        self, array: Floats, task: str | Sequence[str] | None, images: Images | None = None
+    ) -> tuple[Any, Ints]:
         """What `act` is given, as what `step` takes."""
         size = self.observation_size
         if array.ndim not in (1, 2) or array.shape[-1] != size:
@@ -96,7 +125,7 @@ class Policy(ABC):
             task_ids = np.array([self.task_id(name) for name in task], np.int64)
         else:
             raise InputError(f"got {len(task)} tasks for {len(batch)} observations")
-        return batch, task_ids
+        return batch if images is None else Sight(images, batch), task_ids
 
     def task_name(self, task: str) -> str:
         """The proper name of a task that this policy can act on."""
@@ -125,6 +154,8 @@ def as_numbers(obs: ArrayLike) -> Floats:
 
 
 def _one_task(text: str) -> str:
+    if is_own(str(text)):
+        return Path(str(text).strip()).name
     suite = find_suite(text)
     if len(suite.tasks) > 1:
         raise InputError(f"{suite.name} is several tasks; name one, such as {suite.tasks[0]}")

@@ -5,13 +5,16 @@ import os
 from pathlib import Path
 
 from handiwork.errors import InputError, check_choice
-from handiwork.files import user_path
+from handiwork.files import load_arrays, user_path
 from handiwork.policy.baselines import ExpertPolicy, RandomPolicy
+from handiwork.policy.camera import CameraPolicy
 from handiwork.policy.interface import Policy
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.orbax import find_agent, load_agent
-from handiwork.sim.suites import suite_of
+from handiwork.policy.trained import TrainedPolicy
+from handiwork.sim.suites import is_own, suite_of
 
+NEWEST_FORMAT = 3
 POLICY_FILE = "policy.safetensors"
 DEFAULT_MODEL = "zoo:mt50"
 ZOO = Path(__file__).with_name("zoo")
@@ -39,7 +42,7 @@ def load(model: str | os.PathLike[str]) -> Policy:
     if isinstance(model, str) and model.partition(":")[0].strip().lower() == "zoo" and ":" in model:
         names = sorted(path.stem for path in ZOO.glob("*.safetensors"))
         name = check_choice("the name after zoo:", model.partition(":")[2], names)
-        return NetworkPolicy.load(ZOO / f"{name}.safetensors")
+        return read_policy(ZOO / f"{name}.safetensors")
     path = user_path(model)
     if os.path.isdir(path):  # noqa: PTH112 (Path's own raises on an overlong name)
         if not (path / POLICY_FILE).exists() and (agent := find_agent(path)):
@@ -47,16 +50,22 @@ def load(model: str | os.PathLike[str]) -> Policy:
         path /= POLICY_FILE
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"there is no model at {path}; {choices}")
-    return NetworkPolicy.load(path)
+    return read_policy(path)
 
 
 def is_address(model: object) -> bool:
     return isinstance(model, str) and model.strip().lower().startswith("capnp:")
 
 
-def load_network(model: str, purpose: str) -> NetworkPolicy:
+def read_policy(path: Path) -> TrainedPolicy:
+    header, arrays = load_arrays(path, "policy", NEWEST_FORMAT)
+    kind = CameraPolicy if "eyes" in header else NetworkPolicy
+    return kind.from_stored(header, arrays, str(path))
+
+
+def load_trained(model: str | Path, purpose: str) -> TrainedPolicy:
     """Load a model, and refuse one that has no network to ``purpose``."""
-    if is_address(model) or not isinstance(policy := load(model), NetworkPolicy):
+    if is_address(model) or not isinstance(policy := load(model), TrainedPolicy):
         raise InputError(
             f"{model} has no network to {purpose}; give a policy file, a run or checkpoint "
             "folder, or zoo:NAME"
@@ -64,10 +73,21 @@ def load_network(model: str, purpose: str) -> NetworkPolicy:
     return policy
 
 
+def load_network(model: str | Path, purpose: str) -> NetworkPolicy:
+    if not isinstance(policy := load_trained(model, purpose), NetworkPolicy):
+        raise InputError(f"{model} is a camera policy; give one that acts on states, to {purpose}")
+    return policy
+
+
 def own_tasks(policy: Policy) -> str | None:
     """The ``TASKS`` text for what a policy was trained on, if it was."""
-    trained = isinstance(policy, NetworkPolicy)
-    return suite_of(policy.tasks, bool(policy.hides_goal)) if trained else None
+    if not isinstance(policy, TrainedPolicy):
+        return None
+    if files := list(filter(is_own, policy.tasks)):  # only the user says which file is to run
+        raise InputError(
+            f"this policy learned {', '.join(files)}; give --task with the file's path"
+        )
+    return suite_of(policy.tasks, bool(policy.hides_goal))
 
 
 def load_or_default(model: str | os.PathLike[str] | None) -> Policy:

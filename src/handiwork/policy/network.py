@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from handiwork.errors import InputError
-from handiwork.files import Arrays, load_arrays, save_arrays
+from handiwork.files import Arrays
 from handiwork.learn.inputs import FEATURES, Encoder, Singles
-from handiwork.policy.interface import Carry, Policy
+from handiwork.policy.interface import Carry
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, scale_actions
 from handiwork.sim.suites import OBSERVATION_SIZE
 
-FORMAT_VERSION = 2
 _ARCHITECTURE = {"network": "mlp", "activation": "relu"}
 
 Layers = list[tuple[Singles, Singles]]  # kernel and bias
@@ -34,7 +33,9 @@ def forward(layers: Layers, x: Singles, task_ids: Ints, heads: int) -> Singles:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkPolicy(Policy):
+class NetworkPolicy(TrainedPolicy):
+    format_version: ClassVar[int] = 2
+
     tasks: tuple[str, ...]
     encoder: Encoder
     layers: Layers
@@ -108,9 +109,6 @@ class NetworkPolicy(Policy):
             self, tasks=tasks, encoder=encoder, layers=layers, log_std=mix @ self.log_std
         )
 
-    def is_finite(self) -> bool:
-        return all(np.isfinite(array).all() for array in self.arrays().values())
-
     def arrays(self) -> Arrays:
         arrays: Arrays = {
             "mean": self.encoder.mean,
@@ -134,19 +132,11 @@ class NetworkPolicy(Policy):
             "card": self.card,
         }
 
-    def save(self, path: Path) -> None:
-        save_arrays(path, "policy", FORMAT_VERSION, self.header(), self.arrays())
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        header, arrays = load_arrays(path, "policy", FORMAT_VERSION)
-        if header["version"] == 1:
-            header |= {"heads": 1, "squash": False}
-            arrays["action_bounds"] = UNIT_BOUNDS
-        return cls.from_stored(header, arrays, str(path))
-
     @classmethod
     def from_stored(cls, header: dict[str, Any], arrays: Arrays, path: str) -> Self:
+        if "heads" not in header:  # version 1
+            header |= {"heads": 1, "squash": False}
+            arrays["action_bounds"] = UNIT_BOUNDS
         features = header["architecture"].pop("features")
         if header["architecture"] != _ARCHITECTURE or features not in FEATURES:
             raise InputError(f"{path} has an unknown architecture; upgrade handiwork")

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, NamedTuple, Self
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.errors import HandiworkError, InputError, check_names
+from handiwork.learn.eyes import HAND_SIZE
 from handiwork.policy.interface import Carry, Policy
 from handiwork.settings import OneOf, Positive, Settings
+from handiwork.sim.cameras import Camera
 from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, Pool
-from handiwork.sim.suites import ALL_TASKS, MULTI_TASK_SUITES, SUITES, find_suite
+from handiwork.sim.suites import ALL_TASKS, MULTI_TASK_SUITES, SUITES, is_foreign
+from handiwork.wire import IMAGE_KEY, IMAGE_SIZE, STATE_KEY
 from handiwork.wire.client import Connection, RefusedError
 
 _UNNAMED = -1  # in place of a task's index
@@ -25,6 +28,7 @@ class _Options(Settings):
     timeout: Annotated[float, Positive(3600.0)] = 5.0  # what Kinitro's evaluators allow
     version: Annotated[str | None, OneOf(("1", "2"))] = None
     one_hot: Annotated[str | None, OneOf((*MULTI_TASK_SUITES, "none"))] = None
+    observation: Annotated[str | None, OneOf(("state", "camera"))] = None
 
     @classmethod
     def parse(cls, query: str) -> Self:
@@ -41,9 +45,11 @@ class _Form(NamedTuple):
 
     version: int
     one_hot: str  # the suite whose one-hot is appended, or "none"
+    camera: bool = False
 
     def __str__(self) -> str:
-        return f"V{self.version}" + f" with {self.one_hot}'s one-hot" * (self.one_hot != "none")
+        one_hot = f" with {self.one_hot}'s one-hot" * (self.one_hot != "none")
+        return f"V{self.version}" + " frames" * self.camera + one_hot
 
 
 class RemotePolicy(Policy):
@@ -64,15 +70,27 @@ class RemotePolicy(Policy):
         self._options = _Options.parse(parts.query)
         self._connection = Connection(host, port, self._options.timeout)
         self._bounds, self._suite = UNIT_BOUNDS, ""
+        self._pool: Pool | None = None  # whose one environment it plays, if that has cameras
+        self._camera = Camera("corner", IMAGE_SIZE, mode="stock", upright=False)
         self._forms: dict[str, _Form] = {}  # by suite; the copies that `on` makes share it
 
     def on(self, pool: Pool) -> Policy:
         fitted = copy.copy(self)
         fitted._bounds, fitted._suite = pool.action_bounds, pool.settings.suite.name
+        fitted._pool = pool if pool.num_envs == 1 and not pool.settings.suite.gymnasium else None
+        return fitted
+
+    @property
+    def frames(self) -> str | None:
+        return self._camera.mode if any(form.camera for form in self._forms.values()) else None
+
+    def with_frames(self, mode: str) -> Policy:
+        fitted = copy.copy(self)
+        fitted._camera = replace(self._camera, mode=mode, shadows=True)
         return fitted
 
     def task_id(self, task: str | None) -> int:
-        if task is None or find_suite(task).gymnasium:
+        if task is None or is_foreign(task):
             return _UNNAMED
         index = super().task_id(task)
         if (suite := self._options.one_hot) in SUITES and self.tasks[index] not in SUITES[suite]:
@@ -102,9 +120,8 @@ class RemotePolicy(Policy):
         known = self._forms.get(self._suite)
         refusals: dict[str, _Form] = {}
         for form in [known] if known else self._candidates():
-            one_hot = [name == task for name in SUITES.get(form.one_hot, ())]
             try:
-                action = self._connection.act(np.append(obs, one_hot), form.version, task)
+                action = self._connection.act(self._message(obs, task, form), form.version, task)
             except RefusedError as error:
                 refusals.setdefault(str(error), form)
                 continue
@@ -115,9 +132,25 @@ class RemotePolicy(Policy):
         reasons = "; ".join(f"as {form}: {reason}" for reason, form in refusals.items())
         raise HandiworkError(f"{self._connection.name} refused the observation {reasons}")
 
+    def _message(self, obs: Floats, task: str, form: _Form) -> Any:
+        one_hot = [name == task for name in SUITES.get(form.one_hot, ())]
+        if not form.camera:
+            return np.append(obs, one_hot)
+        if self._pool is None:
+            raise InputError("frames are sent only while an agent plays a Meta-World task")
+        flipped = self._pool.frames(self._camera)["rgb"][0, ::-1]
+        state = np.append(obs[:HAND_SIZE], one_hot)
+        return {STATE_KEY: state, IMAGE_KEY: flipped.transpose(2, 0, 1)}
+
     def _candidates(self) -> list[_Form]:
         # V2 first: V1's reader fails on it, while V2's takes a Tensor for blank entries.
         versions = [int(self._options.version)] if self._options.version else [2, 1]
         one_hots = [self._suite, "none"] if self._suite in MULTI_TASK_SUITES else ["none"]
         one_hots = [self._options.one_hot] if self._options.one_hot else one_hots
-        return [_Form(version, one_hot) for one_hot in one_hots for version in versions]
+        forms = {
+            "state": [_Form(version, one_hot) for one_hot in one_hots for version in versions],
+            "camera": [_Form(2, one_hot, camera=True) for one_hot in one_hots],
+        }
+        if self._options.observation:
+            return forms[self._options.observation]
+        return forms["state"] + forms["camera"] * bool(self._pool and 2 in versions)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 from scipy.stats import bootstrap
@@ -67,8 +68,7 @@ def plot(groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = ()) ->
     bands = [band(group.runs, x, y) for group in groups]
     if not any(bands):
         return None
-    figure = Figure(figsize=(4.4, 3.0), layout="constrained")
-    axes = figure.subplots()
+    axes = new_axes()
     unit = 60.0 if x == "seconds" else 1.0
     for number, one in enumerate(bands):
         if one:
@@ -86,10 +86,21 @@ def plot(groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = ()) ->
         axes.yaxis.set_major_formatter(PercentFormatter(1.0))
     if labels:
         axes.legend(frameon=False)
+    return save(axes, "svg")
+
+
+def new_axes() -> Axes:
+    axes = Figure(figsize=(4.4, 3.0), dpi=200, layout="constrained").subplots()
     axes.grid(color="#e5e5e5")
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
-    content = BytesIO()
+    return axes
+
+
+def save(axes: Axes, format_: str) -> bytes:
+    content, figure = BytesIO(), axes.get_figure(root=True)
+    assert figure
+    undated = {"Date": None, "Creator": None} if format_ == "svg" else None
     with rc_context({"svg.hashsalt": "handiwork"}):
-        figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(content, format=format_, metadata=undated)
     return content.getvalue()

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from handiwork.errors import InputError
 from handiwork.files import DRAFT_PREFIX, NewerFormatError, Tree
-from handiwork.policy.loading import POLICY_FILE
-from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.loading import POLICY_FILE, read_policy
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.trees import load_tree, save_tree
 
 FORMAT_VERSION = 2
@@ -35,7 +35,7 @@ class Checkpoints:
         numbered = (entry for entry in self.path.glob("*") if entry.name.isdecimal())
         return sorted(numbered, key=lambda entry: int(entry.name), reverse=True)
 
-    def save(self, env_steps: int, merit: float, policy: NetworkPolicy, state: Tree) -> None:
+    def save(self, env_steps: int, merit: float, policy: TrainedPolicy, state: Tree) -> None:
         """Older checkpoints are removed only once this one is whole."""
         kept = [*self._kept, (env_steps, merit, self._kept[-1][2] + 1 if self._kept else 1)]
         wanted = {steps for steps, _, _ in kept[-self._keep_last :]} | {self._best_of(kept)}
@@ -61,7 +61,7 @@ class Checkpoints:
         damaged: dict[Path, InputError] = {}
         for folder in self.folders():
             try:
-                NetworkPolicy.load(folder / POLICY_FILE)
+                read_policy(folder / POLICY_FILE)
                 tree = load_tree(folder, "checkpoint", FORMAT_VERSION)
             except NewerFormatError:
                 raise

@@ -19,6 +19,7 @@ from handiwork.errors import InputError
 from handiwork.files import DRAFT_PREFIX, user_path, write_atomically
 from handiwork.policy.loading import POLICY_FILE
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.config_files import FORMAT_VERSION, Values, to_toml
 from handiwork.sim.suites import Suite
 
@@ -73,7 +74,7 @@ class RunFolder:
         with self._metrics_file.open("ab") as file:
             os.fsync(file.fileno())
 
-    def save_policy(self, policy: NetworkPolicy) -> None:
+    def save_policy(self, policy: TrainedPolicy) -> None:
         policy.save(self.path / POLICY_FILE)
 
     def save_result(self, result: Mapping[str, Any]) -> None:
@@ -129,7 +130,7 @@ def read_metrics(run_dir: Path) -> Iterator[dict[str, float]]:
 
 def default_path(data_dir: str, kind: str, suite: Suite, seed: int | None, resume: bool) -> Path:
     """A new name under ``data_dir``; to resume, the last such folder that a run started in."""
-    tasks = re.sub(r"[^\w.-]", "-", suite.name)
+    tasks = re.sub(r"[^\w.-]", "-", suite.tasks[0] if suite.files else suite.name)
     if "," in suite.name:
         tasks = f"tasks-{hashlib.sha256(suite.name.encode()).hexdigest()[:6]}"
     stem = f"{kind}-{tasks}-" + ("" if seed is None else f"seed{seed}-")

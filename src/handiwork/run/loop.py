@@ -14,7 +14,7 @@ from handiwork.errors import HandiworkError
 from handiwork.evaluation.scores import Evaluation
 from handiwork.learn.rollouts import Collector
 from handiwork.monitor.events import evaluation_scalars
-from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
 from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.folder import RunFolder
@@ -55,7 +55,7 @@ class Loop:
     budget: Budget
     collector: Collector
     learner: Learner
-    evaluate: Callable[[NetworkPolicy], Evaluation]
+    evaluate: Callable[[TrainedPolicy], Evaluation]
     folder: RunFolder
     journal: Journal
     checkpoints: Checkpoints
@@ -101,7 +101,7 @@ class Loop:
                 if stopping or done == 1.0:
                     return
 
-    def _sound_policy(self, losses: dict[str, float]) -> NetworkPolicy:
+    def _sound_policy(self, losses: dict[str, float]) -> TrainedPolicy:
         policy = self.learner.policy()
         broken = [name for name, value in losses.items() if not math.isfinite(value)]
         if broken or not policy.is_finite():
@@ -119,7 +119,7 @@ class Loop:
         rates = dict(zip(pool.tasks, self.collector.success_rates(), strict=True))
         self.bar.update(done, note, rates if pool.reports_success else None)
 
-    def _save(self, policy: NetworkPolicy, metrics: dict[str, float]) -> None:
+    def _save(self, policy: TrainedPolicy, metrics: dict[str, float]) -> None:
         # A stop skips the evaluation, and training episodes are no match for evaluated ones.
         known = _MERITS[:2] if self.settings.eval_every else _MERITS
         merit = next((metrics[name] for name in known if name in metrics), -math.inf)

@@ -54,5 +54,5 @@ def starting_policy(
 ) -> NetworkPolicy | None:
     """A resumed run uses the folder's own copy, whatever has become of ``model_path``."""
     if checkpoints.folders():
-        return NetworkPolicy.load(folder.start_file) if folder.start_file.exists() else None
+        model_path = str(folder.start_file) if folder.start_file.exists() else None
     return None if model_path is None else load_network(model_path, "start from")

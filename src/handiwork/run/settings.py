@@ -6,7 +6,8 @@ from typing import Annotated, ClassVar
 from handiwork.errors import MAX_SEED
 from handiwork.settings import Location, OneOf, Positive, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED
+from handiwork.sim.variation import Ranges
 
 MAX_STEPS = 10**12
 
@@ -22,6 +23,7 @@ class RunSettings(Settings):
         "num_goals",
         "sim",
         "reward_version",
+        "vary",
     )
     # Where and how one start of a run happens. These are left out of its `config.toml`.
     local: ClassVar[tuple[str, ...]] = (
@@ -39,8 +41,10 @@ class RunSettings(Settings):
     """Start from this policy file, run or checkpoint folder or zoo:NAME, not from scratch."""
     goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
     """The benchmark's seed, which decides what the goals are."""
-    num_goals: Annotated[int, Whole(1, MAX_GOALS)] = OFFICIAL_GOALS
-    """Training goals per task."""
+    num_goals: Annotated[int | None, Whole(1, MAX_GOALS)] = None
+    """Training goals per task: 50, or 400 for a camera policy."""
+    vary: Annotated[tuple[str, ...], Ranges()] = ()
+    """Draw these for each training episode, such as mass=0.5:2 action-delay=0:3."""
     sim: Annotated[str, OneOf(SIMULATORS)] = "native"
     """The simulator to train on: native or stock."""
     reward_version: Annotated[str, OneOf(("v1", "v2"))] = "v2"

@@ -65,6 +65,7 @@ def train(
     suite, run = find_suite(task), RunSettings(**settings)
     if run.steps is None and run.minutes is None:
         run = replace(run, steps=config.default_steps(suite))
+    run = replace(run, num_goals=(goals := run.num_goals or config.default_goals))
     if run.wandb_project:
         require("wandb", "wandb_project")
     if run.scheduler and (
@@ -120,9 +121,7 @@ def train(
                 bar.say(f"Resuming from step {collector.env_steps:,}")
             if server and (address := server.address()):
                 bar.say(f"TensorBoard is at {address}")
-            assess = partial(
-                score, episodes=run.eval_episodes, num_goals=run.num_goals, sim=run.sim
-            )
+            assess = partial(score, episodes=run.eval_episodes, num_goals=goals, sim=run.sim)
             loop = Loop(run, budget, collector, learner, assess, folder, journal, checkpoints, bar)
             loop.bookkeeping_seconds = state.get("bookkeeping_seconds", 0.0)
             loop.run(resumed=bool(state))
@@ -146,7 +145,7 @@ def train(
 
 
 def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: bool) -> Pool:
-    assert config.envs_per_task is not None
+    assert config.envs_per_task and run.num_goals
     return make(
         suite,
         config.envs_per_task,
@@ -158,4 +157,5 @@ def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: boo
         sim=run.sim,
         reward_version=run.reward_version,
         progress=progress,
+        vary=run.vary,
     )

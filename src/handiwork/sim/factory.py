@@ -1,16 +1,22 @@
 """`make`, the way to get a pool."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, fields
+from typing import Any
 
 from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer
-from handiwork.sim.pool import Pool, PoolSpec
+from handiwork.settings import Point
+from handiwork.sim.cameras import Camera
+from handiwork.sim.pool import Pool
+from handiwork.sim.spec import GOAL_ORDERS, PoolSpec, View
 from handiwork.sim.suites import (
     OFFICIAL_GOAL_SEED,
     OFFICIAL_GOALS,
     Suite,
     find_suite,
 )
+from handiwork.sim.variation import Ranges
 
 MAX_GOALS = 10_000
 MAX_THREADS = 1024
@@ -34,12 +40,21 @@ def make(
     sim: str = "native",
     reward_version: str = "v2",
     progress: bool = True,
+    goal_order: str = GOAL_ORDERS[0],
+    object_position: Sequence[float] | None = None,
+    goal_position: Sequence[float] | None = None,
+    hide_goal: bool | None = None,
+    end_on_success: bool = False,
+    sparse_reward: bool = False,
+    goal_dict: bool = False,
+    vary: Mapping[str, Any] | Sequence[str] | None = None,
+    camera: Camera | None = None,
 ) -> Pool:
     """Make a Gymnasium vector environment that is grouped by task.
 
     Args:
-        task: A task, a list of tasks, a suite such as ``"MT10"``, ``"ML1:push-v3"``, or the id
-            of a Gymnasium environment with box spaces.
+        task: A task, a task's file, a list of those, a suite such as ``"MT10"`` or
+            ``"ML1:push-v3"``, or the id of a Gymnasium environment with box spaces.
         envs_per_task: Environments for each task.
         seed: Seeds the choice of each episode's goal; None seeds it from the system.
         goal_seed: The benchmark's seed, which decides what the goals are.
@@ -51,6 +66,15 @@ def make(
         sim: ``"native"``, or ``"stock"`` for the ``metaworld`` package itself.
         reward_version: ``"v1"`` gives the older rewards, with ``sim="stock"``.
         progress: Show progress on standard error while empty caches are filled.
+        goal_order: How an environment gets its next goal: ``"resample"``, ``"cycle"``, ``"fixed"``.
+        object_position: Start the one task's object at this observed x, y and perhaps z.
+        goal_position: The same for its goal. Given alone, the object's start still varies.
+        hide_goal: Keep the goal out of observations and pictures; by default, on the ML suites.
+        end_on_success: Terminate an episode at its first success.
+        sparse_reward: Pay 1 for a step of success, and otherwise 0.
+        goal_dict: Give dict observations, sparse rewards and ``compute_reward``, for hindsight.
+        vary: What each episode draws anew, such as ``{"mass": (0.5, 2), "action_delay": (0, 3)}``.
+        camera: Give dict observations, with this camera's channels beside ``"observation"``.
     """
     suite = find_suite(task, split)
     sim = check_choice("sim", sim, SIMULATORS)
@@ -67,7 +91,16 @@ def make(
         num_goals=num_goals,
         max_episode_steps=check_integer("max_episode_steps", steps, 1, suite.longest_episode),
         reward_version=check_choice("reward_version", reward_version, ("v1", "v2")),
+        goal_order=check_choice("goal_order", goal_order, GOAL_ORDERS),
+        object_position=_position("object_position", object_position, suite),
+        goal_position=_position("goal_position", goal_position, suite),
+        end_on_success=bool(end_on_success),
+        sparse_reward=bool(sparse_reward or goal_dict),
+        vary=Ranges().check("vary", () if vary is None else vary),
     )
+    hidden = suite.hides_goal if hide_goal is None else hide_goal
+    view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera)
+    _check_options(spec, view)
     if seed is not None:
         seed = check_integer("seed", seed, 0, MAX_SEED)
     threads = check_integer(
@@ -82,12 +115,36 @@ def make(
     if sim == "stock":
         from handiwork.sim.metaworld.stock_pool import StockPool
 
-        return StockPool(spec, seed, one_hot)
+        return StockPool(spec, seed, view, threads)
     if spec.reward_version != "v2":
         raise InputError("the native simulator has the v2 rewards; for v1, set sim to stock")
     from handiwork.sim.metaworld.native_pool import NativePool
 
-    return NativePool(spec, seed, one_hot, threads, progress)
+    return NativePool(spec, seed, view, threads, progress)
+
+
+def _position(name: str, value: Any, suite: Suite) -> tuple[float, ...] | None:
+    if value is None:
+        return None
+    if len(suite.tasks) > 1 or suite.files:
+        raise InputError(f"{name} is for one of Meta-World's tasks, not for {suite.name}")
+    return Point(shortest=2).check(name, value)
+
+
+def _check_options(spec: PoolSpec, view: View) -> None:
+    suite = spec.suite
+    if suite.gymnasium:
+        for group in view, spec:
+            for field in fields(group):
+                unusual = getattr(group, field.name) != field.default
+                if unusual and field.default is not MISSING and field.name != "one_hot":
+                    raise InputError(f"{field.name} is for Meta-World, not for {suite.name}")
+    if view.goal_dict and (len(suite.tasks) > 1 or view.hide_goal):
+        raise InputError("goal_dict needs one task, with its goal shown")
+    if view.camera is not None:
+        if not isinstance(view.camera, Camera):
+            raise InputError(f"camera must be a handiwork.Camera, not {view.camera!r}")
+        view.camera.check_count(len(suite.tasks) * spec.envs_per_task)
 
 
 def usable_cores() -> int:

@@ -2,8 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -12,11 +13,16 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import MAX_SEED, HandiworkError, InputError, check_integer
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, Suite
+from handiwork.files import Arrays
+from handiwork.sim.cameras import Camera
+from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
+from handiwork.sim.spec import PoolSpec
+from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_task, is_own
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Actions = NDArray[np.float32]
+Observations: TypeAlias = Any  # an array with a row for each environment, or a dict of such arrays
 
 UNIT_BOUNDS = np.repeat(np.array([[-1.0], [1.0]], np.float32), ACTION_SIZE, axis=1)
 INFO_KEYS = (
@@ -45,26 +51,20 @@ def unit_actions(actions: Actions, bounds: Actions) -> Actions:
     return np.clip(unit, -1.0, 1.0).astype(np.float32)
 
 
-@dataclass(frozen=True)
-class PoolSpec:
-    """Everything that decides how a pool behaves. Equal specs can exchange snapshots."""
-
-    suite: Suite
-    sim: str
-    envs_per_task: int
-    goal_seed: int
-    num_goals: int
-    max_episode_steps: int
-    reward_version: str
+def as_actions(actions: ArrayLike, rule: str) -> Actions:
+    try:
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(actions, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{rule}: {error}") from None
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """A pool's whole state, detached from it."""
+class Rollouts(NamedTuple):
+    """What followed each action of each sequence: arrays of shape (sequences, steps, ...)."""
 
-    spec: PoolSpec
-    arrays: dict[str, NDArray[Any]]
-    random_state: dict[str, Any]
+    observations: Floats
+    rewards: Floats
+    successes: NDArray[np.bool_]
 
 
 class Pool(VectorEnv[Any, Any, Any], ABC):
@@ -72,6 +72,9 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     Environment ``i`` is playing goal ``goals[i]`` of task ``tasks[task_ids[i]]``.
     """
+
+    restarts = True  # a single environment waits for its user's reset
+    _arguments: tuple[Any, ...]  # what makes another like it
 
     def __init__(
         self, spec: PoolSpec, seed: int | None, one_hot: bool, spaces: tuple[Box, Box] | None = None
@@ -99,6 +102,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self.action_bounds = np.array([actions.low, actions.high], np.float32)
         super().reset(seed=seed)
 
+        self._started = False
         self._task_ids = np.repeat(np.arange(len(self.tasks)), spec.envs_per_task)
         self._next_task_ids = self._task_ids.copy()
         self._goals = np.full(self.num_envs, -1)
@@ -122,34 +126,41 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     @property
     def goals(self) -> Ints:
-        """Each environment's goal index in the episode under way."""
+        """Each environment's goal index in the episode under way; -1 for another pool's goal."""
         return self._goals.copy()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Floats, dict[str, Any]]:
+    ) -> tuple[Observations, dict[str, Any]]:
         """Start new episodes.
 
-        ``options["goals"]`` gives each environment's goal index for this episode, and
-        ``options["reset_mask"]`` picks the environments to reset.
+        ``options["goals"]`` gives each environment's goal index for this episode, ``"draws"`` a
+        whole number that decides what it draws from ``vary``, and ``"reset_mask"`` picks the
+        environments to reset.
         """
         self._check_open()
         options = options or {}
-        if unknown := options.keys() - {"goals", "reset_mask"}:
-            raise InputError(f"unknown reset option {unknown.pop()!r}; use goals or reset_mask")
+        if unknown := options.keys() - {"goals", "draws", "reset_mask"}:
+            raise InputError(
+                f"unknown reset option {unknown.pop()!r}; use goals, draws or reset_mask"
+            )
         envs = np.arange(self.num_envs)
         if options.get("reset_mask") is not None:
             self._check_started("a reset_mask")
             envs = envs[self._per_env("reset_mask", options["reset_mask"], "b", "boolean")]
         goals = None if options.get("goals") is None else self._check_goals(options["goals"])[envs]
+        if (draws := options.get("draws")) is not None:
+            draws = self._per_env("draws", draws, "iu", "whole number")[envs] % 2**31
         if seed is not None:
             super().reset(seed=check_integer("seed", seed, 0, MAX_SEED))
-        self._begin_episodes(envs, goals)
+            self._goals[envs] = -1  # an order of goals begins again
+        self._begin_episodes(envs, goals, draws)
+        self._started = True
         return self._observations(), {}
 
     def step(
         self, actions: ArrayLike
-    ) -> tuple[Floats, Floats, NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]:
+    ) -> tuple[Observations, Floats, NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]:
         """Advance every environment. ``info`` describes this step even where an episode ended."""
         self._check_open()
         self._check_started("step()")
@@ -158,35 +169,78 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         terminated, truncated = self._endings(outcomes)
         truncated |= self._steps >= self.settings.max_episode_steps
         info = self._info(outcomes, np.ones(self.num_envs, bool))
-        if (ended := terminated | truncated).any():
+        if self.restarts and (ended := terminated | truncated).any():
             info["final_obs"] = self._observations()
             info["final_info"] = self._info(outcomes, ended.copy())
             info["_final_obs"] = info["_final_info"] = ended
             self._begin_episodes(np.flatnonzero(ended), None)
-        return self._observations(), outcomes[:, 0].copy(), terminated, truncated, info
+        return self._observations(), self._rewards(outcomes), terminated, truncated, info
 
-    def snapshot(self) -> Snapshot:
-        """Copy the pool's state, its random stream included."""
+    def snapshot(self, env: int | None = None) -> Snapshot:
+        """Copy the pool's state, its random stream included, or that of one environment."""
         self._check_open()
         self._check_started("snapshot()")
+        if env is not None:
+            return self._snapshot_of(check_integer("env", env, 0, self.num_envs - 1))
         arrays = {name: array.copy() for name, array in self._state().items()}
         return Snapshot(self.settings, arrays, dict(self.np_random.bit_generator.state))
 
-    def restore(self, saved: Snapshot) -> Floats:
-        """Go back to a snapshot of this pool or of one made alike, and return the observations."""
+    def restore(self, saved: Stored, envs: ArrayLike | None = None) -> Observations:
+        """Go back to a snapshot or its file, and return the observations.
+
+        A pool's snapshot fits any pool made alike. An environment's goes into ``envs``, which by
+        default are all that are on its task, whatever the pool.
+        """
         self._check_open()
-        if not isinstance(saved, Snapshot):
-            raise InputError(f"restore() takes what snapshot() gave, not {type(saved).__name__}")
-        for field, ours in vars(self.settings).items():
-            if (theirs := getattr(saved.spec, field)) != ours:
-                if field == "suite":
-                    field, theirs, ours = "suite or split", theirs.name, ours.name
-                raise InputError(f"the snapshot has another {field}: {theirs}, against {ours} here")
-        for name, array in self._state().items():
-            array[:] = saved.arrays[name]
-        self.np_random.bit_generator.state = copy.deepcopy(saved.random_state)
-        self._after_restore()
+        saved = as_snapshot(saved)
+        if saved.random_state is None:
+            self._restore_into(saved, envs)
+        elif envs is not None:
+            raise InputError("envs goes with a snapshot of one environment, as snapshot(env) gives")
+        else:
+            saved.check_fits(self.settings)
+            self._load(saved.arrays)
+            self.np_random.bit_generator.state = copy.deepcopy(saved.random_state)
+            self._started = True
+            self._after_restore()
         return self._observations()
+
+    def rollout(self, actions: ArrayLike, start: int | Stored = 0) -> Rollouts:
+        """Play each of many action sequences from one moment, and leave the pool as it is.
+
+        Args:
+            actions: Shape (sequences, steps, 4). No sequence ends early.
+            start: An environment's index, or a snapshot of one.
+        """
+        raise self._not_native("roll sequences out")
+
+    def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
+        """Each of the camera's channels, for all environments or for ``envs``."""
+        raise InputError(f"{self.tasks[0]} has no cameras of ours; `handiwork video` films it")
+
+    def render(self) -> tuple[NDArray[np.uint8], ...]:
+        """Each environment's RGB frame, from the pool's camera or else from ``Camera()``."""
+        camera = getattr(self, "camera", None) or Camera()
+        return tuple(self.frames(replace(camera, channels=("rgb",)))["rgb"])
+
+    def __reduce__(self) -> Any:
+        """A copy is made anew and restored: a simulator's memory is large, and holds addresses."""
+        self._check_open()
+        streams = self.np_random, self.action_space.np_random
+        state = self.snapshot() if self._started else None, [s.bit_generator.state for s in streams]
+        return type(self), self._arguments, (*state, self.restarts)
+
+    def __setstate__(self, state: Any) -> None:
+        saved, streams, self.restarts = state
+        self.np_random.bit_generator.state, self.action_space.np_random.bit_generator.state = (
+            streams
+        )
+        if saved:
+            self.restore(saved)
+
+    def show(self) -> None:
+        """For scoring on the stock simulator: draw the first environment in a window."""
+        raise NotImplementedError
 
     def assign_tasks(self, task_ids: Ints) -> None:
         """For learners: move each environment to the given task when its next episode begins."""
@@ -201,7 +255,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     def enter(self, env: int, task: str, goal: int, step: int, row: Floats, obs: Floats) -> Floats:
         """Put one environment in the middle of an episode, and return all observations."""
-        raise InputError(f"only a native pool can enter an episode, not a {self.settings.sim} one")
+        raise self._not_native("enter an episode")
 
     def bookmarks(self, envs: Ints) -> Floats:
         """For learners, where there are `rows`: a vector for the moment that each is in."""
@@ -219,8 +273,11 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
         """Step all environments; return observations, and outcomes that begin with the reward."""
 
+    def _rewards(self, outcomes: Floats) -> Floats:
+        return outcomes[:, 0].copy()
+
     def _endings(self, outcomes: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Which environments terminated, and which truncated themselves. Meta-World's never do."""
+        """Which environments terminated, and which truncated themselves."""
         return np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
 
     def _info(self, outcomes: Floats, mask: NDArray[np.bool_]) -> dict[str, Any]:
@@ -228,7 +285,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         info: dict[str, Any] = dict(zip(INFO_KEYS, outcomes.T.copy(), strict=True))
         return info | dict.fromkeys(_MASK_KEYS, mask)
 
-    def _state(self) -> dict[str, NDArray[Any]]:
+    def _state(self) -> Arrays:
         """The live arrays that a snapshot must hold."""
         return {
             "task_ids": self._task_ids,
@@ -237,6 +294,22 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             "steps": self._steps,
             "observations": self._obs,
         }
+
+    def _load(self, arrays: Arrays) -> None:
+        state = self._state()
+        if any(arrays[name].shape != array.shape for name, array in state.items()):
+            raise InputError("the snapshot is of another scene; has the task's file changed?")
+        for name, array in state.items():
+            array[:] = arrays[name]
+
+    def _snapshot_of(self, env: int) -> Snapshot:
+        raise self._not_native("copy one environment")
+
+    def _restore_into(self, saved: Snapshot, envs: ArrayLike | None) -> None:
+        raise self._not_native("take one environment's snapshot")
+
+    def _not_native(self, deed: str) -> InputError:
+        return InputError(f"only a native pool can {deed}, not a {self.settings.sim} one")
 
     def _after_restore(self) -> None:
         """Bring anything that lives outside `_state` back in line with it."""
@@ -250,16 +323,22 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def _describe(self, env: int) -> str:
         return f"environment {env} ({self.tasks[self._task_ids[env]]})"
 
-    def _begin_episodes(self, envs: Ints, goals: Ints | None) -> None:
+    def _next_goals(self, envs: Ints) -> Ints:
+        return self.np_random.integers(self.num_goals, size=len(envs))
+
+    def _begin_episodes(self, envs: Ints, goals: Ints | None, draws: Ints | None = None) -> None:
         if goals is None:
-            goals = self.np_random.integers(self.num_goals, size=len(envs))
+            goals = self._next_goals(envs)
         self._task_ids[envs] = self._next_task_ids[envs]
         self._goals[envs] = goals
         self._steps[envs] = 0
         self._obs[envs] = self._start(envs)
 
-    def _observations(self) -> Floats:
-        obs = self._obs.copy()
+    def _sensed(self) -> Floats:
+        return self._obs.copy()
+
+    def _observations(self) -> Observations:
+        obs = self._sensed()
         if self.hides_goal:
             obs[:, -3:] = 0.0
         return obs if self._one_hot is None else np.hstack([obs, self._one_hot[self._task_ids]])
@@ -269,17 +348,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             raise InputError("this pool is closed; make a new one")
 
     def _check_started(self, use: str) -> None:
-        if self._goals[0] < 0:
+        if not self._started:
             raise InputError(f"call reset() before {use}")
 
     def _check_actions(self, actions: ArrayLike) -> Actions:
         wanted = (self.num_envs, self.action_bounds.shape[1])
         rule = f"actions for {self.settings.suite.name} must be numbers of shape {wanted}"
-        try:
-            with np.errstate(over="ignore"):
-                array = np.ascontiguousarray(actions, np.float32)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{rule}, a row for each environment: {error}") from None
+        array = as_actions(actions, f"{rule}, a row for each environment")
         if array.shape != wanted:
             raise InputError(f"{rule}, a row for each environment, not {array.shape}")
         if not np.isfinite(array).all():
@@ -299,6 +374,23 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
                 f"not {array[env]}"
             )
         return array
+
+    def _check_envs(self, envs: Any) -> Ints:
+        """One index, some indices or a mask."""
+        try:
+            return np.atleast_1d(np.arange(self.num_envs)[np.asarray(envs)]).ravel()
+        except (IndexError, ValueError):
+            raise InputError(
+                f"envs must be indices from 0 to {self.num_envs - 1} or a mask, not {envs!r}"
+            ) from None
+
+    def _task_named(self, task: str | None) -> str:
+        if task is None and len(self.tasks) == 1:
+            return self.tasks[0]
+        name = task and (Path(task).name if is_own(task) else find_task(task))
+        if name not in self.tasks:
+            raise InputError(f"name one of this pool's tasks: {', '.join(self.tasks)}")
+        return name
 
     def _per_env(self, name: str, values: Any, dtype_kinds: str, what: str) -> NDArray[Any]:
         wrong = InputError(f"{name} must hold one {what} for each of {self.num_envs} environments")

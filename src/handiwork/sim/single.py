@@ -6,52 +6,56 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
-from handiwork.errors import InputError
+from handiwork.errors import InputError, check_choice
 from handiwork.sim.factory import make
-from handiwork.sim.pool import INFO_KEYS, Floats
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
+from handiwork.sim.pool import INFO_KEYS, Floats, Observations
 
 
-class TaskEnv(gymnasium.Env[Floats, ArrayLike]):
-    """Each reset draws one of the task's goals; ``options={"goal": i}`` picks one."""
+class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
+    """Takes the options of `handiwork.make`. ``reset(options={"goal": i})`` picks a goal."""
 
-    def __init__(
-        self,
-        task: str,
-        goal_seed: int = OFFICIAL_GOAL_SEED,
-        num_goals: int = OFFICIAL_GOALS,
-        sim: str = "native",
-        reward_version: str = "v2",
-        render_mode: str | None = None,
-    ) -> None:
-        # Libraries ask for rgb_array by habit, and try again without it on a TypeError.
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 80}  # noqa: RUF012
+
+    def __init__(self, task: str, render_mode: str | None = None, **options: Any) -> None:
         if render_mode is not None:
-            raise TypeError(f"handiwork/{task} draws no pictures; leave render_mode out")
-        self._pool = make(
-            task, goal_seed=goal_seed, num_goals=num_goals, sim=sim, reward_version=reward_version
-        )
+            self.render_mode = check_choice("render_mode", render_mode, ["rgb_array"])
+        self._pool: Any = make(task, 1, seed=None, threads=1, **options)
+        self._pool.restarts = False
         self.observation_space = self._pool.single_observation_space
         self.action_space = self._pool.single_action_space
         self._running = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Floats, dict[str, Any]]:
+    ) -> tuple[Observations, dict[str, Any]]:
         super().reset(seed=seed)
-        if unknown := (options or {}).keys() - {"goal"}:
+        options = options or {}
+        if unknown := options.keys() - {"goal"}:
             raise InputError(f"unknown reset option {unknown.pop()!r}; use goal")
-        goal = (options or {}).get("goal", self.np_random.integers(self._pool.num_goals))
-        obs, info = self._pool.reset(options={"goals": [goal]})
+        goals = [options["goal"]] if options else None
+        obs, info = self._pool.reset(seed=seed, options={"goals": goals})
         self._running = True
-        return obs[0], info
+        return _first(obs), info
 
-    def step(self, action: ArrayLike) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
         if not self._running:
-            raise InputError("call reset() before step(), and after an episode's 500th step")
-        obs, rewards, _, truncated, info = self._pool.step(np.asarray(action)[None])
-        self._running = not truncated[0]
+            raise InputError("call reset() before step(), and after an episode's last step")
+        obs, rewards, terminated, truncated, info = self._pool.step(np.asarray(action)[None])
+        self._running = not (terminated[0] or truncated[0])
         outcomes = {key: float(info[key][0]) for key in INFO_KEYS}
-        return info.get("final_obs", obs)[0], float(rewards[0]), False, not self._running, outcomes
+        return _first(obs), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), outcomes
+
+    def render(self) -> Any:
+        return self._pool.render()[0] if self.render_mode else None
+
+    def compute_reward(
+        self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any
+    ) -> Floats:
+        return self._pool.compute_reward(achieved_goal, desired_goal)
 
     def close(self) -> None:
         self._pool.close()
+
+
+def _first(obs: Observations) -> Observations:
+    return {key: part[0] for key, part in obs.items()} if isinstance(obs, dict) else obs[0]

@@ -3,13 +3,16 @@
 import difflib
 import functools
 import logging
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import gymnasium
 
 from handiwork.errors import InputError, check_choice
+from handiwork.files import user_path
 from handiwork.sim.gymnasium.registry import find_spec, registered_ids
 
 OFFICIAL_GOALS = 50
@@ -78,6 +81,7 @@ class Suite:
     hides_goal: bool = False
     gymnasium: bool = False  # the one task is a Gymnasium id
     episode_steps: int = EPISODE_STEPS  # the official limit
+    files: tuple[str, ...] = ()  # of the user's own tasks, each of which has its file's name
 
     @property
     def longest_episode(self) -> int:
@@ -86,6 +90,20 @@ class Suite:
     def only(self, task: str) -> "Suite":
         """One task of this suite, with the goals it has here."""
         return replace(self, tasks=(task,))
+
+    def source(self, task: str) -> str:
+        """What defines one of the tasks: the user's file, or else its name in Meta-World."""
+        return next((file for file in self.files if Path(file).name == task), task)
+
+
+def is_own(task: str) -> bool:
+    """Whether this is a user's own task, or its file."""
+    return task.strip().lower().endswith(".py")
+
+
+def is_foreign(task: str) -> bool:
+    """Whether a task is the user's own or a Gymnasium environment."""
+    return is_own(task) or find_suite(task).gymnasium
 
 
 def register_tasks() -> None:
@@ -100,6 +118,8 @@ def find_suite(text: "str | Sequence[str] | Suite", split: str = "train") -> Sui
     """Read a task, a list of tasks, a suite, ``MT1:TASK``, ``ML1:TASK`` or a Gymnasium id."""
     if isinstance(text, Suite):
         return text
+    if isinstance(text, os.PathLike):
+        text = str(text)
     if isinstance(text, list | tuple):
         text = ",".join(map(str, text))
     if not isinstance(text, str):
@@ -148,6 +168,10 @@ def _note_old_name(typed: str, task: str) -> None:
 
 
 def _parse(text: str, held_out: bool) -> Suite:
+    if is_own(text) and os.path.isfile(user_path(text.strip())):  # noqa: PTH113 (a long name)
+        return _task_list([text])
+    if any(map(is_own, parts := re.split("[,;]", text))):
+        return _task_list([word for p in parts for word in ([p] if is_own(p) else p.split())])
     head, colon, rest = text.partition(":")
     name = _suite_name(head)
     if name in SUITES and not colon:
@@ -164,21 +188,28 @@ def _parse(text: str, held_out: bool) -> Suite:
         steps = min(spec.max_episode_steps or _UNLIMITED_EPISODE_STEPS, MAX_EPISODE_STEPS)
         name = f"{head.strip()}:{spec.id}" if colon else spec.id
         return Suite(name, (spec.id,), gymnasium=True, episode_steps=steps)
-    return _task_list(text)
+    return _task_list(re.findall(r"[^,;\s]+", text))
 
 
-def _task_list(text: str) -> Suite:
-    tasks: list[str] = []
-    for word in re.findall(r"[^,;\s]+", text):
+def _task_list(words: Sequence[str]) -> Suite:
+    sources: dict[str, str] = {}
+    for word in words:
         if _suite_name(word) in SUITES or word in registered_ids():
-            raise InputError(f"a list holds only Meta-World tasks; give {word} alone")
-        task = find_task(word)
-        if task in tasks:
+            raise InputError(f"a list holds only Meta-World tasks and files; give {word} alone")
+        source = _own_file(word) if is_own(word) else find_task(word)
+        if (task := Path(source).name) in sources:
             raise InputError(f"{task} is listed twice")
-        tasks.append(task)
-    if not tasks:
+        sources[task] = source
+    if not sources:
         raise InputError("no task given; name one, such as push-v3, or a suite, such as MT10")
-    return Suite(",".join(tasks), tuple(tasks))
+    files = tuple(filter(is_own, sources.values()))
+    return Suite(",".join(sources.values()), tuple(sources), files=files)
+
+
+def _own_file(word: str) -> str:
+    if not os.path.isfile(path := user_path(word.strip())):  # noqa: PTH113 (a long name)
+        raise InputError(f"there is no task's file at {path}; give the path of one that defines it")
+    return os.path.abspath(path)  # noqa: PTH100 (a link keeps its name)
 
 
 def _suite_name(text: str) -> str:

@@ -26,7 +26,7 @@ def take_axes(values: Values) -> dict[str, Any]:
     if each_task:
         suites = [find_suite(task) for task in tasks]
         tasks = [
-            "ML1:" * suite.hides_goal + name if len(suite.tasks) > 1 else suite.name
+            "ML1:" * suite.hides_goal + suite.source(name) if len(suite.tasks) > 1 else suite.name
             for suite in suites
             for name in suite.tasks
         ]

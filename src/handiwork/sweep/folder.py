@@ -45,9 +45,12 @@ class SweepFolder:
     def add(self, run: Planned, files: Mapping[str, bytes]) -> None:
         """Store what a worker sent. The run's folder appears whole or not at all."""
         stored = tomllib.loads(files[CONFIG_FILE].decode())
+        given = run.values | {"task": run.task}
         for name in run.parcels:  # the worker named its own copy
-            (stored if name in stored else stored[run.algorithm])[name] = run.values[name]
-        result = json.loads(files[RESULT_FILE]) | {"best_checkpoint": None}
+            (stored if name in stored else stored[run.algorithm])[name] = given[name]
+        result = json.loads(files[RESULT_FILE]) | {"task": run.task, "best_checkpoint": None}
+        if result["score"]:
+            result["score"]["suite"] = run.task
         own = {CONFIG_FILE: tomli_w.dumps(stored), RESULT_FILE: json.dumps(result, indent=2) + "\n"}
         with new_folder(self.path / run.folder_name) as draft:
             for name in RETURNED_FILES:

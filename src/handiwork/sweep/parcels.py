@@ -1,4 +1,4 @@
-"""The policies and demonstrations that a run reads, packed for a worker with no shared disk."""
+"""The policies, demonstrations and tasks of a run, packed for a worker with no shared disk."""
 
 import hashlib
 import io
@@ -12,7 +12,9 @@ from handiwork.errors import InputError
 from handiwork.files import user_path
 from handiwork.policy.loading import POLICY_FILE, is_address, load, load_network
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.config_files import Values
+from handiwork.sim.suites import find_suite
 
 MAX_BYTES = 10**9
 
@@ -51,7 +53,7 @@ def unpack(content: bytes, folder: Path) -> None:
 
 
 def _model_files(model: str) -> dict[str, Path]:
-    if is_address(model) or not isinstance(load(model), NetworkPolicy):
+    if is_address(model) or not isinstance(load(model), TrainedPolicy):
         return {}
     path = user_path(model)
     if os.path.isfile(path / POLICY_FILE):  # noqa: PTH113 (Path's raises on a long name)
@@ -64,6 +66,7 @@ def _files_under(folder: Path) -> dict[str, Path]:
 
 
 _FINDERS = {
+    "task": lambda text: {Path(file).name: Path(file) for file in find_suite(text).files},
     "model_path": _model_files,
     "teacher": _model_files,
     "demos": lambda source: _files_under(sources.locate(source)),

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from handiwork.errors import MAX_SEED, InputError, check_integer
@@ -14,7 +15,7 @@ from handiwork.report.runs import MAX_RUNS
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
 from handiwork.run.settings import RunSettings
-from handiwork.sim.suites import find_suite
+from handiwork.sim.suites import find_suite, is_own
 from handiwork.sweep.parcels import Parcel, Parcels
 
 # What only one run at a time, on one machine, can use.
@@ -48,7 +49,8 @@ class Planned:
 
     @property
     def label(self) -> str:
-        return " ".join([self.task, *map("=".join, self.point.items()), f"seed={self.seed}"])
+        tasks = ",".join(Path(task).name if is_own(task) else task for task in self.task.split(","))
+        return " ".join([tasks, *map("=".join, self.point.items()), f"seed={self.seed}"])
 
     @property
     def folder_name(self) -> str:
@@ -99,7 +101,8 @@ def plan(
             for field in fields(group)
             if getattr(group, field.name) != field.default
         }
-        run = Planned(algorithm, suite.name, seed, shown, values, parcels.named_in(values))
+        needed = parcels.named_in(values | {"task": suite.name})
+        run = Planned(algorithm, suite.name, seed, shown, values, needed)
         if (other := runs.setdefault(run.key, run)) is not run:
             raise InputError(f"the sweep has one run twice: {other.label}, and {run.label}")
     return list(runs.values())

@@ -25,7 +25,7 @@ from handiwork.run.folder import CONFIG_FILE, METRICS_FILE, RESULT_FILE
 from handiwork.run.loop import Budget
 from handiwork.run.training import train
 from handiwork.sim.factory import MAX_THREADS
-from handiwork.sim.suites import find_suite
+from handiwork.sim.suites import find_suite, is_own
 from handiwork.sweep.parcels import unpack
 
 RETURNED_FILES = (CONFIG_FILE, METRICS_FILE, POLICY_FILE, RESULT_FILE)
@@ -51,6 +51,11 @@ def do_run(job: str, **parcels: bytes) -> dict[str, bytes]:
         for setting, content in parcels.items():
             values[setting] = str(Path(name, setting))
             unpack(content, Path(name, setting))
+        if folder := values.pop("task", None):
+            parts = order["task"].split(",")
+            order["task"] = ",".join(
+                str(Path(folder, Path(p).name)) if is_own(p) else p for p in parts
+            )
         run_dir = Path(name, "run")
         values["run_dir"] = str(run_dir)
         _under_way[key] = run_dir

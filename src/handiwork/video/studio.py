@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
@@ -14,12 +13,12 @@ import numpy as np
 from PIL import Image
 
 from handiwork.demos.episodes import Demonstration
-from handiwork.errors import HandiworkError
 from handiwork.files import save_arrays
-from handiwork.processes import WorkerDiedError, in_processes
+from handiwork.processes import in_processes
 from handiwork.progress import Progress
 from handiwork.settings import OneOf, Settings, Whole
 from handiwork.sim.cameras import CAMERAS
+from handiwork.sim.cameras.opengl import DRAWING, BackEnds
 from handiwork.sim.factory import usable_cores
 
 MAX_FRAMES = 500  # a longer episode is sped up
@@ -62,9 +61,7 @@ class Studio:
 
     def __init__(self, progress: bool = True) -> None:
         self._progress = progress
-        preferred = os.environ.pop("MUJOCO_GL", "").strip().lower()
-        usual = ("egl", "osmesa", "glfw") if sys.platform == "linux" else ("on",)
-        self._back_ends = list(dict.fromkeys(filter(None, (preferred, *usual))))
+        self._back_ends = BackEnds(os.environ.pop("MUJOCO_GL", ""))
 
     @contextmanager
     def film(self, episodes: Sequence[Demonstration], look: Look) -> Iterator[list[Clip]]:
@@ -75,30 +72,15 @@ class Studio:
             yield clips
 
     def _draw(self, jobs: list[str]) -> None:
-        processes, reasons = min(usable_cores(), _MAX_PROCESSES), []
+        processes = min(usable_cores(), _MAX_PROCESSES)
+
+        def work(variables: dict[str, str]) -> None:
+            with closing(in_processes(f"{DRAWING}:film", jobs, processes, variables)) as finished:
+                for count, _ in enumerate(finished, start=1):
+                    bar.update(count / len(jobs), f"{count}/{len(jobs)} episodes")
+
         with Progress("Drawing", self._progress) as bar:
-            for name in self._back_ends:
-                platform = name if name in ("egl", "osmesa") else ""
-                variables = {"MUJOCO_GL": name, "PYOPENGL_PLATFORM": platform}
-                work = in_processes(
-                    "handiwork.sim.cameras.drawing:draw", jobs, processes, variables
-                )
-                count = 0
-                try:
-                    with closing(work):
-                        for count, _ in enumerate(work, start=1):
-                            bar.update(count / len(jobs), f"{count}/{len(jobs)} episodes")
-                except WorkerDiedError as error:
-                    if count:
-                        raise
-                    reasons.append(f"{name}: {error.reason}")
-                else:
-                    self._back_ends = [name]
-                    return
-        raise HandiworkError(
-            "no OpenGL back end works here. On Debian or Ubuntu, run `apt install libosmesa6`; on "
-            f"Fedora, `dnf install mesa-compat-libOSMesa`. Tried {'; '.join(reasons)}"
-        )
+            self._back_ends.attempt(work)
 
 
 def _prepare(episode: Demonstration, job: Path, look: Look) -> Clip:

@@ -1,3 +1,6 @@
 """The Kinitro agent protocol, over Cap'n Proto: its messages, and a client."""
 
 VALUE_KEY = "__value__"  # V2's name for a bare array
+# A V2 evaluator's camera observation: the hand's state, and the stock corner frame flipped upright.
+STATE_KEY, IMAGE_KEY = "observation.state", "observation.image"
+IMAGE_SIZE = 480, 480

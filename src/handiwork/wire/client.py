@@ -17,6 +17,7 @@ import capnp
 from numpy.typing import NDArray
 
 from handiwork.errors import HandiworkError, InputError
+from handiwork.files import Arrays
 from handiwork.wire import messages
 
 Call = Callable[[Any], Awaitable[Any]]  # given the agent's capability
@@ -47,7 +48,7 @@ class Connection:
     def reset(self) -> None:
         self._call(_reset)
 
-    def act(self, obs: NDArray[Any], version: int, task: str) -> NDArray[Any]:
+    def act(self, obs: NDArray[Any] | Arrays, version: int, task: str) -> NDArray[Any]:
         async def call(agent: Any) -> NDArray[Any]:
             request = agent.act_request()
             messages.write_observation(request.obs, obs, version)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.errors import InputError
+from handiwork.files import Arrays
 from handiwork.wire import VALUE_KEY
 
 # With a parser of its own: a second schema with this id in the shared one aborts the process.
@@ -44,12 +45,15 @@ def read_tensor(tensor: Any) -> NDArray[Any]:
     return np.ndarray(shape, dtype, data)
 
 
-def write_observation(pointer: Any, array: NDArray[Any], version: int) -> None:
-    if version == 1:
-        write_tensor(pointer.as_struct(SCHEMA.Tensor), array)
-    else:
-        entry = pointer.as_struct(SCHEMA.Observation).init("entries", 1)[0]
-        entry.key = VALUE_KEY
+def write_observation(pointer: Any, obs: NDArray[Any] | Arrays, version: int) -> None:
+    """Arrays by key always go as V2."""
+    if version == 1 and not isinstance(obs, dict):
+        write_tensor(pointer.as_struct(SCHEMA.Tensor), obs)
+        return
+    arrays = obs if isinstance(obs, dict) else {VALUE_KEY: obs}
+    entries = pointer.as_struct(SCHEMA.Observation).init("entries", len(arrays))
+    for entry, (key, array) in zip(entries, arrays.items(), strict=True):
+        entry.key = key
         write_tensor(entry.tensor, array)
 
 

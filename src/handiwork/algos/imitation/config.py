@@ -1,4 +1,4 @@
-"""The settings of behaviour cloning and DAgger."""
+"""The settings of behaviour cloning, DAgger, and DAgger through a camera."""
 
 import math
 from dataclasses import dataclass
@@ -142,6 +142,8 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
         teacher = load(self.teacher)
         for task in pool.tasks:
             teacher.task_id(task)
+        if teacher.frames:
+            raise InputError(f"the teacher must act on states, and {self.teacher} needs a camera")
         needs_goal = isinstance(teacher, ExpertPolicy) or teacher.hides_goal is False
         if needs_goal if pool.hides_goal else teacher.hides_goal:
             raise InputError(
@@ -155,3 +157,43 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
         from handiwork.algos.imitation.dagger import DAgger  # loads JAX
 
         return DAgger(self, collector, seed, start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CameraConfig(DAggerConfig):
+    """A policy that sees only a frame and its own hand, taught by one that knows the state."""
+
+    name: ClassVar[str] = "camera"
+    default_goals: ClassVar[int] = 400  # eyes would learn fifty places by heart
+    structure: ClassVar[tuple[str, ...]] = (*DAggerConfig.structure, "album_size")
+
+    teacher_share: Annotated[float, Between(0.0, 1.0)] = 0.15
+    """The share of the budget, at its start, in which the teacher acts."""
+    rollout_steps: Annotated[int, Whole(1, 100_000)] = 16
+    """Steps per environment between rounds of updates."""
+    buffer_size: Annotated[int, Whole(1, 10**9)] = 120_000
+    """Labelled steps kept. Older ones hold the errors of worse eyes."""
+    album_size: Annotated[int, Whole(1, 1_000_000)] = 40_000
+    """Frames kept, at 21 kB each."""
+    frames_per_step: Annotated[float, Positive(1000.0)] = 8.0
+    """Frames that the eyes learn from, for each new step."""
+    frame_batch_size: Annotated[int, Whole(1, 4096)] = 64
+    """Frames in an update."""
+    eyes_rate_share: Annotated[float, Positive(10.0)] = 0.75
+    """The eyes' step size, relative to the actor's."""
+    spliced_share: Annotated[float, Between(0.0, 1.0)] = 0.25
+    """For each step, the chance of a frame with its arm over another start."""
+
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        if suite.gymnasium:
+            raise InputError(f"camera learns Meta-World's tasks and your own, not {suite.name}")
+        envs = max(4, math.ceil(64 / len(suite.tasks)))
+        return super().defaults(suite, start) | {"envs_per_task": envs, "solved_share": 0.2}
+
+    def default_steps(self, suite: Suite) -> int:
+        return 100_000 + 20_000 * len(suite.tasks)
+
+    def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
+        from handiwork.algos.imitation.camera import CameraLearner  # loads JAX
+
+        return CameraLearner(self, collector, seed, start)

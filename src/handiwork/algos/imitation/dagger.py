@@ -5,6 +5,7 @@ learns from the rounds before it.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,9 +22,15 @@ from handiwork.sim.pool import Floats, Ints, unit_actions
 
 class DAgger:
     def __init__(
-        self, config: DAggerConfig, collector: Collector, seed: int, start: NetworkPolicy | None
+        self,
+        config: DAggerConfig,
+        collector: Collector,
+        seed: int,
+        start: NetworkPolicy | None,
+        perceive: Callable[[Floats, Ints], Floats] = lambda obs, task_ids: obs,
     ) -> None:
-        self._config = config
+        """The teacher gets the observations, and the student what ``perceive`` makes of them."""
+        self._config, self._perceive = config, perceive
         self._pool = pool = collector.pool
         self._teacher = config.teacher_for(pool)
         self._teacher_ids = np.array([self._teacher.task_id(task) for task in pool.tasks])
@@ -40,23 +47,24 @@ class DAgger:
         config, explorer = self._config, self._explorer
         first = not len(self._lessons)
         leading = explorer.start is None and (first or done < config.teacher_share)
-        choose = self._label if leading else self.policy().mean
+        student, seen = self.policy(), []
 
         def act(obs: Floats, task_ids: Ints) -> Singles:
-            actions = choose(obs, task_ids)
+            seen.append(self._perceive(obs, task_ids))
+            actions = self._label(obs, task_ids) if leading else student.mean(seen[-1], task_ids)
             return actions + config.noise * explorer.rng.standard_normal(actions.shape, np.float32)
 
         rollout = explorer.explore(act, config.rollout_steps)[0]
         explorer.adapt(rollout)
         obs, task_ids = np.concatenate(rollout.obs), rollout.task_ids.ravel()
         if first:
-            self._lessons.add(obs, task_ids, self._label(obs, task_ids))
+            self._lessons.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
         updates = math.ceil(config.draws_per_step * len(obs) / config.batch_size)
         loss = self._student.study(
             self._lessons, explorer.encoder, updates, done, config.newest_share
         )
         if not first:
-            self._lessons.add(obs, task_ids, self._label(obs, task_ids))
+            self._lessons.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
         return {"losses/cloning_loss": float(loss), "charts/teacher_acts": float(leading)}
 
     def state(self) -> Tree:

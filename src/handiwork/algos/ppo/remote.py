@@ -27,6 +27,7 @@ from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.factory import make
 from handiwork.sim.pool import Floats, Pool
 
+_POOL_SETTINGS = ("goal_seed", "num_goals", "max_episode_steps", "vary")
 _RULES = ("action_repeat", "reward", "steps_after_success", "retry_chance")
 _spare: list[tuple[str, Pool]] = []  # on a worker: the last pool, and what it was made from
 _spare_lock = Lock()
@@ -53,7 +54,7 @@ def collect(
     ):
         envs = slice(share[0] * len(pool.tasks), (share[-1] + 1) * len(pool.tasks))
         making = {"task": spec.suite.name, "envs_per_task": len(share), "threads": threads}
-        making |= {n: getattr(spec, n) for n in ("goal_seed", "num_goals", "max_episode_steps")}
+        making |= {name: getattr(spec, name) for name in _POOL_SETTINGS}
         order = {
             "version": version("handiwork"),
             "pool": making,

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from handiwork.sim.gymnasium import group as rows
 from handiwork.sim.gymnasium.worker import Worker, portable
-from handiwork.sim.pool import Actions, Floats, Ints, Pool, PoolSpec
+from handiwork.sim.pool import Actions, Floats, Ints, Pool
+from handiwork.sim.spec import PoolSpec
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class GymnasiumPool(Pool):
         self._workers = [Worker(env_spec, count, group.reply_size) for count in others]
         spaces = _flat(group.observations, np.float64), _flat(group.actions, np.float32)
         super().__init__(spec, seed, one_hot, spaces)
+        self._arguments = spec, seed, one_hot, threads
         self._played = np.zeros((self.num_envs, spec.max_episode_steps, *spaces[1].shape), "f4")
         self._success_seen = np.zeros(1, bool)
 

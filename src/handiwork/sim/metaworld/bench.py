@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.sim.metaworld import rows
+from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.capi import share_model
 from handiwork.sim.metaworld.frame import MAX_MARKS, Part, Seen, body, site
 from handiwork.sim.metaworld.scenes import Scene
@@ -24,15 +24,19 @@ _ARM = {
     "right_tip": site("rightEndEffector"),
 }
 _SEEN = np.dtype([("position", _POINT), ("rotation", _ADDRESS), ("is_matrix", bool)], align=True)
+PATCH = np.dtype(
+    [("address", _ADDRESS), ("value", np.float64), ("factor", np.int32), ("inverse", bool)],
+    align=True,
+)
 BENCH = np.dtype(
     [
         *[(name, _ADDRESS) for name in ("model", "data", "reward", "fixtures", "joint")],
-        *[(name, _ADDRESS) for name in ("mocap_pos", "mocap_quat", "ctrl")],
+        *[(name, _ADDRESS) for name in ("mocap_pos", "mocap_quat", "ctrl", "patches")],
         *[(name, _POINT) for name in _ARM],
         *[(f"mark_{index}", _POINT) for index in range(MAX_MARKS)],
         ("obj", _SEEN),
         ("second_obj", _SEEN),
-        *[(name, np.int64) for name in ("state_size", "fixtures_size")],
+        *[(name, np.int64) for name in ("state_size", "fixtures_size", "patch_count")],
         *[(name, np.int64) for name in ("left_pad_geom", "right_pad_geom", "held_geom")],
         ("swing", np.float64),
         ("mocap_bounds", np.float64, (2, 3)),
@@ -45,13 +49,22 @@ BENCH = np.dtype(
 class Bench:
     """Owns the memory that ``record`` points into."""
 
-    def __init__(self, scene: Scene, reward_address: int) -> None:
+    def __init__(self, scene: Scene, reward_address: int, varied: bool) -> None:
         task, model = scene.task, scene.model
         self._scene = scene
         self._data = data = mujoco.MjData(model)
         self._constants: list[NDArray[np.float64]] = []
         self._fixtures = np.concatenate([model.body_pos, model.site_pos])
-        self._model = share_model(model, *np.split(self._fixtures, [model.nbody]))
+        patches = varying.patches(model) if varied else []
+        self._own = own = {patch.array: getattr(model, patch.array).copy() for patch in patches}
+        own["body_pos"], own["site_pos"] = np.split(self._fixtures, [model.nbody])
+        self._model = share_model(model, own)
+        entries = [
+            (_address(own[patch.array]) + 8 * index, value, patch.factor, patch.inverse)
+            for patch in patches
+            for index, value in zip(patch.indices.tolist(), patch.values, strict=True)
+        ]
+        self._patches = np.array(entries, PATCH)
 
         marks = [*task.marks, *[None] * (MAX_MARKS - len(task.marks))]
         fields = {
@@ -63,6 +76,8 @@ class Bench:
             "mocap_pos": _address(data.mocap_pos),
             "mocap_quat": _address(data.mocap_quat),
             "ctrl": _address(data.ctrl),
+            "patches": _address(self._patches),
+            "patch_count": len(self._patches),
             **{name: self._point(part) for name, part in _ARM.items()},
             **{f"mark_{index}": self._point(part) for index, part in enumerate(marks)},
             "obj": self._seen(task.obj),

@@ -1,6 +1,7 @@
 """MuJoCo's C API, callable from Numba, and the memory layout of its structs."""
 
 import ctypes
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,32 +57,22 @@ def _subset(struct: str, *names: str) -> np.dtype[Any]:
     return _dtype(STRUCTS[struct])[list(names)]
 
 
-MODEL = _subset("mjModel", "body_pos", "site_pos")
+MODEL = _dtype(STRUCTS["mjModel"])
 DATA = _subset("mjData", "time", "ncon", "nefc", "contact", "efc_force")
 CONTACT = _subset("mjContact", "geom1", "geom2", "efc_address")
 
 
-def share_model(model: Any, body_pos: NDArray[Any], site_pos: NDArray[Any]) -> NDArray[Any]:
-    """A new ``mjModel`` struct that shares all of ``model``'s arrays but the two given.
+def share_model(model: Any, own: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+    """A new ``mjModel`` struct that shares all of ``model``'s arrays but those in ``own``.
 
-    Goals move fixtures, so each thread needs those two for itself; the megabytes of meshes it
-    only reads. The caller keeps ``model`` and both arrays alive.
+    Episodes change a few, so each thread needs them for itself; the megabytes of meshes it only
+    reads. The caller keeps ``model`` and the arrays alive.
     """
     content = bytearray(ctypes.string_at(model._address, MODEL.itemsize))
     struct = np.frombuffer(content, MODEL)
-    struct["body_pos"] = body_pos.ctypes.data
-    struct["site_pos"] = site_pos.ctypes.data
+    for name, array in own.items():
+        struct[name] = array.ctypes.data
     return struct
-
-
-@intrinsic
-def pointer(typing_context: Any, address: Any) -> Any:
-    """An integer address as a ``void*``, for ``numba.carray``."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(_ADDRESS), generate
 
 
 @intrinsic

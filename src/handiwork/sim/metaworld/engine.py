@@ -11,33 +11,39 @@ from llvmlite import ir
 from numba import carray, types
 from numba.extending import intrinsic
 
+from handiwork.sim.jit import compilable, compile_to_c, pointer
 from handiwork.sim.metaworld import rows
-from handiwork.sim.metaworld.bench import BENCH
+from handiwork.sim.metaworld.bench import BENCH, PATCH
 from handiwork.sim.metaworld.capi import (
     mj_forward,
     mj_getState,
     mj_setState,
     mj_step,
-    pointer,
     take_ticket,
 )
 from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Outcome, Vec
-from handiwork.sim.metaworld.jit import compilable, compile_to_c
 from handiwork.sim.metaworld.sensing import data_of, doubles, orientation, position, touching
 from handiwork.sim.metaworld.shaping import distance, shifted
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
+from handiwork.sim.variation import NEUTRAL
 
 PHYSICS_STEPS = 5
 _BENCH_BYTES = BENCH.itemsize
 TICKET_SPACING = 16  # int64s: a cache line or two between the threads' counters
 OUTCOME_SIZE = len(Outcome._fields)
 
-# One step of a pool: its sizes, and the addresses of arrays with a row for each environment.
+_DRAWN_SIZE = len(NEUTRAL)
+
+# Arrays with a row for each environment. The last three have one for each of its steps.
+JOB_ARRAYS = (
+    *("task_ids", "steps", "drawn", "paused", "rows", "next_rows"),
+    *("actions", "observations", "outcomes"),
+)
+# Some steps of some environments: the sizes, and the arrays' addresses.
 JOB = np.dtype(
     [
-        *[(name, np.int64) for name in ("envs", "row_size", "threads")],
-        *[(name, np.intp) for name in ("tickets", "task_ids", "steps", "actions", "rows")],
-        *[(name, np.intp) for name in ("next_rows", "observations", "outcomes", "paused")],
+        *[(name, np.int64) for name in ("envs", "row_size", "horizon", "threads")],
+        *[(name, np.intp) for name in ("tickets", *JOB_ARRAYS)],
     ],
     align=True,
 )
@@ -52,11 +58,12 @@ _FIELD_TYPES = {
 }
 _FRAME = types.NamedTuple([_FIELD_TYPES[kind] for kind in Frame.__annotations__.values()], Frame)
 _OUTCOME = types.NamedUniTuple(types.float64, OUTCOME_SIZE, Outcome)
+REWARD_SIGNATURE = _OUTCOME(_FRAME)
 
 
 def compile_reward(reward: Callable[[Frame], Outcome]) -> int:
     """The address of a task's compiled reward. Each compiles alone, and only when it is used."""
-    return compile_to_c(reward, _OUTCOME(_FRAME))
+    return compile_to_c(reward, REWARD_SIGNATURE)
 
 
 def compile_step() -> Callable[[int, int, int], None]:
@@ -85,22 +92,33 @@ def _work(job_address: int, thread: int, benches_address: int) -> None:
 
 @compilable
 def _step(job: Any, env: int, bench: Any) -> None:
-    action = carray(pointer(job.actions), (job.envs, ACTION_SIZE), np.float32)[env]
     before = _row_of(job.rows, env, job.row_size)
     row = _row_of(job.next_rows, env, job.row_size)
     for index in range(job.row_size):
         row[index] = before[index]
     if carray(pointer(job.paused), job.envs, np.uint8)[env]:
         return
-    stable = _simulate(bench, row, action)
-    obs = _row_of(job.observations, env, OBSERVATION_SIZE)
-    _observe(bench, row, obs)
-    if carray(pointer(job.steps), job.envs, np.int64)[env] == 0:
-        _put(row, rows.OBJ_FIRST, _vec(obs, 4))
-    result = _call_reward(bench.reward, _frame(bench, row, obs, np.float64(action[3])))
-    outcomes = _row_of(job.outcomes, env, OUTCOME_SIZE)
-    for index in range(OUTCOME_SIZE):
-        outcomes[index] = result[index] if stable else math.nan
+    _vary(bench, _row_of(job.drawn, env, _DRAWN_SIZE))
+    actions = carray(pointer(job.actions), (job.envs, job.horizon, ACTION_SIZE), np.float32)[env]
+    for step in range(job.horizon):
+        action, slot = actions[step], env * job.horizon + step
+        stable = _simulate(bench, row, action)
+        obs = _row_of(job.observations, slot, OBSERVATION_SIZE)
+        _observe(bench, row, obs)
+        if carray(pointer(job.steps), job.envs, np.int64)[env] + step == 0:
+            _put(row, rows.OBJ_FIRST, _vec(obs, 4))
+        result = _call_reward(bench.reward, _frame(bench, row, obs, np.float64(action[3])))
+        outcomes = _row_of(job.outcomes, slot, OUTCOME_SIZE)
+        for index in range(OUTCOME_SIZE):
+            outcomes[index] = result[index] if stable else math.nan
+
+
+@compilable
+def _vary(bench: Any, drawn: Any) -> None:
+    """Scale the bench's model by an episode's factors, as `varying.apply` does."""
+    for patch in carray(pointer(bench.patches), bench.patch_count, PATCH):
+        factor = 1.0 / drawn[patch.factor] if patch.inverse else drawn[patch.factor]
+        doubles(patch.address, 1)[0] = patch.value * factor
 
 
 @compilable

@@ -7,10 +7,12 @@ import numpy as np
 
 from handiwork.cache import cached
 from handiwork.files import Arrays
+from handiwork.sim.metaworld.placing import placed_goals
 from handiwork.sim.metaworld.stock import draw_goal, new_goal_sampler
-from handiwork.sim.metaworld.storage import cache_folder, short_hash
-from handiwork.sim.pool import Floats, PoolSpec
-from handiwork.sim.suites import OFFICIAL_GOALS
+from handiwork.sim.pool import Floats
+from handiwork.sim.spec import PoolSpec
+from handiwork.sim.storage import cache_folder, short_hash
+from handiwork.sim.suites import OFFICIAL_GOALS, is_own
 
 _Stream = tuple[str, ...]
 
@@ -22,11 +24,19 @@ def goal_vectors(spec: PoolSpec) -> dict[str, Floats]:
     the same stream, so goal ``i`` does not depend on ``num_goals``.
     """
     suite = spec.suite
+    if spec.object_position or spec.goal_position:
+        name = short_hash(suite.tasks, spec.goal_source, spec.num_goals)
+        path = cache_folder() / "goals" / f"placed-{name}.safetensors"
+        return cached(path, lambda: {suite.tasks[0]: placed_goals(spec)})
     seed = spec.goal_seed + suite.goal_seed_offset
     rounds = math.ceil(spec.num_goals / OFFICIAL_GOALS)
     streams = [suite.shared_stream] if suite.shared_stream else [(task,) for task in suite.tasks]
     vectors: Arrays = {}
     for stream in streams:
+        if is_own(stream[0]):  # a seed for each of its starts
+            seeds = np.random.RandomState(seed).randint(2**31, size=(spec.num_goals, 1))
+            vectors[stream[0]] = seeds.astype(np.float64)
+            continue
         path = cache_folder() / "goals" / f"{short_hash(stream, seed, rounds)}.safetensors"
         vectors |= cached(path, partial(_draw, stream, seed, rounds))
     return {task: vectors[task][: spec.num_goals] for task in suite.tasks}

@@ -1,7 +1,7 @@
 """Scores for having the fingers around an object. The fingers close along the y axis."""
 
+from handiwork.sim.jit import compilable
 from handiwork.sim.metaworld.frame import Frame, Vec
-from handiwork.sim.metaworld.jit import compilable
 from handiwork.sim.metaworld.shaping import (
     Mixed,
     both,

@@ -1,66 +1,94 @@
-"""The native pool: a row for each environment, and threads that take turns at stepping them."""
+"""The native pool: a row for each environment, which can be copied, and stepped on threads."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from handiwork.cache import cached
-from handiwork.errors import InputError, check_integer
-from handiwork.progress import Progress
-from handiwork.sim.metaworld.bench import BENCH, Bench
-from handiwork.sim.metaworld.engine import (
-    JOB,
-    OUTCOME_SIZE,
-    TICKET_SPACING,
-    compile_reward,
-    compile_step,
-)
-from handiwork.sim.metaworld.goals import goal_vectors
-from handiwork.sim.metaworld.rows import TARGET
-from handiwork.sim.metaworld.scenes import Scene, load_scene
-from handiwork.sim.metaworld.storage import cache_folder, short_hash
-from handiwork.sim.metaworld.tasks import TASKS
-from handiwork.sim.pool import Actions, Floats, Ints, Pool, PoolSpec
+from handiwork.errors import HandiworkError, InputError, check_integer
+from handiwork.files import Arrays
+from handiwork.sim import variation
+from handiwork.sim.metaworld import rows
+from handiwork.sim.metaworld.arm_pool import SUCCESS, ArmPool
+from handiwork.sim.metaworld.engine import OUTCOME_SIZE
+from handiwork.sim.metaworld.preparing import prepare
+from handiwork.sim.metaworld.steppers import Steppers
+from handiwork.sim.pool import Actions, Floats, Ints, Rollouts, as_actions
+from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
+from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
+from handiwork.sim.variation import NEUTRAL, SIZE
+
+MAX_ROLLOUT_STEPS = 2_000_000  # at about 400 bytes each
+MAX_SEQUENCES = 200_000
 
 
-class NativePool(Pool):
+class NativePool(ArmPool):
     def __init__(
-        self, spec: PoolSpec, seed: int | None, one_hot: bool, threads: int, progress: bool
+        self, spec: PoolSpec, seed: int | None, view: View, threads: int, progress: bool = False
     ) -> None:
-        super().__init__(spec, seed, one_hot)
-        scenes = _prepare(spec, threads, progress)
-        self._work = compile_step()
-        threads = min(threads, self.num_envs)
-        self._benches = [
-            [Bench(scene, compile_reward(scene.task.reward)) for scene in scenes]
-            for _ in range(threads)
-        ]
-        self._records = np.array([[b.record for b in own] for own in self._benches], BENCH)
-        self._helpers = ThreadPoolExecutor(threads, thread_name_prefix="handiwork-sim")
-
-        self._row_sizes = [scene.start_rows.shape[1] for scene in scenes]
+        self._scenes, rewards = prepare(spec, threads, progress)
+        super().__init__(spec, seed, view, threads)
+        self._arguments = spec, seed, view, threads
+        self._steppers = Steppers(self._scenes, rewards, threads)
+        self._row_sizes = [scene.start_rows.shape[1] for scene in self._scenes]
         row_size = max(self._row_sizes)
-        self._start_rows = np.zeros((len(scenes), spec.num_goals, row_size))
-        for padded, scene in zip(self._start_rows, scenes, strict=True):
+        self._start_rows = np.zeros((len(self.tasks), spec.num_goals, row_size))
+        for padded, scene in zip(self._start_rows, self._scenes, strict=True):
             padded[:, : scene.start_rows.shape[1]] = scene.start_rows
-        self._start_observations = np.array([scene.start_observations for scene in scenes])
+        self._start_observations = np.array([scene.start_observations for scene in self._scenes])
         # A step reads one set of rows and writes the other, so a failed step changes nothing.
         self._rows, self._next_rows = np.zeros((2, self.num_envs, row_size))
-
-        self._tickets = np.zeros((threads, TICKET_SPACING), np.int64)
-        self._actions = np.zeros((self.num_envs, ACTION_SIZE), np.float32)
+        self._actions = np.zeros((self.num_envs, 1, ACTION_SIZE), np.float32)
         self._next_obs = np.zeros_like(self._obs)
         self._outcomes = np.zeros((self.num_envs, OUTCOME_SIZE))
         self._paused = np.zeros(self.num_envs, bool)
         self._jobs = [
-            self._job(self._rows, self._next_rows),
-            self._job(self._next_rows, self._rows),
+            self._steppers.job(
+                task_ids=self._task_ids,
+                steps=self._steps,
+                drawn=self._draws.values,
+                actions=self._actions,
+                rows=before,
+                next_rows=after,
+                observations=self._next_obs,
+                outcomes=self._outcomes,
+                paused=self._paused,
+            )
+            for before, after in ((self._rows, self._next_rows), (self._next_rows, self._rows))
         ]
-        self._bench_addresses = [own.ctypes.data for own in self._records]
+
+    def rollout(self, actions: ArrayLike, start: int | Stored = 0) -> Rollouts:
+        self._check_open()
+        saved = self.snapshot(int(start)) if isinstance(start, Integral) else as_snapshot(start)  # type: ignore[arg-type]
+        task_id, plans = self._task_of(saved), _checked_plans(actions)
+        count, horizon, _ = plans.shape
+        each = {name: np.repeat(array, count, axis=0) for name, array in saved.arrays.items()}
+        varied, drawn = "drawn" in each, each.get("drawn", np.tile(NEUTRAL, (count, 1)))
+        arrays = {
+            "task_ids": np.full(count, task_id, np.int64),
+            "steps": each["steps"],
+            "drawn": drawn,
+            "actions": variation.delayed(each["pending"], drawn, plans) if varied else plans,
+            "rows": each["rows"],
+            "next_rows": each["rows"],
+            "observations": np.empty((count, horizon, OBSERVATION_SIZE)),
+            "outcomes": np.empty((count, horizon, OUTCOME_SIZE)),
+            "paused": np.zeros(count, bool),
+        }
+        self._steppers.run(self._steppers.job(**arrays), varied)
+        obs, outcomes = arrays["observations"], arrays["outcomes"]
+        if len(broken := np.argwhere(~np.isfinite(outcomes[..., 0]))):
+            raise HandiworkError(
+                "the simulation diverged in sequence {}, at its action {}".format(*broken[0])
+            )
+        if drawn[0, variation.NOISE]:
+            obs = variation.with_noise(obs, drawn[0], each["steps"][0] + 1 + np.arange(horizon))
+        if self.hides_goal:
+            obs[..., -3:] = 0.0
+        return Rollouts(obs, self._rewards(outcomes), outcomes[..., SUCCESS] > 0)
 
     def pause(self, mask: NDArray[np.bool_]) -> None:
         self._paused |= mask
@@ -73,93 +101,121 @@ class NativePool(Pool):
         self._check_started("entering an episode")
         env = check_integer("env", env, 0, self.num_envs - 1)
         step = check_integer("step", step, 0, self.settings.max_episode_steps - 1)
-        if task not in self.tasks:
-            raise InputError(f"this pool has no {task}, only {', '.join(self.tasks)}")
-        task_id = self.tasks.index(task)
-        if row.shape != (size := self._row_sizes[task_id],):
-            raise InputError(f"a row of {task} has {size} values, not {row.size}")
-        self._task_ids[env], self._goals[env], self._steps[env] = task_id, goal, step
-        self._rows[env, :size], self._obs[env], self._paused[env] = row, obs, False
-        self._obs[env, -3:] = row[TARGET:][:3]  # the recording may have hidden it
+        task_id = self._fitting(task, row.size)
+        shown = np.append(obs[:-3], row[rows.TARGET :][:3])  # the recording may have hidden it
+        self._task_ids[env] = task_id
+        self._put(env, {"goals": goal, "steps": step, "rows": row, "observations": shown})
         return self._observations()
 
     def bookmarks(self, envs: Ints) -> Floats:
-        return np.hstack([self._goals[envs, None], self._obs[envs], self._rows[envs]])
+        parts = [self._goals[envs, None], self._obs[envs], self._rows[envs]]
+        if self._draws.active:
+            pending = self._draws.pending.reshape(self.num_envs, -1)
+            parts += self._draws.values[envs], pending[envs]
+        return np.hstack(parts)
 
     def return_to(self, envs: Ints, bookmarks: Floats, steps: int) -> Floats:
-        goals, self._obs[envs], self._rows[envs] = np.hsplit(bookmarks, [1, 1 + OBSERVATION_SIZE])
-        self._goals[envs] = goals[:, 0]
+        edges = np.cumsum([1, OBSERVATION_SIZE, self._rows.shape[1], len(NEUTRAL)])
+        goals, obs, row, drawn, pending = np.hsplit(bookmarks, edges)
         # Never step 0, at which the engine notes where the object starts.
-        self._steps[envs] = max(self.settings.max_episode_steps - steps, 1)
+        step = max(self.settings.max_episode_steps - steps, 1)
+        moments = {"goals": goals[:, 0], "steps": step, "rows": row, "observations": obs}
+        if drawn.size:
+            moments |= {"drawn": drawn, "pending": pending.reshape(len(envs), -1, ACTION_SIZE)}
+        self._put(envs, moments)
         return self._observations()
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._helpers.shutdown()
-        self._benches.clear()
+        super().close_extras()
+        self._steppers.close()
 
-    def __reduce__(self) -> Any:
-        # A copy's benches would point into the original's memory.
-        raise TypeError("a native pool cannot be copied; make another and restore a snapshot")
+    def _snapshot_of(self, env: int) -> Snapshot:
+        task_id, spec = self._task_ids[env], self.settings
+        arrays = {name: array[env : env + 1].copy() for name, array in self._state().items()}
+        del arrays["task_ids"], arrays["next_task_ids"]
+        arrays["rows"] = arrays["rows"][:, : self._row_sizes[task_id]]
+        return Snapshot(replace(spec, suite=spec.suite.only(self.tasks[task_id])), arrays, None)
+
+    def _restore_into(self, saved: Snapshot, envs: ArrayLike | None) -> None:
+        task_id, moment = self._task_of(saved), dict(saved.arrays)
+        on_task = self._task_ids == task_id
+        chosen = np.flatnonzero(on_task) if envs is None else self._check_envs(envs)
+        if not on_task[chosen].all():
+            other = self._describe(chosen[on_task[chosen].argmin()])
+            raise InputError(f"the snapshot is of {self.tasks[task_id]}, unlike {other}")
+        if not self._started:
+            self.reset()
+        if saved.spec.goal_source != self.settings.goal_source or moment["goals"] >= self.num_goals:
+            moment["goals"] = np.array([-1])
+        self._put(chosen, moment)
+
+    def _task_of(self, saved: Snapshot) -> int:
+        if saved.random_state is not None:
+            raise InputError("the snapshot is of a whole pool; take one with snapshot(env)")
+        return self._fitting(saved.spec.suite.tasks[0], saved.arrays["rows"].size)
+
+    def _fitting(self, task: str, row_size: int) -> int:
+        if task not in self.tasks:
+            raise InputError(f"this pool has no {task}, only {', '.join(self.tasks)}")
+        if row_size != (size := self._row_sizes[task_id := self.tasks.index(task)]):
+            raise InputError(f"a row of {task} has {size} values, not {row_size}")
+        return task_id
+
+    def _put(self, envs: Ints | int, moments: dict[str, Any]) -> None:
+        """Set environments to moments of their tasks, whose fields are named as in `_state`."""
+        self._goals[envs], self._steps[envs] = moments["goals"], moments["steps"]
+        self._rows[envs, : moments["rows"].shape[-1]] = moments["rows"]
+        self._obs[envs], self._paused[envs] = moments["observations"], False
+        self._draws.active |= "drawn" in moments
+        if self._draws.active:
+            self._draws.values[envs] = moments.get("drawn", NEUTRAL)
+            self._draws.pending[envs] = moments.get("pending", 0.0)
 
     def _start(self, envs: Ints) -> Floats:
         which = self._task_ids[envs], self._goals[envs]
         self._rows[envs], self._paused[envs] = self._start_rows[which], False
-        return self._start_observations[which]
+        obs = self._start_observations[which]
+        if self._draws.active:
+            for env, own in zip(envs, obs, strict=True):
+                scene = self._scenes[self._task_ids[env]]
+                scene.rest_resized(self._rows[env], own, self._draws.values[env, SIZE])
+        return obs
 
-    def _job(self, rows: Floats, next_rows: Floats) -> NDArray[Any]:
-        inputs = self._tickets, self._task_ids, self._steps, self._actions, rows
-        outputs = next_rows, self._next_obs, self._outcomes
-        addresses = (array.ctypes.data for array in (*inputs, *outputs, self._paused))
-        return np.array((*rows.shape, len(self._records), *addresses), JOB)
+    def _rows_of(self, envs: Ints) -> Floats:
+        return self._rows[envs]
 
-    def _work_as(self, thread: int, job: int) -> None:
-        self._work(job, thread, self._bench_addresses[thread])
-
-    def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
-        self._actions[:] = actions
-        self._tickets.fill(0)
-        job = self._jobs[0].ctypes.data
-        helping = [
-            self._helpers.submit(self._work_as, t, job) for t in range(1, len(self._records))
-        ]
-        try:
-            self._work_as(0, job)
-        finally:
-            for helper in helping:
-                helper.result()
+    def _simulate(self, actions: Actions) -> tuple[Floats, Floats]:
+        self._actions[:, 0] = actions
+        self._steppers.run(self._jobs[0], self._draws.active)
         if not np.isfinite(self._outcomes).all():
             raise self._diverged(int(np.isfinite(self._outcomes).all(axis=1).argmin()))
         self._rows, self._next_rows = self._next_rows, self._rows
         self._jobs.reverse()
         return self._next_obs.copy(), self._outcomes
 
-    def _state(self) -> dict[str, NDArray[Any]]:
+    def _state(self) -> Arrays:
         return super()._state() | {"rows": self._rows}
 
     def _after_restore(self) -> None:
         self._paused[:] = False
 
 
-def _prepare(spec: PoolSpec, threads: int, progress: bool) -> list[Scene]:
-    """Load the scenes and compile their code. With an empty cache that is a second a task."""
-    tasks = spec.suite.tasks
-    seen = cache_folder() / "prepared" / short_hash(spec.suite, spec.goal_seed, spec.num_goals)
-    label = "Preparing the simulator (first use only)"
-    with (
-        Progress(label, progress and not os.path.exists(seen)) as bar,  # noqa: PTH110
-        ThreadPoolExecutor(threads) as loaders,
-    ):
-        try:
-            compiled = loaders.submit(compile_step)
-            goals = goal_vectors(spec)
-            loading = [loaders.submit(load_scene, task, goals[task]) for task in tasks]
-            scenes = []
-            for task, scene in zip(tasks, loading, strict=True):
-                compile_reward(TASKS[task].reward)
-                scenes.append(scene.result())
-                bar.update(len(scenes) / len(tasks), f"{len(scenes)}/{len(tasks)} tasks")
-            compiled.result()
-        finally:
-            loaders.shutdown(cancel_futures=True)
-    cached(seen, dict)
-    return scenes
+def _checked_plans(actions: ArrayLike) -> Actions:
+    rule = f"actions must be numbers of shape (sequences, steps, {ACTION_SIZE})"
+    if isinstance(actions, np.ndarray):  # before it is copied
+        _check_amount(actions.shape)
+    plans = as_actions(actions, rule)
+    if plans.ndim != 3 or plans.shape[2] != ACTION_SIZE or not plans.size:
+        raise InputError(f"{rule}, not {plans.shape}")
+    _check_amount(plans.shape)
+    if len(bad := np.argwhere(~np.isfinite(plans))):
+        raise InputError("action {1} of sequence {0} holds NaN or infinity".format(*bad[0]))
+    return plans
+
+
+def _check_amount(shape: tuple[int, ...]) -> None:
+    if len(shape) == 3 and (shape[0] > MAX_SEQUENCES or shape[0] * shape[1] > MAX_ROLLOUT_STEPS):
+        raise InputError(
+            f"a rollout has at most {MAX_SEQUENCES:,} sequences and {MAX_ROLLOUT_STEPS:,} steps in "
+            f"all, not {shape[0]:,} of {shape[1]:,} each"
+        )

@@ -13,6 +13,7 @@ ANCHOR = 9
 OBJ_FIRST = 12
 PREVIOUS = 15  # the first 18 values of the last observation, before clipping
 PHYSICS = 33
+QPOS = PHYSICS + 1  # after the clock
 
 FRAME_SIZE = PHYSICS - PREVIOUS
 

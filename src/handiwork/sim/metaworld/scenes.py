@@ -3,8 +3,9 @@
 Resets are not rewritten. The stock one depends on the goal alone, so it runs once for each goal.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import mujoco
@@ -12,12 +13,15 @@ import numpy as np
 
 from handiwork.cache import cached
 from handiwork.files import Arrays
-from handiwork.sim.metaworld import rows
+from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.frame import Task
-from handiwork.sim.metaworld.stock import StockEnv, new_env, start_episode
-from handiwork.sim.metaworld.storage import cache_folder, short_hash
+from handiwork.sim.metaworld.own.definition import Definition, read_definition
+from handiwork.sim.metaworld.own.scene import build_spec
+from handiwork.sim.metaworld.stock import StockEnv, new_env, row_of, start_episode
 from handiwork.sim.metaworld.tasks import TASKS
 from handiwork.sim.pool import Floats
+from handiwork.sim.storage import cache_folder, short_hash
+from handiwork.sim.suites import is_own
 
 
 @dataclass(frozen=True)
@@ -29,24 +33,64 @@ class Scene:
     start_rows: Floats  # (goals, row)
     start_observations: Floats  # (goals, 39)
 
+    def rest_resized(self, row: Floats, obs: Floats, size: float) -> None:
+        """Change a start, so that objects of that size rest where the usual ones did."""
+        for in_row, in_obs, half_height in self.lifts:
+            row[in_row] += (size - 1.0) * half_height
+            obs[in_obs] += (size - 1.0) * half_height
 
-def load_scene(name: str, goals: Floats) -> Scene:
-    task = TASKS[name]
-    stock = cache(partial(new_env, name))
-    fixed = cached(cache_folder() / "models" / f"{name}.safetensors", lambda: _model(stock(), task))
-    starts = cached(
-        cache_folder() / "starts" / f"{name}-{short_hash(goals.tobytes())}.safetensors",
-        lambda: _starts(stock(), task, goals),
-    )
-    model = mujoco.MjModel.from_binary_path(
-        "scene.mjb", {"scene.mjb": fixed.pop("model").tobytes()}
-    )
-    return Scene(task, model, **fixed, **starts)
+    @cached_property
+    def lifts(self) -> list[tuple[list[int], list[int], float]]:
+        """Where a row and an observation have each resizable object's z, and half its height."""
+        found = []
+        for one in varying.resizable(self.model):
+            in_row = [rows.QPOS + one.height]
+            in_obs: list[int] = []
+            for seen, z in (self.task.obj, 6), (self.task.second_obj, 13):
+                part = seen and getattr(self.model, seen.position.kind)(seen.position.name)
+                if part and getattr(part, "bodyid", [part.id])[0] == one.body:
+                    in_row += [rows.PREVIOUS + z] + [rows.OBJ_START + 2] * (z == 6)
+                    in_obs += z, rows.FRAME_SIZE + z
+            found.append((in_row, in_obs, one.half_height))
+        return found
 
 
-def _model(env: StockEnv, task: Task) -> Arrays:
+def load_scene(source: str, goals: Floats) -> Scene:
+    """``source`` is what `Suite.source` gives."""
+    stock = cache(partial(new_env, source))
+    task, fixed = _fixed(source, stock)
+    if is_own(source):
+        starts = _starts(stock(), task, goals)
+    else:
+        path = cache_folder() / "starts" / f"{source}-{short_hash(goals.tobytes())}.safetensors"
+        starts = cached(path, lambda: _starts(stock(), task, goals))
+    return Scene(task, **fixed, **starts)
+
+
+def load_model(source: str) -> Any:
+    """A new copy of a scene's model."""
+    return _fixed(source, partial(new_env, source))[1]["model"]
+
+
+def _fixed(source: str, stock: Callable[[], StockEnv]) -> tuple[Task, dict[str, Any]]:
+    if is_own(source):
+        task, arrays = _own_model(read_definition(source))
+    else:
+        task, path = TASKS[source], cache_folder() / "models" / f"{source}.safetensors"
+        arrays = cached(path, lambda: _model(stock(), task))
+    model = mujoco.MjModel.from_binary_path("scene.mjb", {"scene.mjb": arrays["model"].tobytes()})
+    return task, arrays | {"model": model}
+
+
+@lru_cache(maxsize=8)  # in memory only, since the file may read anything
+def _own_model(own: Definition) -> tuple[Task, Arrays]:
+    env = new_env(own.path)
+    return env.task, _model(env, env.task, build_spec(own))
+
+
+def _model(env: StockEnv, task: Task, spec: Any = None) -> Arrays:
     """The stock scene without what is only drawn: a seventh of the size, and the same physics."""
-    spec = mujoco.MjSpec.from_file(env.model_name)
+    spec = spec or mujoco.MjSpec.from_file(env.model_name)
     spec.compiler.discardvisual = True
     for name in sorted(task.geoms()):
         # The compiler keeps a geom that something refers to.
@@ -70,14 +114,5 @@ def _starts(env: StockEnv, task: Task, goals: Floats) -> Arrays:
     start_rows, observations = [], []
     for goal in goals:
         observations.append(start_episode(env, goal))
-        fields = np.zeros(rows.PHYSICS)
-        fields[rows.TARGET :][:3] = env._target_pos
-        fields[rows.OBJ_START :][:3] = env.obj_init_pos
-        fields[rows.TCP_START :][:3] = env.init_tcp
-        fields[rows.ANCHOR :][:3] = getattr(env, task.anchor) if task.anchor else 0.0
-        fields[rows.PREVIOUS :] = observations[-1][: rows.FRAME_SIZE]
-        state = np.empty(mujoco.mj_stateSize(env.model, rows.STATE))
-        mujoco.mj_getState(env.model, env.data, state, rows.STATE)
-        fixtures = env.model.body_pos.ravel(), env.model.site_pos.ravel()
-        start_rows.append(np.concatenate([fields, state, *fixtures]))
+        start_rows.append(row_of(env, task.anchor))
     return {"start_rows": np.array(start_rows), "start_observations": np.array(observations)}

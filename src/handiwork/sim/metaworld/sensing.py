@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from handiwork.sim.metaworld.capi import CONTACT, DATA, pointer
+from handiwork.sim.jit import compilable, pointer
+from handiwork.sim.metaworld.capi import CONTACT, DATA
 from handiwork.sim.metaworld.frame import Vec
-from handiwork.sim.metaworld.jit import compilable
 
 Quaternion = tuple[float, float, float, float]
 

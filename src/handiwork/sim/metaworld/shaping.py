@@ -8,8 +8,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from handiwork.sim.jit import OPTIONS, compilable
 from handiwork.sim.metaworld.frame import Frame, Outcome, Vec
-from handiwork.sim.metaworld.jit import OPTIONS, compilable
 
 SOLVED = 10.0  # the highest reward
 
@@ -57,6 +57,13 @@ def distance(a: Vec, b: Vec) -> float:
 @compilable
 def ground_distance(a: Vec, b: Vec) -> float:
     return weighted_distance(a, b, (1.0, 1.0, 0.0))
+
+
+@compilable
+def scored(f: Frame, reward: float, success: bool) -> Outcome:
+    """The outcome of a task that defines only these two."""
+    at_obj = distance(f.obj, f.tcp) <= 0.03
+    return outcome(reward, success, at_obj, f.touching, 0.0, 0.0, distance(f.obj, f.target))
 
 
 @compilable

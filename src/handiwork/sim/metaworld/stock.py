@@ -7,23 +7,53 @@ import weakref
 from functools import partial
 from typing import Any
 
+import mujoco
 import numpy as np
 
+from handiwork.sim.metaworld import rows
+from handiwork.sim.metaworld.own.definition import read_definition
 from handiwork.sim.pool import Floats
+from handiwork.sim.suites import is_own
 
 StockEnv = Any
 
 
-def new_env(task: str, reward_version: str = "v2") -> StockEnv:
-    """An environment that shows its goal, ready for `start_episode`."""
-    from metaworld.env_dict import ALL_V3_ENVIRONMENTS  # slow, and needless with a warm cache
+def new_env(source: str, reward_version: str = "v2") -> StockEnv:
+    """An environment that shows its goal, ready for `start_episode`. See `Suite.source`."""
+    # These imports are slow, and needless with a warm cache.
+    if is_own(source):
+        from handiwork.sim.metaworld.own.env import OwnEnv
 
-    env = ALL_V3_ENVIRONMENTS[task](reward_function_version=reward_version)
+        env = OwnEnv(read_definition(source))
+    else:
+        from metaworld.env_dict import ALL_V3_ENVIRONMENTS
+
+        env = ALL_V3_ENVIRONMENTS[source](reward_function_version=reward_version)
     # What `set_task` does, without its pickle.
     env._set_task_called = True
     env._partially_observable = False
     del env.sawyer_observation_space
     return env
+
+
+def row_of(env: StockEnv, anchor: str | None = None) -> Floats:
+    """The native simulator's row. Only at an episode's start is it enough to go on from."""
+    fields = np.zeros(rows.PHYSICS)
+    fields[rows.TARGET :][:3] = env._target_pos
+    fields[rows.OBJ_START :][:3] = env.obj_init_pos
+    fields[rows.TCP_START :][:3] = env.init_tcp
+    fields[rows.ANCHOR :][:3] = getattr(env, anchor) if anchor else 0.0
+    fields[rows.PREVIOUS :] = env._prev_obs
+    state = np.empty(mujoco.mj_stateSize(env.model, rows.STATE))
+    mujoco.mj_getState(env.model, env.data, state, rows.STATE)
+    return np.concatenate([fields, state, env.model.body_pos.ravel(), env.model.site_pos.ravel()])
+
+
+def resume_from(env: StockEnv, row: Floats) -> None:
+    """Take up what `Scene.rest_resized` did to the row that an episode starts from."""
+    env.obj_init_pos = row[rows.OBJ_START :][:3].copy()
+    env._prev_obs = row[rows.PREVIOUS : rows.PHYSICS].copy()
+    env.data.qpos[:] = row[rows.QPOS :][: env.model.nq]
 
 
 def start_episode(env: StockEnv, goal: Floats) -> Floats:

@@ -1,51 +1,82 @@
 """The pool interface over the ``metaworld`` package's own environments, stepped in turn."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from handiwork.files import Arrays
+from handiwork.sim.metaworld import rows, varying
+from handiwork.sim.metaworld.arm_pool import ArmPool
 from handiwork.sim.metaworld.goals import goal_vectors
-from handiwork.sim.metaworld.stock import StockEnv, new_env, start_episode
-from handiwork.sim.pool import INFO_KEYS, Actions, Floats, Ints, Pool, PoolSpec
+from handiwork.sim.metaworld.scenes import load_scene
+from handiwork.sim.metaworld.stock import StockEnv, new_env, resume_from, row_of, start_episode
+from handiwork.sim.pool import INFO_KEYS, Actions, Floats, Ints
+from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import ACTION_SIZE
+from handiwork.sim.variation import NEUTRAL, SIZE
 
 
-class StockPool(Pool):
+class _Slot(NamedTuple):
+    task: str
+    env: StockEnv
+    patches: list[varying.Patch]
+
+
+class StockPool(ArmPool):
     """A snapshot holds each episode's actions, and restoring plays them again.
 
     That is exact without knowing which attributes a stock task keeps its state in.
     """
 
-    def __init__(self, spec: PoolSpec, seed: int | None, one_hot: bool) -> None:
-        super().__init__(spec, seed, one_hot)
+    def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
+        super().__init__(spec, seed, view, threads)
+        self._arguments = spec, seed, view, threads
         self._vectors = goal_vectors(spec)
-        self._envs: dict[int, tuple[str, StockEnv]] = {}
+        self._envs: dict[int, _Slot] = {}
         self._played = np.zeros((self.num_envs, spec.max_episode_steps, ACTION_SIZE), np.float32)
+        self._scenes = {
+            task: load_scene(spec.suite.source(task), self._vectors[task][:1])
+            for task in (self.tasks if spec.vary else ())
+        }
 
-    def render(self) -> None:
-        """Draw the first environment in a window."""
-        self._envs[0][1].mujoco_renderer.render("human")
+    def show(self) -> None:
+        self._envs[0].env.mujoco_renderer.render("human")
 
     def close_extras(self, **kwargs: Any) -> None:
-        for _, env in self._envs.values():
-            env.close()
+        super().close_extras()
+        for slot in self._envs.values():
+            slot.env.close()
         self._envs.clear()
 
     def _start(self, envs: Ints) -> Floats:
-        obs = np.empty_like(self._obs[envs])
-        for row, index in enumerate(envs.tolist()):
+        obs, spec = np.empty_like(self._obs[envs]), self.settings
+        for own, index in zip(obs, envs.tolist(), strict=True):
             task = self.tasks[self._task_ids[index]]
-            if index not in self._envs or self._envs[index][0] != task:
-                self._envs[index] = task, new_env(task, self.settings.reward_version)
-            obs[row] = start_episode(self._envs[index][1], self._vectors[task][self._goals[index]])
+            if index not in self._envs or self._envs[index].task != task:
+                env = new_env(spec.suite.source(task), spec.reward_version)
+                self._envs[index] = _Slot(task, env, varying.patches(env.model) * bool(spec.vary))
+            (_, env, patches), drawn = self._envs[index], self._draws.values[index]
+            varying.apply(env.model, patches, NEUTRAL)
+            own[:] = start_episode(env, self._vectors[task][self._goals[index]])
+            varying.apply(env.model, patches, drawn)
+            if drawn[SIZE] != 1.0 and self._scenes[task].lifts:
+                row = row_of(env)
+                self._scenes[task].rest_resized(row, own, drawn[SIZE])
+                resume_from(env, row)
         return obs
 
-    def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
+    def _rows_of(self, envs: Ints) -> Floats:
+        found = [row_of(self._envs[index].env) for index in envs.tolist()]
+        padded = np.zeros((len(found), max(map(len, found), default=rows.PHYSICS)))
+        for own, row in zip(padded, found, strict=True):
+            own[: len(row)] = row
+        return padded
+
+    def _simulate(self, actions: Actions) -> tuple[Floats, Floats]:
         obs = np.empty_like(self._obs)
         outcomes = np.empty((self.num_envs, len(INFO_KEYS)))
         for index, action in enumerate(actions):
-            env = self._envs[index][1]
+            env = self._envs[index].env
             time_before = env.data.time
             obs[index], _, _, _, info = env.step(action)
             # MuJoCo meets an unstable state by resetting its data, clock included.
@@ -56,11 +87,11 @@ class StockPool(Pool):
         self._played[np.arange(self.num_envs), self._steps] = actions
         return obs, outcomes
 
-    def _state(self) -> dict[str, NDArray[Any]]:
+    def _state(self) -> Arrays:
         return super()._state() | {"played": self._played}
 
     def _after_restore(self) -> None:
         self._start(np.arange(self.num_envs))
-        for index, (_, env) in self._envs.items():
+        for index, slot in self._envs.items():
             for action in self._played[index, : self._steps[index]]:
-                env.step(action)
+                slot.env.step(action)

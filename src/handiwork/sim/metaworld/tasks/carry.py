@@ -1,8 +1,8 @@
 """Pick an object up and put it somewhere."""
 
+from handiwork.sim.jit import compilable
 from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, Vec, body, geom, site
 from handiwork.sim.metaworld.grasping import cage, grasp, lined_up, plain_grasp, squeeze, straddle
-from handiwork.sim.metaworld.jit import compilable
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     Mixed,

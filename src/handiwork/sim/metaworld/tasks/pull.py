@@ -1,8 +1,8 @@
 """Take hold of something fixed in place and pull it."""
 
+from handiwork.sim.jit import compilable
 from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, site
 from handiwork.sim.metaworld.grasping import cage, grasp, plain_grasp
-from handiwork.sim.metaworld.jit import compilable
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     Mixed,

@@ -1,8 +1,8 @@
 """Move an object across the table."""
 
+from handiwork.sim.jit import compilable
 from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, Vec, body, geom
 from handiwork.sim.metaworld.grasping import cage, pinch, plain_grasp, reach_and_squeeze
-from handiwork.sim.metaworld.jit import compilable
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     arrival,

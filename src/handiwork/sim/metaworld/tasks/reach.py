@@ -1,7 +1,7 @@
 """Move the hand to a point."""
 
+from handiwork.sim.jit import compilable
 from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, body, geom
-from handiwork.sim.metaworld.jit import compilable
 from handiwork.sim.metaworld.shaping import distance, near, outcome
 
 

@@ -1,7 +1,7 @@
 """Slide a drawer, a window or a plate."""
 
+from handiwork.sim.jit import compilable
 from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, body, geom, site
-from handiwork.sim.metaworld.jit import compilable
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     arrival,

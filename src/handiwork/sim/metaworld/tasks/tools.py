@@ -2,13 +2,13 @@
 
 import math
 
+from handiwork.sim.jit import compilable
 from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, Vec, body, site
 from handiwork.sim.metaworld.grasping import (
     cage,
     grasp,
     reach_and_squeeze,
 )
-from handiwork.sim.metaworld.jit import compilable
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     Mixed,

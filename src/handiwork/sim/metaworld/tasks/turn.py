@@ -2,8 +2,8 @@
 
 import math
 
+from handiwork.sim.jit import compilable
 from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, Vec, body, geom, site
-from handiwork.sim.metaworld.jit import compilable
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     above,

@@ -6,6 +6,7 @@ calls into. So we keep the optimised LLVM code as text, which loads in milliseco
 
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
@@ -14,11 +15,11 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from handiwork.cache import cached
 from handiwork.files import Arrays
-from handiwork.sim.metaworld.storage import cache_folder
+from handiwork.sim.storage import cache_folder, short_hash
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,6 +34,16 @@ def compilable(function: F) -> F:
     return register_jitable(**OPTIONS)(function)
 
 
+@intrinsic
+def pointer(typing_context: Any, address: Any) -> Any:
+    """An integer address as a ``void*``, for ``numba.carray``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
+
+    return numba.types.voidptr(numba.types.intp), generate
+
+
 @cache
 def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
     """The address of ``function``, a function of this package, compiled with C's conventions."""
@@ -42,7 +53,8 @@ def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
         texts = {"name": compiled.native_name, "code": compiled.inspect_llvm()}
         return {key: np.frombuffer(text.encode(), np.uint8) for key, text in texts.items()}
 
-    name = f"{function.__module__}.{function.__name__}.safetensors"
+    source = short_hash(Path(function.__code__.co_filename).read_bytes())
+    name = f"{function.__module__}.{function.__name__}-{source}.safetensors"
     stored = cached(cache_folder() / "code" / name, translate)
     with global_compiler_lock:
         rtsys.initialize(cpu_target.target_context)  # defines the symbols that Numba's code uses

@@ -1,4 +1,4 @@
-"""Where this simulator's cached files go."""
+"""Where the simulator's cached files go."""
 
 import hashlib
 import platform
@@ -23,7 +23,9 @@ def short_hash(*parts: object) -> str:
 @cache
 def _fingerprint() -> str:
     here = Path(__file__).parent
-    sources = [path.read_bytes() for path in (*sorted(here.rglob("*.py")), here / "../suites.py")]
+    patterns = "metaworld/*.py", "metaworld/tasks/*.py", "suites.py", "variation.py"
+    files = [path for pattern in patterns for path in here.glob(pattern)]
+    sources = [path.read_bytes() for path in sorted(files)]
     libraries = ("metaworld", "mujoco", "gymnasium", "numba", "llvmlite", "numpy", "scipy")
     versions = [version(name) for name in libraries]
     return short_hash(sys.version, platform.machine(), versions, sources)

@@ -1,0 +1,64 @@
+"""``handiwork eval --sweep``: scoring at each value of one varied quantity."""
+
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from handiwork.cli.tables import print_table
+from handiwork.errors import InputError
+from handiwork.evaluation.scores import Episodes
+from handiwork.evaluation.trials import Trial
+from handiwork.extras import require
+from handiwork.files import new_file, user_path
+from handiwork.sim.variation import Ranges, named_numbers, read_ranges
+
+_MAX_POINTS = 100
+_FORMATS = ("svg", "png", "pdf")
+
+
+def sweep(
+    words: tuple[str, ...],
+    trial: Trial,
+    play: Callable[[Trial], Episodes],
+    plot: str | None,
+    about: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """``about`` names the model. The JSON has the score over all values, and then each one's."""
+    named = named_numbers("sweep", words)
+    if len(named) != 1 or not 1 <= len(*named.values()) <= _MAX_POINTS:
+        raise InputError(f"sweep takes one name and up to {_MAX_POINTS} values, as in mass=0.5,1,2")
+    ((knob, values),), others = named.items(), read_ranges("vary", trial.vary)
+    if knob in others:
+        raise InputError(f"{knob} is in both vary and sweep; leave it out of one")
+    with ExitStack() as stack:
+        if plot is not None:
+            if (format_ := user_path(plot).suffix[1:].lower()) not in _FORMATS:
+                raise InputError(f"plot must end in .{', .'.join(_FORMATS)}, unlike {plot}")
+            require("report", "--plot")
+            draft = stack.enter_context(new_file(user_path(plot)))
+        played = {
+            value: play(replace(trial, vary=Ranges().check("vary", others | {knob: value})))
+            for value in sorted(set(values))
+        }
+        points = {value: episodes.evaluation() for value, episodes in played.items()}
+        if plot is not None:
+            from handiwork.report import sensitivity  # loads Matplotlib
+
+            draft.write_bytes(sensitivity.plot(knob, {about["model"]: points}, format_))
+    if as_json:
+        fields = ("successes", "returns", "lengths")
+        joined: Any = {n: np.hstack([getattr(e, n) for e in played.values()]) for n in fields}
+        whole = replace(played[values[0]], vary=trial.vary, **joined).evaluation()
+        each = [{"value": value, **point} for value, point in points.items()]
+        print(json.dumps({**about, **whole, "sweep": knob, "points": each}))
+        return
+    lines = [[knob, "Success", "95% interval"]]
+    for value, point in points.items():
+        low, high = 100 * np.array(point["interval"])
+        lines.append([f"{value:g}", f"{point['success_rate']:.1%}", f"{low:.1f}-{high:.1f}"])
+    print_table(lines)

@@ -1,0 +1,72 @@
+"""Finding an OpenGL back end that works, and keeping a process that draws with it."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+import safetensors.numpy
+
+from handiwork.errors import HandiworkError
+from handiwork.files import Arrays
+from handiwork.processes import Worker, WorkerDiedError
+from handiwork.sim.cameras import Camera
+from handiwork.sim.pool import Floats
+
+Result = TypeVar("Result")
+DRAWING = "handiwork.sim.cameras.drawing"
+
+
+class BackEnds:
+    def __init__(self, preferred: str) -> None:
+        usual = ("egl", "osmesa", "glfw") if sys.platform == "linux" else ("on",)
+        self.names = list(dict.fromkeys(filter(None, (preferred.strip().lower(), *usual))))
+
+    def attempt(self, work: Callable[[dict[str, str]], Result]) -> Result:
+        """Call ``work`` with each one's environment variables, until its workers stay alive."""
+        reasons = []
+        for name in self.names:
+            platform = name if name in ("egl", "osmesa") else ""
+            try:
+                result = work({"MUJOCO_GL": name, "PYOPENGL_PLATFORM": platform})
+            except WorkerDiedError as error:
+                reasons.append(f"{name}: {error.reason}")
+            else:
+                self.names = [name]
+                return result
+        raise HandiworkError(
+            "no OpenGL back end works here. On Debian or Ubuntu, run `apt install libosmesa6`; on "
+            f"Fedora, `dnf install mesa-compat-libOSMesa`. Tried {'; '.join(reasons)}"
+        )
+
+
+class Darkroom:
+    """Draws stock frames. Its process starts with the first."""
+
+    def __init__(self) -> None:
+        self._back_ends = BackEnds(os.environ.get("MUJOCO_GL", ""))
+        self._worker: Worker | None = None
+
+    def draw(self, source: str, camera: Camera, posed: Floats, hide_goal: bool) -> Arrays:
+        with TemporaryDirectory(prefix="handiwork-") as folder:
+            out = Path(folder, "frames")
+            job = {"source": source, "camera": asdict(camera), "poses": posed.tolist()}
+
+            def ask(variables: dict[str, str]) -> None:
+                self._worker = self._worker or Worker(f"{DRAWING}:photograph", variables)
+                try:
+                    self._worker.ask(job | {"hide_goal": hide_goal, "out": str(out)})
+                except BaseException:
+                    self.close()  # a late reply would be taken for the next job's
+                    raise
+
+            self._back_ends.attempt(ask)
+            return safetensors.numpy.load(out.read_bytes())
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None

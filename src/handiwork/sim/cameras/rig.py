@@ -1,0 +1,48 @@
+"""One pool's cameras. It shares no model, buffer or OpenGL context with another pool's."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from handiwork.files import Arrays
+from handiwork.sim.cameras import Camera
+from handiwork.sim.cameras.fast import Easel
+from handiwork.sim.cameras.opengl import Darkroom
+from handiwork.sim.pool import Floats, Ints
+from handiwork.sim.suites import Suite
+
+_FRAMES_PER_JOB = 16
+
+
+class Rig:
+    def __init__(self, suite: Suite, threads: int) -> None:
+        self._sources = list(map(suite.source, suite.tasks))
+        self._easels: dict[str, Easel] = {}
+        self._darkroom = Darkroom()
+        self._painters = ThreadPoolExecutor(threads, thread_name_prefix="handiwork-camera")
+
+    def draw(self, camera: Camera, task_ids: Ints, posed: Floats, hide_goal: bool) -> Arrays:
+        frames = camera.blank(len(posed))
+
+        def keep(which: Ints, drawn: Arrays) -> None:
+            for channel, array in drawn.items():
+                frames[channel][which] = array
+
+        painting = []
+        for task_id in np.unique(task_ids):
+            source, own = self._sources[task_id], np.flatnonzero(task_ids == task_id)
+            for which in np.split(own, range(_FRAMES_PER_JOB, len(own), _FRAMES_PER_JOB)):
+                if camera.mode == "stock":
+                    keep(which, self._darkroom.draw(source, camera, posed[which], hide_goal))
+                    continue
+                if source not in self._easels:
+                    self._easels[source] = Easel(source)
+                paint = self._easels[source].prepare(camera, posed[which], hide_goal)
+                painting.append(self._painters.submit(lambda w=which, p=paint: keep(w, p())))  # type: ignore[misc]
+        for job in painting:
+            job.result()
+        return frames
+
+    def close(self) -> None:
+        self._painters.shutdown()
+        self._darkroom.close()

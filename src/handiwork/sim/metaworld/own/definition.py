@@ -1,0 +1,101 @@
+"""Reading a task's file, and turning what goes wrong in it into a message with its line."""
+
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from handiwork.errors import InputError
+from handiwork.sim.metaworld.frame import Frame
+from handiwork.sim.storage import short_hash
+
+_REQUIRED = {
+    "SCENE": "the MJCF of the task's bodies",
+    "OBJECTS": "the names of the one or two bodies that are observed",
+    "start": "a function from a random generator to positions by name",
+    "reward": "a function from a frame to a number from 0 to 10",
+    "success": "a function from a frame to true or false",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    path: str
+    text: str
+    module: ModuleType
+    scene: str
+    assets: str
+    objects: tuple[str, ...]
+    joint: str | None
+    start: Callable[[Any], Any]
+    reward: Callable[[Frame], float]
+    success: Callable[[Frame], bool]
+
+    def error(self, name: str, reason: str, below: int = 0) -> InputError:
+        """A fault in what the file calls ``name``, that many lines below where it begins."""
+        match = re.search(rf"^(def +)?{name}\b", self.text, re.MULTILINE)
+        line = self.text.count("\n", 0, match.start()) + 1 + below if match else None
+        return fault(self.path, line, reason)
+
+
+def read_definition(path: str) -> Definition:
+    """The file runs once for each content that it has had."""
+    try:
+        return _run(path, Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read the task {path}: {error.strerror}") from None
+
+
+def fault(path: str, line: int | None, reason: str) -> InputError:
+    return InputError(f"{path}" + f", line {line}" * bool(line) + f": {reason}")
+
+
+@contextmanager
+def running(path: str) -> Iterator[None]:
+    """Around the user's own code."""
+    try:
+        yield
+    except SyntaxError as error:
+        raise fault(path, error.lineno, f"SyntaxError: {error.msg}") from None
+    except Exception as error:
+        lines = [
+            at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == path
+        ]
+        raise fault(
+            path, lines[-1] if lines else None, f"{type(error).__name__}: {error}"
+        ) from None
+
+
+@cache
+def _run(path: str, content: bytes) -> Definition:
+    module = ModuleType(f"handiwork_task_{short_hash(path, content)}")
+    module.__file__, sys.modules[module.__name__] = path, module
+    with running(path):
+        exec(compile(content, path, "exec", dont_inherit=True), names := vars(module))
+    for name, meaning in _REQUIRED.items():
+        if name not in names:
+            raise fault(path, None, f"a task's file must define {name}, {meaning}")
+    objects = names["OBJECTS"]
+    objects = (objects,) if isinstance(objects, str) else objects
+    found = Definition(
+        path,
+        content.decode("utf-8-sig", "replace"),
+        module,
+        names["SCENE"],
+        names.get("ASSETS", ""),
+        objects,
+        names.get("JOINT"),
+        *(names[name] for name in ("start", "reward", "success")),
+    )
+    wrong = {name: not callable(names[name]) for name in ("start", "reward", "success")}
+    wrong["SCENE"] = not isinstance(found.scene, str)
+    wrong["OBJECTS"] = not isinstance(objects, list | tuple) or not 1 <= len(objects) <= 2
+    for name in filter(wrong.get, wrong):
+        raise found.error(name, f"{name} must be {_REQUIRED[name]}")
+    return found

@@ -1,0 +1,132 @@
+"""A user's task as an environment of the ``metaworld`` package.
+
+So its starts, its pictures and ``sim="stock"`` come about as they do for the benchmark's tasks.
+"""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import mujoco
+import numpy as np
+from gymnasium.spaces import Box
+from metaworld.sawyer_xyz_env import SawyerXYZEnv
+
+from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Outcome, Seen, Task, Vec, body
+from handiwork.sim.metaworld.own.definition import Definition, running
+from handiwork.sim.metaworld.own.scene import build_spec
+from handiwork.sim.metaworld.shaping import scored
+from handiwork.sim.pool import INFO_KEYS, Floats
+
+_ZERO = Vec(0.0, 0.0, 0.0)
+
+
+class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
+    """Its goal vector is one number, which seeds the file's ``start``."""
+
+    def __init__(self, own: Definition) -> None:
+        self.own = own
+        self._obj_first: Floats | None = None
+        super().__init__(hand_low=(-0.5, 0.4, 0.05), hand_high=(0.5, 1.0, 0.5))
+        self.hand_init_pos = np.array([0.0, 0.6, 0.2])
+        self.goal_space = Box(-np.inf, np.inf, (3,), np.float64)
+        model, first = self.model, self.model.body(own.objects[0]).id
+        colliding = (model.geom_bodyid == first) & (model.geom_contype | model.geom_conaffinity > 0)
+        held = model.geom(int(colliding.argmax())).name if colliding.any() else None
+        seen = [Seen(body(name), wxyz=name) for name in own.objects]
+        self.task = Task(self.outcome, seen[0], seen[1] if seen[1:] else None, held, own.joint)
+
+    @property
+    def model_name(self) -> str:
+        return self.own.path
+
+    def outcome(self, frame: Frame) -> Outcome:
+        with running(self.own.path):
+            reward, success = self.own.reward(frame), self.own.success(frame)
+        if not isinstance(reward, Real) or not math.isfinite(reward):
+            raise self.own.error("reward", f"reward must give a finite number, not {reward!r}")
+        if not isinstance(success, Real | np.bool_):
+            raise self.own.error("success", f"success must give true or false, not {success!r}")
+        return scored(frame, float(reward), bool(success))
+
+    def reset_model(self) -> Floats:
+        self._reset_hand()
+        with running(self.own.path):
+            start = self.own.start(np.random.default_rng(int(self._last_rand_vec[0])))
+        if not isinstance(start, Mapping):
+            raise self.own.error("start", f"start must give positions by name, not {start!r}")
+        self._target_pos = np.zeros(3)
+        for name, value in start.items():
+            self._place(name, value)
+        self.model.site("goal").pos = self._target_pos
+        mujoco.mj_forward(self.model, self.data)
+        self.obj_init_pos, self._obj_first = self._get_pos_objects()[:3], None
+        obs = self._get_obs()
+        self.outcome(self._frame(obs, 0.0, obs[4:7]))  # a fault shows best in plain Python
+        return obs
+
+    def evaluate_state(self, obs: Floats, action: Floats) -> tuple[float, dict[str, float]]:
+        if self._obj_first is None:
+            self._obj_first = obs[4:7].copy()
+        outcome = self.outcome(self._frame(obs, float(action[3]), self._obj_first))
+        return outcome.reward, dict(zip(INFO_KEYS, outcome, strict=True))
+
+    def _initialize_simulation(self) -> tuple[Any, Any]:
+        model = build_spec(self.own).compile()
+        return model, mujoco.MjData(model)
+
+    def _place(self, name: Any, value: Any) -> None:
+        model, data = self.model, self.data
+        body_id = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, str(name))
+        joint_id = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, str(name))
+        if name == "goal":
+            place = self._target_pos
+        elif body_id > model.body("mocap").id:  # the user's come after the arm's
+            joint_id = model.body_jntadr[body_id]
+            loose = joint_id >= 0 and model.jnt_type[joint_id] == mujoco.mjtJoint.mjJNT_FREE
+            place = data.joint(joint_id).qpos if loose else model.body_pos[body_id]
+            if loose:
+                place[3:], data.joint(joint_id).qvel = model.body_quat[body_id], 0.0
+        elif joint_id >= 0:
+            place, data.joint(joint_id).qvel = data.joint(joint_id).qpos, 0.0
+        else:
+            raise self.own.error("start", f"start names {name!r}: no body or joint of the scene")
+        sizes = {min(len(place), 3), len(place)}  # a loose body may have a quaternion too
+        with running(self.own.path):
+            numbers = np.asarray(value, np.float64).ravel()
+        if len(numbers) not in sizes or not np.isfinite(numbers).all():
+            counts = " or ".join(map(str, sorted(sizes)))
+            raise self.own.error("start", f"start must give {name} {counts} numbers, not {value!r}")
+        place[: len(numbers)] = numbers
+
+    def _get_pos_objects(self) -> Floats:
+        return np.concatenate([self.data.body(name).xpos for name in self.own.objects])
+
+    def _get_quat_objects(self) -> Floats:
+        return np.concatenate([self.data.body(name).xquat for name in self.own.objects])
+
+    def _frame(self, obs: Floats, grip: float, obj_first: Floats) -> Frame:
+        def vec(array: Floats) -> Vec:
+            return Vec(*array[:3].tolist())
+
+        task, data = self.task, self.data
+        return Frame(
+            hand=vec(obs),
+            opening=float(obs[3]),
+            tcp=vec(self.tcp_center),
+            left_pad=vec(data.body("leftpad").xpos),
+            right_pad=vec(data.body("rightpad").xpos),
+            grip=grip,
+            obj=vec(obs[4:]),
+            quat=tuple(obs[7:11].tolist()),
+            second_obj=vec(obs[11:]),
+            touching=bool(task.held and self.touching_object(self.model.geom(task.held).id)),
+            joint=float(data.joint(task.joint).qpos[0]) if task.joint else 0.0,
+            marks=(_ZERO,) * MAX_MARKS,  # type: ignore[arg-type]
+            target=vec(self._target_pos),
+            obj_start=vec(self.obj_init_pos),
+            tcp_start=vec(self.init_tcp),
+            anchor=_ZERO,
+            obj_first=vec(obj_first),
+        )

@@ -1,0 +1,14 @@
+"""What the reward and the success test in a task's own file can use. All of it compiles."""
+
+from handiwork.sim.jit import compilable
+from handiwork.sim.metaworld.frame import Frame, Vec
+from handiwork.sim.metaworld.grasping import plain_grasp
+from handiwork.sim.metaworld.shaping import distance, ground_distance, near, shifted
+
+__all__ = ["Frame", "Vec", "distance", "grasp", "ground_distance", "near", "shifted"]
+
+
+@compilable
+def grasp(frame: Frame, radius: float) -> float:
+    """From 0 to 1: half for fingers around the first object, and half for squeezing it there."""
+    return plain_grasp(frame, radius, 0.05, 0.005).value
