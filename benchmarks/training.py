@@ -75,15 +75,17 @@ def main(
     device: str | None = None,
     multi_head: bool = False,
     keep: Path | None = None,
+    steps: str | None = None,
 ) -> None:
     """Write results/[DEVICE-]ALGORITHM-TASK[-multi-head].json, again after each seed.
 
     Args:
         keep: Copy the run folders into this one.
+        steps: A budget in place of the default.
     """
     taught = algorithm == "dagger"
     record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": taught}
-    flags = ["--multi-head"] if multi_head else []
+    flags = ["--multi-head"] * multi_head + (["--steps", steps] if steps else [])
     name = f"{algorithm}-{Path(task).stem}" + ("-multi-head" if multi_head else "")
     if device:
         record["hardware"]["accelerator"] = find_device(device).device_kind

@@ -25,7 +25,7 @@ def start(rng):
 
 def stacked(frame):
     red, green = frame.obj, frame.second_obj
-    return ground_distance(red, green) < 0.015 and abs(red.z - green.z - SIDE) < 0.004
+    return ground_distance(red, green) < 0.015 and abs(red.z - green.z - SIDE) < 0.005
 
 
 def success(frame):
@@ -37,10 +37,10 @@ def reward(frame):
     if success(frame):
         return 10.0
     if stacked(frame):
-        return 7.0 + 1.5 * frame.opening - 0.5 * frame.grip
+        return 6.0 + 2.0 * frame.opening - 1.5 * frame.grip
     if frame.touching and frame.obj.z > 0.03:
         # Aim high while far away, so that the red block comes down from above.
         clearance = min(ground_distance(frame.obj, frame.second_obj), 0.04)
         aim = shifted(frame.second_obj, 0.0, 0.0, SIDE + clearance)
-        return 2.0 + 4.5 * near(distance(frame.obj, aim), 0.005, 0.2)
+        return 2.0 + 3.0 * near(distance(frame.obj, aim), 0.005, 0.2)
     return grasp(frame, 0.02) + 0.5 * frame.touching

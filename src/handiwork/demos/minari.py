@@ -38,7 +38,8 @@ def write(
         raise InputError(f"episode 0: task {first.task} is not registered; name it with --task")
     with closing(make(alike, num_goals=1, threads=1, progress=False)) as pool:
         spaces = pool.single_observation_space, pool.single_action_space
-    storage = MinariStorage.new(folder / "data", *spaces, _env_spec(first, source))
+    # Minari joins a relative path to itself.
+    storage = MinariStorage.new(folder.absolute() / "data", *spaces, _env_spec(first, source))
     facts = []
 
     def buffers() -> Iterator[Any]:
@@ -71,7 +72,7 @@ def read(data: Path) -> Iterator[Demonstration]:
             raise InputError(
                 f"{data / METADATA_FILE} must state observation_space and action_space"
             )
-        storage = MinariStorage.read(data)
+        storage = MinariStorage.read(data.absolute())
         for field in ("observation_space", "action_space"):
             if not isinstance(space := getattr(storage, field), Box):
                 raise InputError(f"{data}: {field} must be a Box, not a {type(space).__name__}")

@@ -20,9 +20,9 @@ _CONTRAST = np.float32(1 / 48)
 Weights = Mapping[str, Any]
 
 
-def shapes(size: tuple[int, ...], tasks: int) -> dict[str, tuple[int, ...]]:
-    """Of the weights. The three means are not learned."""
-    cells, patch, cell, spots, thin, wide = size[0] * size[1] // CELL**2, 24, 64, 16, 4, 256
+def shapes(size: tuple[int, ...], tasks: int, wide: int = 256) -> dict[str, tuple[int, ...]]:
+    """Of the weights. The three means and the cells' places are not learned."""
+    cells, patch, cell, spots, thin = size[0] * size[1] // CELL**2, 24, 64, 16, 4
     head = 2 * spots + thin * cells + HAND_SIZE + tasks
     layers = {"patch": (PATCH_SIZE, patch), "cell": (4 * patch, cell), "mix": (cell, cell)}
     layers |= {"spot": (cell, 3 * spots), "thin": (cell, thin), "first": (head, wide)}

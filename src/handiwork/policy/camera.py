@@ -111,6 +111,9 @@ class CameraPolicy(TrainedPolicy):
         actor, camera = NetworkPolicy.from_stored(header, arrays, path), Camera(**header["camera"])
         policy = cls(actor, camera, weights, header["card"])
         shapes = {name: array.shape for name, array in weights.items()}
-        if shapes != eyes.shapes(camera.window[2:], len(actor.tasks)) or not policy.is_finite():
+        wanted = eyes.shapes(
+            camera.window[2:], len(actor.tasks), np.size(weights.get("first_bias", ()))
+        )
+        if shapes != wanted or not policy.is_finite():
             raise InputError(f"{path} is damaged: its eyes do not fit its camera")
         return policy

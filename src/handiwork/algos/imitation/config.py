@@ -16,7 +16,7 @@ from handiwork.policy.loading import load
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Location, Positive, Whole
 from handiwork.sim.pool import Pool
-from handiwork.sim.suites import EPISODE_STEPS, Suite
+from handiwork.sim.suites import ALL_TASKS, EPISODE_STEPS, Suite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +76,8 @@ class BCConfig(ImitationConfig):
         assert self.demos
         kept = []
         for episode in sources.read(self.demos, pool):
-            if not pool.settings.suite.gymnasium and not (
-                pool.hides_goal or episode.observations[:, -3:].any()
-            ):
+            has_goal = episode.task in ALL_TASKS and not pool.hides_goal
+            if has_goal and not episode.observations[:, -3:].any():
                 raise InputError(
                     f"{self.demos}: the observations of {episode.task} hide the goal, unlike "
                     f"{pool.settings.suite.name}; train on an ML suite"
