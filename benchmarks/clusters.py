@@ -1,8 +1,11 @@
 """Time a sweep on one worker and on two, and PPO's rounds with their rollouts on Dask workers."""
 
+import json
+import statistics
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 from distributed import LocalCluster
@@ -19,12 +22,17 @@ SWEEP = "sweep ppo --task drawer-close --seeds 1 2 3 4 --grid gamma=0.96,0.98 --
 ROUNDS = 4
 
 
-def sweep_seconds(workers: int, *more: str) -> float:
+def sweep_seconds(workers: int, *more: str) -> dict[str, float]:
+    """The whole command's, and the mean of its runs'."""
     with tempfile.TemporaryDirectory() as folder:
         flags = [*SWEEP.split(), "--workers", str(workers), "--run-dir", folder, *more]
         started = time.perf_counter()
         subprocess.run([*HANDIWORK, *flags], check=True)
-        return round(time.perf_counter() - started, 1)
+        whole = time.perf_counter() - started
+        runs = [
+            json.loads(file.read_text())["seconds"] for file in Path(folder).glob("*/result.json")
+        ]
+    return {"whole": round(whole, 1), "run": round(statistics.mean(runs), 1)}
 
 
 def round_costs(task: str, joined: cluster.Cluster) -> dict[str, Any]:

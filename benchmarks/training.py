@@ -18,7 +18,7 @@ from handiwork.evaluation.scores import Evaluation
 from handiwork.learn.devices import find_device
 from handiwork.learn.networks import Mlp, dense_params
 from handiwork.learn.rollouts import Collector
-from handiwork.sim.pool import scale_actions
+from handiwork.sim.actions import scale_actions
 
 UNSEEN_GOAL_SEED = 2024
 

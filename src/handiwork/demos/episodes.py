@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.errors import InputError, check_integer
-from handiwork.sim.pool import Actions, Floats, Pool
+from handiwork.sim.actions import Actions
+from handiwork.sim.pool import Floats, Pool
 
 _MAX_VALUE = 1e9  # far from overflowing a float32 network
 

@@ -9,7 +9,8 @@ import numpy as np
 from handiwork.demos.episodes import Demonstration, Rows
 from handiwork.evaluation.trials import Step, Trial, steps
 from handiwork.policy.interface import Policy
-from handiwork.sim.pool import Actions, Ints, Pool
+from handiwork.sim.actions import Actions
+from handiwork.sim.pool import Ints, Pool
 
 STEPS_AFTER_SUCCESS = 20
 

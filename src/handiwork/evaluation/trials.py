@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer
 from handiwork.policy.interface import Policy
+from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import MODES
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, make
-from handiwork.sim.pool import Actions, Floats, Ints, Pool
+from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
 from handiwork.sim.variation import Ranges, read_ranges
 

@@ -17,7 +17,7 @@ _PACKAGE = Path(__file__).parents[1]
 _TEMPLATES = Path(__file__).with_name("submission")
 _MODULES = """
     __init__.py errors.py extras.py files.py settings.py learn/__init__.py learn/eyes.py
-    learn/inputs.py policy/*.py serve/*.py sim/__init__.py sim/cameras/__init__.py
+    learn/inputs.py policy/*.py serve/*.py sim/__init__.py sim/actions.py sim/cameras/__init__.py
     sim/gymnasium/__init__.py sim/gymnasium/registry.py sim/pool.py sim/snapshots.py sim/spec.py
     sim/suites.py wire/__init__.py wire/agent.capnp wire/messages.py
 """

@@ -13,7 +13,7 @@ from handiwork.learn import eyes
 from handiwork.learn.inputs import FEATURES
 from handiwork.policy.camera import CameraPolicy
 from handiwork.policy.network import NetworkPolicy
-from handiwork.sim.pool import scale_actions
+from handiwork.sim.actions import scale_actions
 from handiwork.wire import IMAGE_SIZE
 
 _OPSET, _IR_VERSION = 17, 8  # ONNX 1.12's, which old runtimes read too

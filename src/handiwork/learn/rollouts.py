@@ -12,7 +12,8 @@ from handiwork.files import Tree
 from handiwork.learn.footholds import Footholds
 from handiwork.learn.inputs import Singles
 from handiwork.learn.rewards import REWARDS
-from handiwork.sim.pool import Floats, Ints, Pool, scale_actions
+from handiwork.sim.actions import scale_actions
+from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.snapshots import Snapshot
 from handiwork.sim.suites import EPISODE_STEPS
 
@@ -97,7 +98,7 @@ class Collector:
         for _ in range(self.action_repeat):
             going = ~(terminated | truncated)
             self._obs, rewards, ends, timeouts, info = self.pool.step(actions)
-            np.copyto(next_obs, info.get("final_obs", self._obs), where=going[:, None])
+            next_obs[going] = np.asarray(info.get("final_obs", self._obs))[going]
             successes = going & (info.get("success", 0.0) > 0)
             solved = (self._running[:, 0] > 0) | successes
             self._running[:, 0] += going & solved

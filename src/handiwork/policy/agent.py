@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from handiwork.errors import MAX_SEED, InputError, check_integer
 from handiwork.policy.interface import Carry, Images, as_numbers
 from handiwork.policy.loading import load_or_default
-from handiwork.sim.pool import Actions, Floats
+from handiwork.sim.actions import Actions
+from handiwork.sim.pool import Floats
 from handiwork.sim.suites import OBSERVATION_SIZE, ONE_HOT_ORDERS
 from handiwork.wire import IMAGE_KEY, VALUE_KEY
 

@@ -6,7 +6,8 @@ import warnings
 import numpy as np
 
 from handiwork.policy.interface import Carry, Policy
-from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, Pool
+from handiwork.sim.actions import UNIT_BOUNDS, Actions
+from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, is_foreign
 
 

@@ -14,8 +14,9 @@ from handiwork.learn import eyes
 from handiwork.policy.interface import Carry, Images, Sight, as_numbers
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy
+from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import Camera
-from handiwork.sim.pool import Actions, Floats, Ints, Pool
+from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.wire import IMAGE_KEY, IMAGE_SIZE, STATE_KEY
 
 _EYES = "patches-1"  # a changed network needs a new name beside this one

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import InputError
-from handiwork.sim.pool import Actions, Floats, Ints, Pool
+from handiwork.sim.actions import Actions
+from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite, is_own
 
 Carry = Any

@@ -11,7 +11,8 @@ from handiwork.files import Arrays
 from handiwork.learn.inputs import FEATURES, Encoder, Singles
 from handiwork.policy.interface import Carry
 from handiwork.policy.trained import TrainedPolicy
-from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, scale_actions
+from handiwork.sim.actions import UNIT_BOUNDS, Actions, scale_actions
+from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.suites import OBSERVATION_SIZE
 
 _ARCHITECTURE = {"network": "mlp", "activation": "relu"}

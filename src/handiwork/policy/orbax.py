@@ -16,7 +16,7 @@ from handiwork.errors import InputError
 from handiwork.extras import require
 from handiwork.learn.inputs import Encoder, Singles
 from handiwork.policy.network import Layers, NetworkPolicy
-from handiwork.sim.pool import UNIT_BOUNDS
+from handiwork.sim.actions import UNIT_BOUNDS
 from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, OBSERVATION_SIZE, ONE_HOT_ORDERS
 
 _PARAMS = "policy.params."

@@ -13,8 +13,9 @@ from handiwork.errors import HandiworkError, InputError, check_names
 from handiwork.learn.eyes import HAND_SIZE
 from handiwork.policy.interface import Carry, Policy
 from handiwork.settings import OneOf, Positive, Settings
+from handiwork.sim.actions import UNIT_BOUNDS, Actions
 from handiwork.sim.cameras import Camera
-from handiwork.sim.pool import UNIT_BOUNDS, Actions, Floats, Ints, Pool
+from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ALL_TASKS, MULTI_TASK_SUITES, SUITES, is_foreign
 from handiwork.wire import IMAGE_KEY, IMAGE_SIZE, STATE_KEY
 from handiwork.wire.client import Connection, RefusedError

@@ -2,8 +2,6 @@
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,17 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import MAX_SEED, HandiworkError, InputError, check_integer
 from handiwork.files import Arrays
+from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.cameras import Camera
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
 from handiwork.sim.spec import PoolSpec
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_task, is_own
+from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-Actions = NDArray[np.float32]
 Observations: TypeAlias = Any  # an array with a row for each environment, or a dict of such arrays
 
-UNIT_BOUNDS = np.repeat(np.array([[-1.0], [1.0]], np.float32), ACTION_SIZE, axis=1)
 INFO_KEYS = (
     "unscaled_reward",
     "success",
@@ -35,28 +32,6 @@ INFO_KEYS = (
     "obj_to_target",
 )
 _MASK_KEYS = tuple(f"_{key}" for key in INFO_KEYS)
-
-
-def scale_actions(outputs: Actions, bounds: Actions, squash: bool = False) -> Actions:
-    """Bring a network's outputs within ±1, and from there to ``bounds`` (low and high)."""
-    low, high = bounds
-    unit = np.tanh(outputs) if squash else outputs
-    return np.minimum(np.maximum((high + low) / 2 + (high - low) / 2 * unit, low), high)
-
-
-def unit_actions(actions: Actions, bounds: Actions) -> Actions:
-    """The inverse of `scale_actions`: actions brought within ±1."""
-    low, high = bounds
-    unit = (2 * actions - (high + low)) / np.where(high > low, high - low, 1.0)
-    return np.clip(unit, -1.0, 1.0).astype(np.float32)
-
-
-def as_actions(actions: ArrayLike, rule: str) -> Actions:
-    try:
-        with np.errstate(over="ignore"):
-            return np.ascontiguousarray(actions, np.float32)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{rule}: {error}") from None
 
 
 class Rollouts(NamedTuple):
@@ -218,23 +193,16 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """Each of the camera's channels, for all environments or for ``envs``."""
         raise InputError(f"{self.tasks[0]} has no cameras of ours; `handiwork video` films it")
 
-    def render(self) -> tuple[NDArray[np.uint8], ...]:
-        """Each environment's RGB frame, from the pool's camera or else from ``Camera()``."""
-        camera = getattr(self, "camera", None) or Camera()
-        return tuple(self.frames(replace(camera, channels=("rgb",)))["rgb"])
-
     def __reduce__(self) -> Any:
         """A copy is made anew and restored: a simulator's memory is large, and holds addresses."""
         self._check_open()
-        streams = self.np_random, self.action_space.np_random
-        state = self.snapshot() if self._started else None, [s.bit_generator.state for s in streams]
-        return type(self), self._arguments, (*state, self.restarts)
+        saved, streams = self.snapshot() if self._started else None, self._streams()
+        return type(self), self._arguments, (saved, [s.state for s in streams], self.restarts)
 
     def __setstate__(self, state: Any) -> None:
         saved, streams, self.restarts = state
-        self.np_random.bit_generator.state, self.action_space.np_random.bit_generator.state = (
-            streams
-        )
+        for stream, stored in zip(self._streams(), streams, strict=True):
+            stream.state = stored
         if saved:
             self.restore(saved)
 
@@ -294,6 +262,9 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             "steps": self._steps,
             "observations": self._obs,
         }
+
+    def _streams(self) -> list[np.random.BitGenerator]:
+        return [self.np_random.bit_generator, self.action_space.np_random.bit_generator]
 
     def _load(self, arrays: Arrays) -> None:
         state = self._state()
@@ -383,14 +354,6 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             raise InputError(
                 f"envs must be indices from 0 to {self.num_envs - 1} or a mask, not {envs!r}"
             ) from None
-
-    def _task_named(self, task: str | None) -> str:
-        if task is None and len(self.tasks) == 1:
-            return self.tasks[0]
-        name = task and (Path(task).name if is_own(task) else find_task(task))
-        if name not in self.tasks:
-            raise InputError(f"name one of this pool's tasks: {', '.join(self.tasks)}")
-        return name
 
     def _per_env(self, name: str, values: Any, dtype_kinds: str, what: str) -> NDArray[Any]:
         wrong = InputError(f"{name} must hold one {what} for each of {self.num_envs} environments")

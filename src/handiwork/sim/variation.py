@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from handiwork.errors import InputError, check_choice, check_integer, check_number
 from handiwork.files import Arrays
 from handiwork.settings import Rule
-from handiwork.sim.pool import Actions, Floats, Ints
+from handiwork.sim.actions import Actions
+from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.suites import ACTION_SIZE
 
 MAX_DELAY = 8

@@ -13,7 +13,7 @@ from handiwork.learn.inputs import Encoder
 from handiwork.learn.lessons import Lessons
 from handiwork.learn.rollouts import Collector
 from handiwork.policy.network import NetworkPolicy
-from handiwork.sim.pool import unit_actions
+from handiwork.sim.actions import unit_actions
 
 _ROUND_UPDATES = 100
 _WATCHED_STEPS = 100  # per environment and round

@@ -17,7 +17,8 @@ from handiwork.learn.inputs import Singles
 from handiwork.learn.lessons import Lessons
 from handiwork.learn.rollouts import Collector
 from handiwork.policy.network import NetworkPolicy
-from handiwork.sim.pool import Floats, Ints, unit_actions
+from handiwork.sim.actions import unit_actions
+from handiwork.sim.pool import Floats, Ints
 
 
 class DAgger:

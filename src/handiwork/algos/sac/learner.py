@@ -14,7 +14,8 @@ from handiwork.learn.networks import dense_layers, dense_params
 from handiwork.learn.replay import Replay
 from handiwork.learn.rollouts import Collector, Rollout
 from handiwork.policy.network import NetworkPolicy, forward
-from handiwork.sim.pool import Floats, Ints, unit_actions
+from handiwork.sim.actions import unit_actions
+from handiwork.sim.pool import Floats, Ints
 
 _TRANSITIONS_PER_CALL = 16_384  # of the compiled update; more would only cost memory
 

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
+from handiwork.sim.actions import Actions
 from handiwork.sim.gymnasium import group as rows
 from handiwork.sim.gymnasium.worker import Worker, portable
-from handiwork.sim.pool import Actions, Floats, Ints, Pool
+from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.spec import PoolSpec
 
 _log = logging.getLogger(__name__)

@@ -1,7 +1,9 @@
 """What the native and the stock pool share: orders of goals, varied episodes, and pictures."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 from handiwork.errors import InputError
 from handiwork.files import Arrays
 from handiwork.sim import variation
+from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import Camera
 from handiwork.sim.metaworld import hindsight, varying
 from handiwork.sim.metaworld.poses import TARGET, Poser
 from handiwork.sim.metaworld.scenes import load_model
-from handiwork.sim.pool import INFO_KEYS, Actions, Floats, Ints, Observations, Pool
+from handiwork.sim.pool import INFO_KEYS, Floats, Ints, Observations, Pool
 from handiwork.sim.spec import PoolSpec, View
+from handiwork.sim.suites import find_task, is_own
 from handiwork.sim.variation import KNOBS, NEUTRAL, Draws
 
 if TYPE_CHECKING:
@@ -67,6 +71,10 @@ class ArmPool(Pool):
         chosen = np.arange(self.num_envs) if envs is None else self._check_envs(envs)
         return self.draw(camera, self._task_ids[chosen], self.poses(chosen))
 
+    def render(self) -> tuple[NDArray[np.uint8], ...]:
+        """Each environment's RGB frame, from the pool's camera or else from ``Camera()``."""
+        return tuple(self.frames(replace(self.camera or Camera(), channels=("rgb",)))["rgb"])
+
     def draw(self, camera: Camera | None, task_ids: Ints, posed: Floats) -> Arrays:
         """For learners: the frames of any `poses` of these tasks."""
         from handiwork.sim.cameras.rig import Rig
@@ -81,7 +89,10 @@ class ArmPool(Pool):
         """What each number in a task's ``segmentation`` stands for."""
         from handiwork.sim.cameras.segments import segments
 
-        return segments(load_model(self.settings.suite.source(self._task_named(task)))).names
+        name = Path(task).name if task and is_own(task) else task and find_task(task)
+        if (name or self.tasks[0]) not in self.tasks or (name is None and len(self.tasks) > 1):
+            raise InputError(f"name one of this pool's tasks: {', '.join(self.tasks)}")
+        return segments(load_model(self.settings.suite.source(name or self.tasks[0]))).names
 
     def poses(self, envs: Ints) -> Floats:
         return np.hstack([self._draws.values[envs], self._rows_of(envs)])

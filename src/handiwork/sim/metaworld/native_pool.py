@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.files import Arrays
 from handiwork.sim import variation
+from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.metaworld import rows
 from handiwork.sim.metaworld.arm_pool import SUCCESS, ArmPool
 from handiwork.sim.metaworld.engine import OUTCOME_SIZE
 from handiwork.sim.metaworld.preparing import prepare
 from handiwork.sim.metaworld.steppers import Steppers
-from handiwork.sim.pool import Actions, Floats, Ints, Rollouts, as_actions
+from handiwork.sim.pool import Floats, Ints, Rollouts
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
 from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE

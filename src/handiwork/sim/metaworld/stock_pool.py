@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handiwork.files import Arrays
+from handiwork.sim.actions import Actions
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.arm_pool import ArmPool
 from handiwork.sim.metaworld.goals import goal_vectors
 from handiwork.sim.metaworld.scenes import load_scene
 from handiwork.sim.metaworld.stock import StockEnv, new_env, resume_from, row_of, start_episode
-from handiwork.sim.pool import INFO_KEYS, Actions, Floats, Ints
+from handiwork.sim.pool import INFO_KEYS, Floats, Ints
 from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import ACTION_SIZE
 from handiwork.sim.variation import NEUTRAL, SIZE
