@@ -1,26 +1,62 @@
-"""Redraw the README's pictures."""
+"""Redraw the pictures in the README and the docs."""
 
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import tyro
+from matplotlib import colormaps
+from PIL import Image
 from records import HANDIWORK, RESULTS
 
+import handiwork
 from handiwork.report import curves
 from handiwork.report.runs import find_groups
 
-IMAGES = RESULTS.parent.parent / "docs" / "images"
+ROOT = RESULTS.parent.parent
+IMAGES = ROOT / "docs" / "images"
 TASKS = "assembly,basketball,drawer-open,hammer,bin-picking,soccer,stick-pull,window-open"
 
 
-def main(runs: Path, gif: bool = True) -> None:
-    """``runs`` is where `training.py --keep` put PPO's MT50 runs."""
-    flags = f"--task {TASKS} --size 160 --steps-per-frame 3 --steps-after-success 6".split()
-    if gif:
-        subprocess.run([*HANDIWORK, "video", *flags, "--out", IMAGES / "zoo.gif"], check=True)
+def film(name: str, *flags: object) -> None:
+    brief = ["--steps-per-frame", "3", "--steps-after-success", "6", "--out", IMAGES / name]
+    subprocess.run([*HANDIWORK, "video", *flags, *brief], check=True)
+
+
+def zoo(runs: Path) -> None:
+    film("zoo.gif", "--task", TASKS, "--size", "160")
+
+
+def stack(runs: Path) -> None:
+    task, model = ROOT / "examples" / "stack.py", runs / "ppo-stack-seed41"
+    film("stack.gif", "--task", task, "--model-path", model, "--size", "240")
+
+
+def mt50(runs: Path) -> None:
     groups = find_groups([str(folder) for folder in runs.glob("ppo-MT50-*")])
     svg = curves.plot(groups, "seconds", curves.SUCCESS, ["MT50, PPO from scratch"])
     (IMAGES / "curves.svg").write_bytes(svg)
+
+
+def cameras(runs: Path) -> None:
+    pool = handiwork.make("drawer-open")
+    pool.reset()
+    camera = handiwork.Camera("corner", 200, "rgb,depth,segmentation", samples=2, shadows=True)
+    rgb, depth, labels = (frames[0] for frames in pool.frames(camera).values())
+    stock = pool.frames(replace(camera, mode="stock", channels="rgb"))["rgb"][0]
+    shown = colormaps["gray_r"](depth / 2.5, bytes=True), colormaps["Set2"](labels, bytes=True)
+    strip = np.hstack([rgb, stock, *(image[..., :3] for image in shown)])
+    Image.fromarray(strip).save(IMAGES / "cameras.png", optimize=True)
+
+
+PICTURES = {draw.__name__: draw for draw in (zoo, stack, mt50, cameras)}
+
+
+def main(runs: Path, only: tuple[str, ...] = tuple(PICTURES)) -> None:
+    """``runs`` is where `training.py --keep` put PPO's runs on MT50 and on the stacking example."""
+    for name in only:
+        PICTURES[name](runs)
 
 
 if __name__ == "__main__":
