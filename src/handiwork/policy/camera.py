@@ -79,6 +79,12 @@ class CameraPolicy(TrainedPolicy):
         images = images.reshape(-1, *shape)
         return state, self.from_evaluator(images) if key == IMAGE_KEY else images
 
+    def blank_observation(self) -> Arrays:
+        return {
+            STATE_KEY: np.zeros(eyes.HAND_SIZE),
+            IMAGE_KEY: np.zeros((3, *IMAGE_SIZE), np.uint8),
+        }
+
     def from_evaluator(self, images: Any) -> Any:
         """V2 flips the upside-down stock frame, which leaves it upright but mirrored."""
         return self.camera.reduced(np.transpose(images, (0, 2, 3, 1))[:, :, ::-1])

@@ -72,6 +72,10 @@ class Policy(ABC):
         """The numbers and the images in what `act` is given."""
         return as_numbers(observation), None
 
+    def blank_observation(self) -> Any:
+        """Something that `act` takes."""
+        return np.zeros(self.observation_size)
+
     def initial_carry(self, episodes: int) -> Carry:
         """The carry at the start of that many parallel episodes."""
         return None

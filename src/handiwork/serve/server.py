@@ -11,7 +11,6 @@ import socket
 from contextlib import suppress
 
 import capnp
-import numpy as np
 
 from handiwork.errors import InputError, check_integer
 from handiwork.policy.agent import RLAgent
@@ -26,7 +25,7 @@ _log = logging.getLogger(__name__)
 def serve(agent: RLAgent, host: str, port: int) -> None:
     """Answer until SIGTERM or Ctrl-C. Each connection acts with its own copy of ``agent``."""
     policy = agent.policy
-    policy.act(np.zeros(policy.observation_size), agent.task or policy.tasks[0])  # warms it
+    policy.act(policy.blank_observation(), agent.task or policy.tasks[0])  # warms it
     with _listen(host, port) as listener:
         gc.freeze()  # a full collection would otherwise hold every client up
         asyncio.run(capnp.run(_Server(agent).run(listener)))
