@@ -71,6 +71,11 @@ def test_bad_options_are_named(task, options, message):
         handiwork.make(task, num_goals=2, **options)
 
 
+def test_a_task_whose_reset_knocks_its_object_can_still_be_placed():
+    obs = starts("disassemble", object_position=(0.2, 0.73))
+    np.testing.assert_allclose(obs[:, 4:6], [[0.2, 0.73]] * 4, atol=1e-3)
+
+
 def test_the_goal_is_hidden_or_shown_on_any_suite():
     assert not starts("push", hide_goal=True)[:, -3:].any()
     assert not starts("ML1:push")[:, -3:].any()

@@ -33,8 +33,8 @@ def placed_goals(spec: PoolSpec) -> Floats:
         for axis, wanted in enumerate(getattr(spec, name) or ()):
             seen = observations[:, first + axis]
             index = min(range(axis, len(low), 3), key=lambda i: np.ptp(seen - vectors[:, i]))
-            moves = np.ptp(seen - vectors[:, index]) < np.ptp(seen) / 10
-            offset = np.mean(seen - vectors[:, index])
+            moves = np.ptp(seen - vectors[:, index]) < np.ptp(seen) / 2
+            offset = np.median(seen - vectors[:, index])
             least, most = (low[index] + offset, high[index] + offset) if moves else [seen[0]] * 2
             slack = 5e-4 if most > least else _SLACK  # the message rounds to millimetres
             if not least - slack <= wanted <= most + slack:
