@@ -81,6 +81,8 @@ def test_suites_split_and_presets_vary(planned):
     assert len(planned("--task", "MT10")) == 3
     runs = planned("--task", "MT10", "ML10", "--each-task", "--seeds", "1")
     assert (len(runs), runs[0].task, runs[10].task) == (20, "reach-v3", "ML1:reach-v3")
+    runs = planned("--task", "push", "--seeds", "1", "--grid", "vary=none,Mass=0.5:2")
+    assert [run.values.get("vary") for run in runs] == [None, ("mass=0.5:2",)]
     fast, published = planned("--task", "reach", "--seeds", "1", "--grid", "preset=fast,metaworld")
     assert "gamma" not in fast.values and published.values["gamma"] == 0.99
 

@@ -64,7 +64,7 @@ class Trial:
             check_integer("goal_seed", goal_seed, 0, MAX_SEED),
             min(check_integer("num_goals", num_goals, 1, MAX_GOALS), episodes),
             None if threads is None else check_integer("threads", threads, 1, MAX_THREADS),
-            Ranges().check("vary", () if vary is None else vary),
+            Ranges().check("vary", vary),
             None if frames is None else check_choice("frames", frames, MODES),
         )
 

@@ -96,7 +96,7 @@ def make(
         goal_position=_position("goal_position", goal_position, suite),
         end_on_success=bool(end_on_success),
         sparse_reward=bool(sparse_reward or goal_dict),
-        vary=Ranges().check("vary", () if vary is None else vary),
+        vary=Ranges().check("vary", vary),
     )
     hidden = suite.hides_goal if hide_goal is None else hide_goal
     view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera)

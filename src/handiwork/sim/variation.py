@@ -70,6 +70,8 @@ def read_ranges(name: str, value: Any) -> dict[str, tuple[float, float]]:
 
 def named_numbers(name: str, value: Any) -> dict[str, list[float]]:
     """Checked numbers for each knob named, in the order of `KNOBS`."""
+    if value is None:
+        return {}
     if isinstance(value, Mapping):
         given = [(k, np.ravel(np.array(v, object)).tolist()) for k, v in value.items()]
     else:
