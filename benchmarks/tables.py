@@ -112,9 +112,65 @@ def race() -> str:
             took, ratio = f"{peer['seconds']:.0f} s", peer["seconds"] / statistics.median(times)
             if not peer["passed"]:
                 took = f"stopped at {took}, with {peer['success_rate']:.0%}"
-            slower = "over " * (not peer["passed"]) + f"{ratio:.1f}"
+            slower = f"{ratio - 2:.0f} to {ratio:.0f}" if peer["passed"] else f"over {ratio:.0f}"
             rows.append((task, name, took, f"{peer['env_steps']:,}", slower))
     return table(("Task", "Learner", "Time to 90%", "Steps", "÷ our median"), rows)
+
+
+def branching() -> str:
+    record = read("branching")
+    snapshots, speeds = record["snapshots"], record["rollout_steps_per_second"]
+    step, restore = (snapshots["microseconds"][name] for name in ("step", "restore"))
+    rows = [
+        ("The largest snapshot's file, of 50 tasks", f"{snapshots['largest_file_bytes']:,} bytes"),
+        ("A pickled pool, per environment", f"{snapshots['pickled_bytes_per_env']:,} bytes"),
+        ("Restoring one environment", f"{restore:.0f} µs, or {restore / step:.2f} of a step"),
+    ]
+    rows += [
+        (
+            f"Rollouts on {name}",
+            f"{speed:,} steps/s, {speed / speeds['bare physics']:.0%} of bare physics on one",
+        )
+        for name, speed in speeds.items()
+        if name != "bare physics"
+    ]
+    for task, planned in record["planner"].items():
+        steps = list(filter(None, planned["steps_by_goal"]))
+        solved = f"{len(steps)} of {len(planned['steps_by_goal'])} goals"
+        each = f"{statistics.median(steps):.0f} steps and {planned['seconds_per_episode']} s each"
+        rows.append((f"The planner on {task}", f"{solved}, in about {each}"))
+    return table(("Measure", "Figure"), rows)
+
+
+def robustness() -> str:
+    def shown(score: Any) -> str:
+        return "{} ({:.0%} to {:.0%})".format(percent(score), *score["interval"])
+
+    rows = [
+        (
+            "with" if run["varied"] else "without",
+            run["seed"],
+            shown(run["scored_with"]),
+            shown(run["scored_without"]),
+        )
+        for run in read("robustness")["runs"]
+    ]
+    return table(("Trained", "Seed", "Scored with", "Scored without"), rows)
+
+
+def cameras() -> str:
+    speeds = read("cameras")["frames_per_second"]
+    rows = [(n, f"{s:,}", f"{s / speeds['stock render()']:.0f}") for n, s in speeds.items()]
+    return table(("Renderer", "Frames/s", "÷ stock"), rows)
+
+
+def seeing() -> str:
+    record, stock = read("zoo-mt10-camera"), read("seeing")
+    fast, (run,) = record["scores"][1], record["runs"]
+    rows = [(t, f"{rate:.0%}", f"{fast['tasks'][t]:.0%}") for t, rate in stock["tasks"].items()]
+    mean = "{} ({:.0%} to {:.0%})".format(percent(stock), *stock["interval"])
+    rows.append((f"All, after {run['seconds'] / 60:.0f} minutes of training", mean, percent(fast)))
+    return table(("Task", "Over V2, stock frames, 10 goals", "Fast frames, 50 goals"), rows)
 
 
 def loop() -> str:
@@ -133,8 +189,11 @@ def loop() -> str:
 
 def sweep() -> str:
     seconds = read("clusters")["sweep"]["seconds_by_workers"]
-    rows = [(count, f"{s} s", f"{seconds['1'] / s:.2f}") for count, s in seconds.items()]
-    return table(("Workers", "Time", "Speed-up"), rows)
+    rows = [
+        (count, f"{s['whole']} s", f"{seconds['1']['whole'] / s['whole']:.2f}", f"{s['run']} s")
+        for count, s in seconds.items()
+    ]
+    return table(("Workers", "Time", "Speed-up", "A run, without its start"), rows)
 
 
 def rounds() -> str:
@@ -165,6 +224,7 @@ def zoo() -> str:
     rows = []
     for name, file in (
         ("`zoo:mt10`", "zoo-mt10"),
+        ("`zoo:mt10-camera`, with fast frames", "zoo-mt10-camera"),
         ("`zoo:mt50`", "zoo-mt50"),
         ("`zoo:mt50-scratch`", "zoo-mt50-scratch"),
         ("`expert`", "experts"),
@@ -288,7 +348,8 @@ def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
-    builders += published, mt50, loop, sweep, rounds
+    builders += published, mt50, loop, sweep, rounds, race, ablation
+    builders += branching, robustness, cameras, seeing
     tables |= {build.__name__: build() for build in (*builders, simulator, startup, memory)}
     for name, content in tables.items():
         marker = f"<!-- {name} -->\n"

@@ -75,7 +75,9 @@ def test_the_kl_limit_ends_an_update_early():
 
 @pytest.mark.parametrize(("value_clip", "value_loss"), [(None, 0.5), (0.5, 3.125)])
 def test_hand_worked_losses(value_clip, value_loss):
-    config = PPOConfig(hidden_sizes=(4,), value_clip=value_clip, clip_range=0.2)
+    config = PPOConfig(
+        hidden_sizes=(4,), value_clip=value_clip, clip_range=0.2, entropy_coefficient=0
+    )
     state = update.initial_state(config, 3, 4, 1, np.random.default_rng(0))
     params = jax.tree.map(np.zeros_like, state.params)  # mean 0, deviation 1, value 0
     samples = update.Samples(
@@ -101,8 +103,9 @@ def test_only_the_part_of_a_mean_action_beyond_the_bounds_is_penalised():
     samples = update.Samples(
         np.zeros((1, 3)), np.zeros(1, int), np.zeros((1, 4)), *np.zeros((4, 1))
     )
+    settings = {"hidden_sizes": (4,), "entropy_coefficient": 0}
     plain, penalised = (
-        update.loss(PPOConfig(hidden_sizes=(4,), bounds_penalty=weight), params, samples)[0]
+        update.loss(PPOConfig(**settings, bounds_penalty=weight), params, samples)[0]
         for weight in (0.0, 0.1)
     )
     assert penalised - plain == pytest.approx(0.1 * (4 + 1))

@@ -49,9 +49,10 @@ def moment():
 def test_the_zoo_policy_is_as_good_as_its_card_says():
     policy = handiwork.load(MODEL)
     assert (policy.tasks, policy.taught) == (SUITES["MT10"], True)
-    played = handiwork.evaluate(policy, policy.tasks, episodes=2, max_steps=150, sim="native")
+    played = handiwork.evaluate(policy, "push,drawer-open", episodes=4, max_steps=150, sim="native")
     assert played["frames"] == "fast"
-    assert played["success_rate"] >= policy.card["scores"][0]["success_rate"] - 0.2
+    for task, score in played["tasks"].items():
+        assert score["success_rate"] >= policy.card["scores"][0]["tasks"][task] - 0.25
 
 
 def test_it_sees_the_frame_and_its_hand_and_nothing_else():

@@ -62,8 +62,8 @@ def test_struct_layouts_match_the_library():
     def read(address, dtype):
         return np.frombuffer(ctypes.string_at(int(address), dtype.itemsize), dtype)[0]
 
-    pointers = model.body_pos.ctypes.data, model.site_pos.ctypes.data
-    assert read(model._address, capi.MODEL).item() == pointers
+    for name in "body_pos", "site_pos", "body_mass", "dof_damping", "geom_friction", "bvh_aabb":
+        assert read(model._address, capi.MODEL)[name] == getattr(model, name).ctypes.data
     time, ncon, nefc, contact, forces = read(data._address, capi.DATA).item()
     assert (time, ncon, nefc, forces) == (0.002, 1, data.nefc, data.efc_force.ctypes.data)
     assert read(contact, capi.CONTACT).item() == (0, 1, 0)

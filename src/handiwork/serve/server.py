@@ -19,6 +19,7 @@ from handiwork.wire import messages
 
 MAX_CONNECTIONS = 200  # within the 256 open files that some systems allow
 _PATROL_SECONDS = 0.1
+_PARTING_SECONDS = 2.0
 _log = logging.getLogger(__name__)
 
 
@@ -72,7 +73,9 @@ class _Server:
                 chore.cancel()
         for client in self._clients:
             _hang_up(client)
-        await asyncio.gather(*self._clients.values(), return_exceptions=True)
+        with suppress(TimeoutError):  # no connection may keep the server from stopping
+            ending = asyncio.gather(*self._clients.values(), return_exceptions=True)
+            await asyncio.wait_for(ending, _PARTING_SECONDS)
 
     async def _accept(self, listener: socket.socket) -> None:
         while True:
