@@ -38,9 +38,10 @@ def provenance(*peers: str) -> dict[str, Any]:
         changed = git("status", "--porcelain", "src")
         commit = git("rev-parse", "--short", "HEAD").strip() + ("-dirty" if changed else "")
     packages = ("metaworld", "mujoco", "numba", "numpy", "jax", "flax", "optax", *peers)
+    flags = ["DIR" if Path(word).is_absolute() else word for word in sys.argv[1:]]
     return {
         "format_version": 1,
-        "command": shlex.join(["python", f"benchmarks/{Path(sys.argv[0]).name}", *sys.argv[1:]]),
+        "command": shlex.join(["python", f"benchmarks/{Path(sys.argv[0]).name}", *flags]),
         "commit": commit,
         "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
         "hardware": {"cpu": _cpu(), "cores": usable_cores(), "system": platform.system()},
