@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-import mujoco
 import numpy as np
 
 from handiwork.files import Arrays
@@ -82,7 +81,8 @@ class Easel:
             "lit": np.empty(2 * face_count + 2, np.uint8),
         }
         arrays = scratch | arrays | results
-        fovy = camera.fovy or (45.0 if camera.own_pose() else self._fovy(camera.name))
+        model = self._poser.model
+        fovy = camera.fovy or (45.0 if camera.own_pose() else model.camera(camera.name).fovy[0])
         job = (
             *(frames or 1, vertices, face_count, arrays["poses"].shape[1]),
             *(len(arrays["labels"]), len(arrays["lights"])),
@@ -95,7 +95,3 @@ class Easel:
         record = np.array(job, raster.JOB)
         self._paint(record.ctypes.data)
         return results
-
-    def _fovy(self, name: str) -> float:
-        model = self._poser.model
-        return model.cam_fovy[mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, name)]

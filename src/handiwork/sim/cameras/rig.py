@@ -1,6 +1,8 @@
 """One pool's cameras. It shares no model, buffer or OpenGL context with another pool's."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -24,8 +26,8 @@ class Rig:
     def draw(self, camera: Camera, task_ids: Ints, posed: Floats, hide_goal: bool) -> Arrays:
         frames = camera.blank(len(posed))
 
-        def keep(which: Ints, drawn: Arrays) -> None:
-            for channel, array in drawn.items():
+        def keep(which: Ints, draw: Callable[[], Arrays]) -> None:
+            for channel, array in draw().items():
                 frames[channel][which] = array
 
         painting = []
@@ -33,12 +35,14 @@ class Rig:
             source, own = self._sources[task_id], np.flatnonzero(task_ids == task_id)
             for which in np.split(own, range(_FRAMES_PER_JOB, len(own), _FRAMES_PER_JOB)):
                 if camera.mode == "stock":
-                    keep(which, self._darkroom.draw(source, camera, posed[which], hide_goal))
+                    keep(
+                        which, partial(self._darkroom.draw, source, camera, posed[which], hide_goal)
+                    )
                     continue
                 if source not in self._easels:
                     self._easels[source] = Easel(source)
                 paint = self._easels[source].prepare(camera, posed[which], hide_goal)
-                painting.append(self._painters.submit(lambda w=which, p=paint: keep(w, p())))  # type: ignore[misc]
+                painting.append(self._painters.submit(keep, which, paint))
         for job in painting:
             job.result()
         return frames

@@ -35,7 +35,7 @@ class ArmPool(Pool):
     def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
         super().__init__(spec, seed, view.one_hot)
         self.hides_goal, self.camera = view.hide_goal, view.camera
-        self.view, self.threads = view, threads
+        self.threads = threads
         self.metadata["render_modes"], self.render_mode = ["rgb_array"], "rgb_array"
         self._draws = Draws(spec.vary, self.num_envs)
         self._aim = hindsight.aim_of(self.tasks[0]) if view.goal_dict else None
