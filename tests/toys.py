@@ -9,6 +9,8 @@ from gymnasium.spaces import Box
 
 import handiwork
 from handiwork.learn.rollouts import Collector
+from handiwork.run.journal import Journal
+from handiwork.sim.gymnasium.spaces import flat
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import PoolSpec
 from handiwork.sim.suites import Suite
@@ -34,6 +36,18 @@ def outcome(run_dir):
     """All that a run leaves and that does not depend on the clock."""
     lines = [line | {"seconds": 0, "charts/SPS": 0} for line in metrics(run_dir)]
     return (run_dir / "policy.safetensors").read_bytes(), lines
+
+
+def stop_at(monkeypatch, env_steps, number):
+    log = Journal.log
+
+    def signalling(self, steps, *more):
+        log(self, steps, *more)
+        if steps >= env_steps:
+            monkeypatch.setattr(Journal, "log", log)
+            os.kill(os.getpid(), number)
+
+    monkeypatch.setattr(Journal, "log", signalling)
 
 
 class Bandits(Pool):
@@ -89,6 +103,37 @@ class Exit(gymnasium.Env):
         return np.full((1, 1), self.prize, "f4"), reward, leaves, False, info
 
 
+class Line(gymnasium.Env):
+    """A point that moves by half its action, and is paid for being near -1."""
+
+    observation_space = Box(-10.0, 10.0, (1,), np.float64)
+    action_space = Box(-1.0, 1.0, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-2, 2, 1)
+        return self.place, {}
+
+    def step(self, action):
+        self.place = self.place + 0.5 * action
+        return self.place, -abs(self.place[0] + 1), False, False, {}
+
+
+def demonstrations(env, act, episodes):
+    """Arrays for an .npz file."""
+    env, rows = gymnasium.make(env) if isinstance(env, str) else env, []
+    for seed in range(1000, 1000 + episodes):
+        obs, over = flat(env.reset(seed=seed)[0]), False
+        while not over:
+            action = act(obs).astype("f4")
+            following, reward, ended, cut, _ = env.step(action)
+            rows.append((obs, action, flat(following), reward, ended, cut, seed))
+            obs, over = flat(following), ended or cut
+    names = "observations", "actions", "next_observations", "rewards", "terminals", "timeouts"
+    return dict(zip((*names, "seed"), map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+gymnasium.register("Line-v0", "toys:Line", max_episode_steps=10)
 gymnasium.register("Exit-v0", "toys:Exit", max_episode_steps=5)
 gymnasium.register("ExitLocal-v0", lambda: Exit("pid"), max_episode_steps=5)
 for name in ("pid", "raises", "unseeded"):

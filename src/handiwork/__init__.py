@@ -12,6 +12,7 @@ from handiwork.sim.suites import register_tasks as _register_tasks
 
 if TYPE_CHECKING:
     from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
+    from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
     from handiwork.algos.ppo.config import PPOConfig
     from handiwork.algos.sac.config import SACConfig
     from handiwork.demos.sources import load_demos
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from handiwork.evaluation.protocol import evaluate
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
+    from handiwork.policy.reward import load_reward
     from handiwork.run.evaluator import AgentEvaluator
     from handiwork.run.training import train
     from handiwork.sim.cameras import Camera
@@ -31,6 +33,8 @@ __all__ = [
     "CameraConfig",
     "DAggerConfig",
     "HandiworkError",
+    "HyPEConfig",
+    "HyPERConfig",
     "InputError",
     "PPOConfig",
     "RLAgent",
@@ -39,6 +43,7 @@ __all__ = [
     "goal_images",
     "load",
     "load_demos",
+    "load_reward",
     "make",
     "train",
 ]
@@ -50,6 +55,8 @@ _HOMES = {
     "Camera": "sim.cameras",
     "CameraConfig": "algos.imitation.config",
     "DAggerConfig": "algos.imitation.config",
+    "HyPEConfig": "algos.inverse.config",
+    "HyPERConfig": "algos.inverse.config",
     "PPOConfig": "algos.ppo.config",
     "RLAgent": "policy.agent",
     "SACConfig": "algos.sac.config",
@@ -57,6 +64,7 @@ _HOMES = {
     "goal_images": "evaluation.goal_images",
     "load": "policy.loading",
     "load_demos": "demos.sources",
+    "load_reward": "policy.reward",
     "make": "sim.factory",
     "train": "run.training",
 }

@@ -6,6 +6,7 @@ from handiwork.errors import InputError
 
 _MODULES = {
     "dask": ("distributed", "matplotlib", "jinja2"),
+    "maze": ("gymnasium_robotics",),
     "minari": ("minari", "h5py"),
     "mp4": ("imageio_ffmpeg",),
     "onnx": ("onnx",),

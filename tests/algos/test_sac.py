@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 from handiwork import InputError, SACConfig
 from handiwork.algos.sac import update
+from handiwork.algos.sac.config import Recipe
 from handiwork.sim.suites import find_suite
 
 
@@ -59,6 +60,7 @@ def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
 
 def test_hand_worked_targets():
     config = SACConfig(num_tasks=2, hidden_sizes=(4,), num_critics=3, initial_temperature=0.01)
+    config = Recipe.of(config)
     state = update.initial_state(config, 3, 1, 2, np.random.default_rng(0))
     state = jax.tree.map(np.zeros_like, state)  # the actor has mean 0 and deviation 1
     for target, value in zip(state.targets, (7.0, 5.0, 6.0), strict=True):

@@ -1,5 +1,4 @@
 import json
-import os
 import random
 import shutil
 import signal
@@ -11,25 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from toys import TINY, metrics, outcome, train
+from toys import TINY, metrics, outcome, stop_at, train
 
 from handiwork import InputError
 from handiwork.cli import main
-from handiwork.run.journal import Journal
 
 SAMPLES = Path(__file__).parent.parent / "samples"
-
-
-def stop_at(monkeypatch, env_steps, number):
-    log = Journal.log
-
-    def signalling(self, steps, *more):
-        log(self, steps, *more)
-        if steps >= env_steps:
-            monkeypatch.setattr(Journal, "log", log)
-            os.kill(os.getpid(), number)
-
-    monkeypatch.setattr(Journal, "log", signalling)
 
 
 @pytest.mark.parametrize("algorithm", TINY)

@@ -2,9 +2,15 @@
 
 from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
 from handiwork.algos.interface import AlgoConfig
+from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.sac.config import SACConfig
 
 ALGORITHMS: dict[str, type[AlgoConfig]] = {
-    config.name: config for config in (PPOConfig, SACConfig, BCConfig, DAggerConfig, CameraConfig)
+    config.name: config
+    for config in (
+        *(PPOConfig, SACConfig),
+        *(BCConfig, DAggerConfig, CameraConfig),
+        *(HyPEConfig, HyPERConfig),
+    )
 }

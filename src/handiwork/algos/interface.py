@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Protocol, Self
 
 from handiwork.errors import InputError
@@ -26,6 +27,10 @@ class Learner(Protocol):
 
     def restore(self, state: Tree) -> None:
         """Take up what `state` gave."""
+
+    def save_extras(self, run_dir: Path) -> None:
+        """At each checkpoint: write whatever users get beside the policy."""
+        return
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +107,9 @@ class AlgoConfig(Settings, ABC):
         plain = "standardised" if self.inputs == "standardised" else "raw"
         inputs = plain if start.encoder.features == "raw" else "offsets"
         return {"hidden_sizes": start.hidden_sizes, "inputs": inputs}
+
+    def default_tremble(self, suite: Suite) -> float:
+        return 0.0
 
     def check(self, pool: Pool) -> None:
         """Refuse files that do not fit ``pool``, before the run writes anything."""

@@ -41,6 +41,8 @@ class Options(Settings):
     """End an episode this long after its first success. None records all of it."""
     max_steps: Annotated[int | None, Whole(1, 10**9)] = None
     """Cut episodes off here, instead of at the official limit."""
+    whole: bool = False
+    """Leave out the episodes that the environment ended early, as when a walker falls."""
     goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
     """The benchmark's seed, which decides what the goals are."""
     num_goals: Annotated[int, Whole(1, MAX_GOALS)] = OFFICIAL_GOALS
@@ -48,7 +50,7 @@ class Options(Settings):
     format: Annotated[str, tyro.conf.arg(metavar="{handiwork,minari}")] = "handiwork"
     """Only our own format keeps the simulator's rows."""
     convert: Annotated[str | None, tyro.conf.arg(metavar="SOURCE")] = None
-    """Record nothing, and copy these demonstrations: a folder of either format, or minari:ID."""
+    """Record nothing, and copy these demonstrations: a folder, minari:ID or an .npz file."""
 
 
 def main(arguments: list[str]) -> None:
@@ -65,6 +67,8 @@ def main(arguments: list[str]) -> None:
             source = asdict(options) | {"task": recorder.trial.suite.name}
             source = {"model": source.pop("model_path")} | source
             del source["out"], source["format"], source["convert"]
+        if options.whole:
+            episodes = _whole(episodes)
         sources.write(options.out, options.format, _counted(episodes, total, counts), source)
     print(
         f"{counts['episodes']:,} episodes ({counts['failed']:,} marked as failed), "
@@ -85,6 +89,14 @@ def _recorder(options: Options) -> Recorder:
     )
     policy = load(options.model_path)
     return Recorder(policy, trial, options.steps_after_success, options.noise, options.seed)
+
+
+def _whole(episodes: Iterable[Demonstration]) -> Iterator[Demonstration]:
+    kept = (episode for episode in episodes if not episode.terminated)
+    if (first := next(kept, None)) is None:
+        raise InputError("every episode ended early; leave --whole out, or use a better model")
+    yield first
+    yield from kept
 
 
 def _counted(

@@ -43,6 +43,8 @@ class Options:
     """The side of an ML suite, by default the held-out one."""
     vary: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=LOW:HIGH...")] = ()
     """Draw these for each episode, such as mass=0.5:2 action-delay=0:3."""
+    tremble: float = 0.0
+    """The chance that a step takes a random action instead of the policy's."""
     sweep: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=A,B,C")] = ()
     """Score at each of these values, such as friction=0.25,0.5,1,2."""
     plot: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
@@ -83,6 +85,7 @@ def main(arguments: list[str]) -> None:
         split=options.split,
         vary=options.vary,
         frames=options.frames,
+        tremble=options.tremble,
     )
     progress = logging.getLogger(__name__).isEnabledFor(logging.INFO)
     about = {"model": model, "taught": policy.taught}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import tyro
 
+from handiwork.cli.overrides import split_off
 from handiwork.cli.tables import print_table
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered
 from handiwork.errors import HandiworkError, InputError, check_integer
@@ -38,12 +39,13 @@ class Study:
     workers: int | None = None
     """Runs at once on this machine; by default the cores divided by --threads, which is 1."""
     preset: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
-    """Named settings."""
+    """Named settings, or several with + between them."""
     config: Annotated[str | None, tyro.conf.arg(metavar="FILE.toml")] = None
     """Settings in a file, such as another sweep's sweep.toml."""
 
 
 def main(arguments: list[str]) -> None:
+    arguments, theirs = split_off(arguments)
     if not (algorithm := algorithm_named(arguments, "sweep", _EXAMPLE)):
         return
     about = f"Train many runs on a Dask cluster, and compare them: {_EXAMPLE}"
@@ -56,8 +58,10 @@ def main(arguments: list[str]) -> None:
         flags["seeds"] = read_seeds(flags["seeds"])
     if "task" in flags:
         flags["tasks"] = flags.pop("task")
-    values = layered(algorithm, dict(flags))
+    values = layered(algorithm, dict(flags), theirs)
     run_dir, scheduler, workers = (values.pop(n, None) for n in ("run_dir", "scheduler", "workers"))
+    if "data_dir" in theirs:
+        del values["data_dir"]
     values.pop("resume", None)  # a sweep always does
     if values.get("tensorboard") is False:
         del values["tensorboard"]

@@ -28,6 +28,7 @@ def print_scores(evaluation: Evaluation) -> None:
     )
     notes = [f"goal seed {evaluation['goal_seed']}", *evaluation.get("vary", ())]
     notes += [f"with {evaluation['frames']} frames"] if "frames" in evaluation else []
+    notes += [f"tremble {evaluation['tremble']:g}"] if "tremble" in evaluation else []
     print(f"{figure} on the {evaluation['sim']} simulator, {', '.join(notes)}")
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import tyro
 
+from handiwork.cli.overrides import split_off
 from handiwork.cli.tables import print_scores
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered
 from handiwork.errors import InputError
@@ -24,12 +25,13 @@ class Sources:
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
     """A task, a comma list of tasks, a suite such as MT10, or a Gymnasium id."""
     preset: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
-    """Named settings."""
+    """Named settings, or several with + between them."""
     config: Annotated[str | None, tyro.conf.arg(metavar="FILE.toml")] = None
     """Settings in a file, such as another run's config.toml."""
 
 
 def main(arguments: list[str]) -> None:
+    arguments, theirs = split_off(arguments)
     if not (algorithm := algorithm_named(arguments, "train", "handiwork train ppo --task MT10")):
         return
     about, defaults = (
@@ -37,7 +39,7 @@ def main(arguments: list[str]) -> None:
         RunSettings(tensorboard=True),
     )
     flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
-    values = _over_stored(algorithm, {"tensorboard": True} | layered(algorithm, flags))
+    values = _over_stored(algorithm, {"tensorboard": True} | layered(algorithm, flags, theirs))
     if values.get("task") is None:
         raise InputError("say what to train on, as in --task push-v3 or --task MT10")
     settings, config = config_files.build(algorithm, values, find_suite(values["task"]))

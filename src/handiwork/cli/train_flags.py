@@ -25,12 +25,15 @@ def algorithm_named(arguments: list[str], command: str, example: str) -> str | N
     return check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
 
 
-def layered(algorithm: str, flags: Values) -> Values:
-    """Flags over ``--config``, over ``--preset``."""
-    preset, file = flags.pop("preset", None), flags.pop("config", None)
+def layered(algorithm: str, flags: Values, aliased: Values) -> Values:
+    """Flags over another program's spellings of them, over ``--config``, over ``--preset``."""
+    presets = [layer.pop("preset") for layer in (flags, aliased) if layer.get("preset") is not None]
+    file = flags.pop("config", None)
+    flags.pop("preset", None)
     return config_files.overlay(
-        {} if preset is None else config_files.read_preset(preset, algorithm),
+        *(config_files.read_preset(preset, algorithm) for preset in presets),
         {} if file is None else config_files.read(file, algorithm),
+        aliased,
         flags,
     )
 

@@ -46,6 +46,7 @@ class Demonstration:
     goal_seed: int | None = None
     goal: int | None = None
     rows: Rows | None = None
+    poses: Floats | None = None  # a Gymnasium environment's qpos, qvel and any goal, at each step
 
     def __repr__(self) -> str:
         return f"<{'failed ' * self.failed}episode of {self.task}, {len(self.actions)} steps>"
@@ -64,16 +65,41 @@ class Demonstration:
         return min(int(self.successes.argmax()) + 1 + steps_after_success, len(self.actions))
 
     def enter(self, pool: Pool, step: int = 0, env: int = 0) -> Floats:
-        """Put one of a native pool's environments where this episode was before ``step``.
+        """Put one of a pool's environments where this episode was before ``step``.
 
         Returns:
             The observations of all the pool's environments.
         """
-        if self.rows is None or self.task is None:
-            raise InputError("this episode has no simulator rows; reset, and replay its actions")
         step = check_integer("step", step, 0, len(self.actions) - 1)
+        if pool.settings.suite.gymnasium:
+            return self._reenact(pool, step, env)
+        if self.rows is None or self.task is None:
+            raise InputError(
+                "this episode has no simulator rows; record with `handiwork demos`, in its own "
+                "format"
+            )
         row, obs = self.rows.at(step), self.observations[step]
         return pool.enter(env, self.task, self.goal or 0, step, row, obs)
+
+    def _reenact(self, pool: Pool, step: int, env: int) -> Floats:
+        """Playing the actions again is exact. A pose lacks the solver's warm start, and drifts."""
+        cause = "has neither a seed nor qpos and qvel"
+        if self.goal_seed is not None and self.goal is not None:
+            cause = "does not repeat from its seed, and has no qpos and qvel"
+            seed = check_integer("an episode's seed", self.goal_seed + self.goal, 0, 2**53)
+            for reached in sorted({0, step}):  # most that differ do so from the start
+                obs = pool.replay(env, seed, self.actions[:reached])
+                wanted = self.observations[reached]
+                if not np.allclose(obs[env, : len(wanted)], wanted, atol=1e-4):
+                    break
+            else:
+                return obs
+        if self.poses is None:
+            raise InputError(
+                f"this episode {cause}; record with `handiwork demos`, or store each episode's "
+                "reset seed, or qpos and qvel at every step"
+            )
+        return pool.pose(env, step, self.poses[step], self.observations[step])
 
     def check(self, where: str, pool: Pool | None = None) -> None:
         """Refuse arrays that do not fit each other or ``pool``, or that are not finite."""
@@ -81,11 +107,19 @@ class Demonstration:
         if not steps:
             raise InputError(f"{where}: actions is empty")
         obs_size, action_size = pool.sizes if pool else (None, None)
+        sizes = (*self.observations.shape[1:], *self.actions.shape[1:])
+        if pool and self.observations.ndim == self.actions.ndim == 2 and sizes != pool.sizes:
+            raise InputError(
+                f"{where} is of another environment: its observations and actions have sizes "
+                f"{sizes}, and those of {pool.settings.suite.name} have {pool.sizes}"
+            )
         _check(where, "observations", self.observations, steps + 1, obs_size)
         _check(where, "actions", self.actions, steps, action_size)
         _check(where, "rewards", self.rewards, steps)
         if self.successes is not None:
             _check(where, "successes", self.successes, steps)
+        if self.poses is not None:
+            _check(where, "poses", self.poses, steps, None)
         if self.rows is not None:
             _check(where, "rows", self.rows.first, *self.rows.moving.shape)
             _check(where, "rows", self.rows.values, steps, int(self.rows.moving.sum()))

@@ -14,7 +14,7 @@ INDEX_FILE = "demos.json"
 _KIND = "demonstrations"
 _BYTES_PER_PART = 2**24
 _FACTS = ("task", "terminated", "suite", "goal_seed", "goal")
-_ARRAYS = ("observations", "actions", "rewards", "successes")
+_ARRAYS = ("observations", "actions", "rewards", "successes", "poses")
 
 
 def write(folder: Path, episodes: Iterable[Demonstration], source: Mapping[str, Any]) -> None:

@@ -12,11 +12,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.spaces import Box
 
 from handiwork.demos.episodes import Demonstration
 from handiwork.errors import InputError
 from handiwork.sim.factory import make
+from handiwork.sim.gymnasium.spaces import GOAL_KEYS, flat_space
+from handiwork.sim.pool import Floats
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOALS, find_task, is_own
 
 METADATA_FILE = "metadata.json"
@@ -74,7 +75,7 @@ def read(data: Path) -> Iterator[Demonstration]:
             )
         storage = MinariStorage.read(data.absolute())
         for field in ("observation_space", "action_space"):
-            if not isinstance(space := getattr(storage, field), Box):
+            if not flat_space(space := getattr(storage, field)):
                 raise InputError(f"{data}: {field} must be a Box, not a {type(space).__name__}")
         task, numbers = _task_of(metadata), range(storage.total_episodes)
         for episode, facts in zip(
@@ -109,13 +110,16 @@ def _buffer(episode: Demonstration) -> Any:
 
 
 def _episode(episode: Mapping[str, Any], facts: Mapping[str, Any]) -> Demonstration:
-    obs, actions = (np.asarray(episode[name]) for name in ("observations", "actions"))
+    obs, actions = episode["observations"], np.asarray(episode["actions"])
+    obs = np.hstack([obs[key] for key in GOAL_KEYS]) if isinstance(obs, dict) else np.asarray(obs)
     infos = episode["infos"] or {}
     successes = infos.get("success", infos.get("is_success"))
     if successes is not None:
         successes = np.asarray(successes) > 0
         successes = successes[1:] if len(successes) == len(actions) + 1 else successes
     known = {name: np.asarray(facts.get(name)).item() for name in _FACTS}
+    if known["goal"] is None and isinstance(seed := np.asarray(facts.get("seed")).item(), int):
+        known |= {"goal_seed": seed, "goal": 0}
     if known["task"] is not None:
         with suppress(InputError):
             known["task"] = find_task(known["task"])
@@ -124,9 +128,17 @@ def _episode(episode: Mapping[str, Any], facts: Mapping[str, Any]) -> Demonstrat
         actions=actions.reshape(len(actions), int(np.prod(actions.shape[1:]))),
         rewards=np.asarray(episode["rewards"]),
         successes=successes,
+        poses=_poses(infos, len(actions)),
         terminated=bool(np.any(episode["terminations"][-1:])),
         **known,
     )
+
+
+def _poses(infos: Mapping[str, Any], steps: int) -> Floats | None:
+    """As D4RL's datasets have them, beginning with the reset's."""
+    parts = [np.asarray(infos[name]) for name in ("qpos", "qvel", "goal") if name in infos]
+    whole = {"qpos", "qvel"} <= infos.keys() and all(p.shape[:-1] == (steps + 1,) for p in parts)
+    return np.hstack(parts)[:-1] if whole else None
 
 
 def _task_of(metadata: Mapping[str, Any]) -> str | None:

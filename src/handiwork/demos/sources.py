@@ -6,20 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from handiwork.demos import folder, minari
+from handiwork.demos import folder, minari, npz
 from handiwork.demos.episodes import Demonstration
 from handiwork.errors import InputError, check_choice
 from handiwork.extras import require
 from handiwork.files import new_folder, user_path
 from handiwork.settings import Location
 from handiwork.sim.pool import Pool
+from handiwork.sim.suites import ALL_TASKS
 
 FORMATS = ("handiwork", "minari")
 _MINARI = "minari:"
 
 
 def load_demos(source: str | os.PathLike[str]) -> list[Demonstration]:
-    """Load what ``handiwork demos`` wrote, a Minari dataset's folder, or ``minari:ID``."""
+    """Load what ``handiwork demos`` wrote, a Minari dataset, ``minari:ID`` or an ``.npz``."""
     return list(read(source))
 
 
@@ -43,6 +44,26 @@ def read(source: str | os.PathLike[str], pool: Pool | None = None) -> Iterator[D
         raise InputError(f"{source} has no episode of {', '.join(missing)}; its task is {held}")
 
 
+def to_learn_from(source: str, pool: Pool, keep_failed: bool = False) -> list[Demonstration]:
+    """Episodes that show what ``pool`` shows, with at least one for each of its tasks."""
+    kept = []
+    for episode in read(source, pool):
+        has_goal = episode.task in ALL_TASKS and not pool.hides_goal
+        if has_goal and not episode.observations[:, -3:].any():
+            raise InputError(
+                f"{source}: the observations of {episode.task} hide the goal, unlike "
+                f"{pool.settings.suite.name}; train on an ML suite"
+            )
+        if keep_failed or not episode.failed:
+            kept.append(episode)
+    if missing := set(pool.tasks) - {episode.task for episode in kept}:
+        raise InputError(
+            f"{source}: every episode of {', '.join(sorted(missing))} is marked as failed; "
+            "record others, or pass --keep-failed"
+        )
+    return kept
+
+
 def write(
     out: str, format_: str, episodes: Iterable[Demonstration], source: Mapping[str, Any]
 ) -> None:
@@ -58,12 +79,13 @@ def write(
 
 
 def _unchecked(source: str) -> Iterator[Demonstration]:
-    path = locate(source)
+    if (path := locate(source)).is_file():
+        return npz.read(path)
     return folder.read(path) if (path / folder.INDEX_FILE).is_file() else minari.read(path)
 
 
 def locate(source: str) -> Path:
-    """The folder that holds the episodes' files."""
+    """The file that holds the episodes, or the folder that holds their files."""
     path = user_path(source)
     if source.lower().startswith(_MINARI):
         require("minari", "reading a Minari dataset")
@@ -76,7 +98,11 @@ def locate(source: str) -> Path:
         if os.path.isfile(data / minari.METADATA_FILE):  # noqa: PTH113
             require("minari", "reading a Minari dataset")
             return data
+    inside = list(path.iterdir()) if os.path.isdir(path) else [path]  # noqa: PTH112
+    tables = [f for f in inside if f.suffix.lower() == ".npz" and os.path.isfile(f)]  # noqa: PTH113
+    if len(tables) == 1:
+        return tables[0]
     raise InputError(
-        f"there are no demonstrations at {path}; give a folder that `handiwork demos` wrote, a "
-        "Minari dataset's folder, or minari:ID for one that is downloaded"
+        f"there are no demonstrations at {path}; give a folder that `handiwork demos` wrote, one "
+        ".npz file, a Minari dataset's folder, or minari:ID for one that is downloaded"
     )

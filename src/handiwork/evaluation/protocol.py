@@ -40,6 +40,7 @@ def evaluate(
     progress: bool = False,
     vary: Mapping[str, Any] | Sequence[str] | None = None,
     frames: str | None = None,
+    tremble: float = 0.0,
 ) -> Evaluation:
     """Score a policy. As in the benchmark, an episode and its return end at the first success.
 
@@ -56,6 +57,7 @@ def evaluate(
         progress: Show progress on standard error.
         vary: What each episode draws anew, as for `handiwork.make`.
         frames: For a camera policy: ``"fast"``, or ``"stock"``, which take far longer.
+        tremble: The chance that a step takes a random action instead of the policy's.
     """
     trial = Trial.checked(
         task,
@@ -68,6 +70,7 @@ def evaluate(
         threads=threads,
         vary=vary,
         frames=frames,
+        tremble=tremble,
     )
     return play(policy, trial, progress=progress).evaluation()
 
@@ -119,6 +122,7 @@ def play(
         lengths,
         trial.vary,
         policy.frames and (trial.frames or policy.frames),
+        trial.tremble,
     )
 
 

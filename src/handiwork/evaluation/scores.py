@@ -16,6 +16,7 @@ class Score(TypedDict):
     interval: list[float] | None
     episodes: int
     mean_return: float
+    std_return: float
 
 
 class Evaluation(Score):
@@ -27,6 +28,7 @@ class Evaluation(Score):
     goal_seed: int
     vary: NotRequired[list[str]]
     frames: NotRequired[str]
+    tremble: NotRequired[float]
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,13 @@ class Episodes:
     lengths: Floats
     vary: tuple[str, ...] = ()
     frames: str | None = None
+    tremble: float = 0.0
 
     def evaluation(self) -> Evaluation:
         rows = zip(self.suite.tasks, self.successes, self.returns, strict=True)
         tasks = {task: score(wins, returns, self.num_goals) for task, wins, returns in rows}
         overall = score(self.successes, self.returns, self.num_goals * len(tasks))
-        notes = {"vary": list(self.vary), "frames": self.frames}
+        notes = {"vary": list(self.vary), "frames": self.frames, "tremble": self.tremble}
         how = {"suite": self.suite.name, "sim": self.sim, "goal_seed": self.goal_seed}
         how |= {name: note for name, note in notes.items() if note}
         return cast(Evaluation, {**overall, "tasks": tasks, **how})
@@ -62,6 +65,7 @@ def score(successes: Floats, returns: Floats, distinct_goals: int) -> Score:
         interval=wilson_interval(rate, distinct_goals) if known else None,
         episodes=successes.size,
         mean_return=float(returns.mean()),
+        std_return=float(returns.std()),
     )
 
 

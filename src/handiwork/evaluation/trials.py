@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer
+from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer, check_number
 from handiwork.policy.interface import Policy
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import MODES
@@ -35,6 +35,7 @@ class Trial:
     threads: int | None = None
     vary: tuple[str, ...] = ()
     frames: str | None = None  # for a camera policy, in place of its own choice
+    tremble: float = 0.0
 
     @classmethod
     def checked(
@@ -50,6 +51,7 @@ class Trial:
         threads: int | None = None,
         vary: Any = None,
         frames: str | None = None,
+        tremble: float = 0.0,
     ) -> Self:
         split = split or ("test" if find_suite(task).hides_goal else "train")
         suite = find_suite(task, split)
@@ -66,6 +68,7 @@ class Trial:
             None if threads is None else check_integer("threads", threads, 1, MAX_THREADS),
             Ranges().check("vary", vary),
             None if frames is None else check_choice("frames", frames, MODES),
+            check_number("tremble", tremble, 0.0, 1.0),
         )
 
     @property
@@ -80,7 +83,7 @@ class Trial:
     def varies(self) -> bool:
         """Whether two episodes on one goal can differ."""
         ranges = read_ranges("vary", self.vary)
-        noisy = ranges.get("observation_noise", (0, 0))[1] > 0
+        noisy = ranges.get("observation_noise", (0, 0))[1] > 0 or self.tremble > 0
         return noisy or any(low < high for low, high in ranges.values())
 
     def only(self, task: str) -> Self:
@@ -124,6 +127,7 @@ class Trial:
             sim=self.sim,
             progress=False,
             vary=self.vary,
+            tremble=self.tremble,
         )
 
 

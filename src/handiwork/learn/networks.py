@@ -19,6 +19,7 @@ class Mlp(nn.Module):
     hidden_sizes: tuple[int, ...]
     outputs: int
     layer_norm: bool = False
+    activation: Callable[[jax.Array], jax.Array] = nn.relu
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -26,7 +27,7 @@ class Mlp(nn.Module):
             x = nn.Dense(size, name=f"layer_{index}")(x)
             if self.layer_norm:
                 x = nn.LayerNorm(use_scale=False, use_bias=False)(x)
-            x = nn.relu(x)
+            x = self.activation(x)
         return nn.Dense(self.outputs, name=f"layer_{len(self.hidden_sizes)}")(x)
 
 

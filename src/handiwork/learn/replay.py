@@ -77,9 +77,14 @@ class Replay:
         parts = n_step_transitions(steps, self._n, self._gamma)
         count = len(parts.rewards)
         self._pending = steps.since(count)
-        rows = np.concatenate([np.atleast_3d(part) for part in parts], axis=-1)
+        self.store(steps.task_ids[:count], parts)
+
+    def store(self, task_ids: Ints, parts: Transitions) -> None:
+        """Add transitions that are ready, with the leading shape of ``task_ids``."""
+        columns = (part if part.ndim > task_ids.ndim else part[..., None] for part in parts)
+        rows = np.concatenate(list(columns), axis=-1)
         for task, ring in enumerate(self._rings):
-            new = rows[steps.task_ids[:count] == task][-len(ring) :]
+            new = rows[task_ids == task][-len(ring) :]
             places = (self._added[task] + np.arange(len(new))) % len(ring)
             squares = np.square([new[:, self._edges[1]], ring[places, self._edges[1]]], dtype="f8")
             self._squared_rewards[task] += squares[0].sum() - squares[1].sum()
@@ -88,7 +93,15 @@ class Replay:
 
     def sample(self, task_ids: Ints, rng: np.random.Generator) -> Transitions:
         """One transition, drawn uniformly, for each entry of ``task_ids``."""
-        rows = self._rings[task_ids, rng.integers(self.sizes[task_ids])]
+        return self.take(task_ids, rng.integers(self.sizes[task_ids]))
+
+    def sample_newest(self, task_ids: Ints, rng: np.random.Generator, count: int) -> Transitions:
+        """Like `sample`, from the last ``count`` of each task."""
+        ages = rng.integers(np.minimum(self.sizes, count)[task_ids])
+        return self.take(task_ids, (self._added[task_ids] - 1 - ages) % self._rings.shape[1])
+
+    def take(self, task_ids: Ints, places: Ints) -> Transitions:
+        rows = self._rings[task_ids, places]
         obs, actions, rewards, discounts, next_obs = np.split(rows, self._edges, axis=-1)
         return Transitions(obs, actions, rewards[..., 0], discounts[..., 0], next_obs)
 

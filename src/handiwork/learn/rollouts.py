@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,11 @@ class _Held(NamedTuple):
     restarted: NDArray[np.bool_]
 
 
+class Starts(Protocol):
+    def enter(self, beginning: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
+        """Move some of the new episodes elsewhere. Return all observations, and who moved."""
+
+
 class Collector:
     """Steps a pool, and remembers each task's last `RECENT_EPISODES` episodes."""
 
@@ -72,6 +77,7 @@ class Collector:
         self.steps_after_success: int | None = None  # then an episode is cut off
         self.retry_chance = 0.0  # that a failed episode's goal is played again
         self.footholds: Footholds | None = None
+        self.starts: Starts | None = None  # where there are no footholds
         self._obs: Floats = pool.reset()[0]
         # Like an `Episode`, but the first value counts the steps from the first success on.
         self._running = np.zeros((pool.num_envs, len(Episode._fields)))
@@ -128,8 +134,8 @@ class Collector:
             episode = Episode(float(solved[env]), *self._running[env, 1:].tolist())
             self.recent[task_ids[env]].append(episode)
         self._running[ended], self._from_foothold[ended] = 0.0, False
-        if self.footholds:
-            self._obs, moved = self.footholds.enter(ended)
+        if starts := self.footholds or self.starts:
+            self._obs, moved = starts.enter(ended)
             self._from_foothold |= moved
 
     def _retry(self, failed: NDArray[np.bool_], goals: Ints) -> None:

@@ -40,6 +40,7 @@ def evaluation_scalars(evaluation: Evaluation) -> dict[str, float]:
     """An evaluation during training, or at its end."""
     scalars = {
         "charts/mean_evaluation_return": evaluation["mean_return"],
+        "charts/std_evaluation_return": evaluation["std_return"],
         "charts/mean_evaluation_success_rate": evaluation["success_rate"],
     } | {
         f"evaluation/{task}_success_rate": s["success_rate"]

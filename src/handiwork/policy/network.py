@@ -20,7 +20,7 @@ _ARCHITECTURE = {"network": "mlp", "activation": "relu"}
 Layers = list[tuple[Singles, Singles]]  # kernel and bias
 
 
-def forward(layers: Layers, x: Singles, task_ids: Ints, heads: int) -> Singles:
+def forward(layers: Layers, x: Singles, task_ids: Ints | None = None, heads: int = 1) -> Singles:
     """A ReLU network's outputs. With several ``heads``, each row takes its own task's."""
     for kernel, bias in layers[:-1]:
         x = np.maximum(x @ kernel + bias, 0.0)

@@ -72,10 +72,7 @@ def plot(groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = ()) ->
     unit = 60.0 if x == "seconds" else 1.0
     for number, one in enumerate(bands):
         if one:
-            colour, dashes = style(number)
-            marker, label = "o" if len(one.x) == 1 else "", labels[number] if labels else None
-            axes.plot(one.x / unit, one.mean, c=colour, ls=dashes, marker=marker, label=label)
-            axes.fill_between(one.x / unit, one.low, one.high, color=colour, alpha=0.2, lw=0)
+            draw(axes, one._replace(x=one.x / unit), number, labels[number] if labels else None)
     axes.set_xlabel("Minutes" if x == "seconds" else "Steps")
     axes.set_ylabel("Success in training" if y == SUCCESS else "Return in training")
     axes.set_xlim(left=0)
@@ -87,6 +84,13 @@ def plot(groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = ()) ->
     if labels:
         axes.legend(frameon=False)
     return save(axes, "svg")
+
+
+def draw(axes: Axes, one: Band, number: int, label: str | None) -> None:
+    colour, dashes = style(number)
+    marker = "o" if len(one.x) == 1 else ""
+    axes.plot(one.x, one.mean, c=colour, ls=dashes, marker=marker, label=label)
+    axes.fill_between(one.x, one.low, one.high, color=colour, alpha=0.2, lw=0)
 
 
 def new_axes() -> Axes:

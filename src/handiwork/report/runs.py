@@ -37,7 +37,9 @@ class Record:
     score: dict[str, Any] | None
 
     def curve(self, x: str, y: str) -> tuple[Floats, Floats] | None:
-        if y not in self.metrics or not (known := np.isfinite(self.metrics[y])).any():
+        if not {x, y} <= self.metrics.keys():
+            return None
+        if not (known := np.isfinite(self.metrics[x] + self.metrics[y])).any():
             return None
         return self.metrics[x][known], self.metrics[y][known]
 

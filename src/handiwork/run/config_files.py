@@ -4,8 +4,10 @@ All three hold a run's settings at the top and an algorithm's in a table of its 
 """
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -43,8 +45,11 @@ def preset_names(algorithm: str) -> tuple[str, ...]:
 
 
 def read_preset(name: str, algorithm: str) -> Values:
-    name = check_choice(f"the preset for {algorithm}", name, preset_names(algorithm))
-    return read(_PRESETS / algorithm / f"{name}.toml", algorithm)
+    """``name`` may list several, with + or commas between them. Later ones win."""
+    choices = preset_names(algorithm)
+    parts = re.findall(r"[^,+\s]+", str(name)) or [name]
+    names = [check_choice(f"the preset for {algorithm}", part, choices) for part in parts]
+    return overlay(*(read(_PRESETS / algorithm / f"{one}.toml", algorithm) for one in names))
 
 
 def read(file: str | os.PathLike[str], algorithm: str) -> Values:
@@ -129,6 +134,18 @@ def normal_name(key: str) -> str:
 def as_text(value: Any) -> str:
     """A setting as its flag takes it."""
     return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def read_value(text: str) -> Any:
+    """A number, a truth value or a list of those; anything else is text."""
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        return float(text)
+    if text.strip().lower() in ("true", "false") or text.lstrip().startswith("["):
+        with suppress(tomllib.TOMLDecodeError, RecursionError):
+            return tomllib.loads(f"value = {text.lower()}")["value"]
+    return text.strip()
 
 
 def or_none(value: Any) -> Any:

@@ -26,6 +26,7 @@ from handiwork.sim.suites import Suite
 CONFIG_FILE = "config.toml"
 METRICS_FILE = "metrics.jsonl"
 RESULT_FILE = "result.json"
+START_FILE = "start.safetensors"
 _LOCK_FILE = ".lock"
 _PACKAGES = ("handiwork", "metaworld", "mujoco", "numba", "numpy", "jax", "flax", "optax")
 
@@ -37,7 +38,7 @@ class RunFolder:
         self.path = user_path(path)
         self.config_file = self.path / CONFIG_FILE
         self.result_file = self.path / RESULT_FILE
-        self.start_file = self.path / "start.safetensors"
+        self.start_file = self.path / START_FILE
         self._metrics_file = self.path / METRICS_FILE
         self._resume = resume
         self._check()

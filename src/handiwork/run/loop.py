@@ -130,6 +130,7 @@ class Loop:
             "learner": self.learner.state(),
         }
         self.folder.sync_metrics()
+        self.learner.save_extras(self.folder.path)  # first, or a finished run could lack them
         self.checkpoints.save(self.collector.env_steps, merit, policy, state)
         self.folder.save_policy(policy)
 

@@ -28,7 +28,7 @@ def check_same_run(
     pairs = {"task": (their_suite.name, suite.name)}
     if their_suite.name == suite.name:  # otherwise defaults differ too, and hide the cause
         for theirs, ours in (
-            (their_settings, settings),
+            (their_settings.resolved(their_config, suite), settings),
             (their_config.resolved(suite, start), config),
         ):
             pairs |= {n: (getattr(theirs, n), getattr(ours, n)) for n in ours.structure}

@@ -1,12 +1,13 @@
 """The settings of a run that are not its algorithm's."""
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Self
 
+from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import MAX_SEED
-from handiwork.settings import Location, OneOf, Positive, Settings, Whole
+from handiwork.settings import Between, Location, OneOf, Positive, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, Suite
 from handiwork.sim.variation import Ranges
 
 MAX_STEPS = 10**12
@@ -24,6 +25,7 @@ class RunSettings(Settings):
         "sim",
         "reward_version",
         "vary",
+        "tremble",
     )
     # Where and how one start of a run happens. These are left out of its `config.toml`.
     local: ClassVar[tuple[str, ...]] = (
@@ -45,6 +47,8 @@ class RunSettings(Settings):
     """Training goals per task: 50, or 400 for a camera policy."""
     vary: Annotated[tuple[str, ...], Ranges()] = ()
     """Draw these for each training episode, such as mass=0.5:2 action-delay=0:3."""
+    tremble: Annotated[float | None, Between(0.0, 1.0)] = None
+    """Chance of a random action at each step, in scoring too: 0, or about 0.01 for inverse RL."""
     sim: Annotated[str, OneOf(SIMULATORS)] = "native"
     """The simulator to train on: native or stock."""
     reward_version: Annotated[str, OneOf(("v1", "v2"))] = "v2"
@@ -81,3 +85,13 @@ class RunSettings(Settings):
     """If it is taken, the next free one is used."""
     wandb_project: str | None = None
     """Also log to this Weights & Biases project."""
+
+    def resolved(self, config: AlgoConfig, suite: Suite) -> Self:
+        """These settings with the defaults that the algorithm chooses."""
+        unlimited = self.steps is None and self.minutes is None
+        return replace(
+            self,
+            steps=config.default_steps(suite) if unlimited else self.steps,
+            num_goals=self.num_goals or config.default_goals,
+            tremble=config.default_tremble(suite) if self.tremble is None else self.tremble,
+        )

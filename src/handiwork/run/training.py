@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,10 +62,9 @@ def train(
     if not isinstance(config, AlgoConfig):
         raise InputError(f"train() takes a config first, such as PPOConfig(), not {config!r}")
     check_names(settings, [field.name for field in fields(RunSettings)])
-    suite, run = find_suite(task), RunSettings(**settings)
-    if run.steps is None and run.minutes is None:
-        run = replace(run, steps=config.default_steps(suite))
-    run = replace(run, num_goals=(goals := run.num_goals or config.default_goals))
+    suite = find_suite(task)
+    run = RunSettings(**settings).resolved(config, suite)
+    assert run.num_goals and run.tremble is not None
     if run.wandb_project:
         require("wandb", "wandb_project")
     if run.scheduler and (
@@ -107,9 +106,8 @@ def train(
             wandb.WandbLog(run.wandb_project, folder.path, values) if run.wandb_project else None
         )
         journal = stack.enter_context(closing(Journal(folder, budget.seconds(), remote)))
-        score = partial(
-            evaluate, task=task, goal_seed=run.goal_seed, split="train", threads=run.threads
-        )
+        score = partial(evaluate, task=task, goal_seed=run.goal_seed, split="train")
+        score = partial(score, threads=run.threads, tremble=run.tremble)
         with Progress(f"Training {config.name}", progress) as bar:
             bar.say(f"Writing to {folder.path}")
             collector = Collector(pool)
@@ -121,7 +119,9 @@ def train(
                 bar.say(f"Resuming from step {collector.env_steps:,}")
             if server and (address := server.address()):
                 bar.say(f"TensorBoard is at {address}")
-            assess = partial(score, episodes=run.eval_episodes, num_goals=goals, sim=run.sim)
+            assess = partial(
+                score, episodes=run.eval_episodes, num_goals=run.num_goals, sim=run.sim
+            )
             loop = Loop(run, budget, collector, learner, assess, folder, journal, checkpoints, bar)
             loop.bookkeeping_seconds = state.get("bookkeeping_seconds", 0.0)
             loop.run(resumed=bool(state))
@@ -158,4 +158,5 @@ def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: boo
         reward_version=run.reward_version,
         progress=progress,
         vary=run.vary,
+        tremble=run.tremble or 0.0,
     )

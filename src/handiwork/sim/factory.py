@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields
 from typing import Any
 
-from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer
+from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer, check_number
 from handiwork.settings import Point
-from handiwork.sim.cameras import Camera
+from handiwork.sim.cameras import Camera, as_camera
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import GOAL_ORDERS, PoolSpec, View
 from handiwork.sim.suites import (
@@ -24,6 +24,7 @@ GYMNASIUM_GOALS = 2**31  # each is a seed for `reset`
 SIMULATORS = ("native", "stock")
 # A native environment is a row of 3 kB; a stock one is a MuJoCo model of over 20 MB.
 MAX_ENVS = {"native": 200_000, "stock": 1000, "gymnasium": 10_000}
+_FOR_ALL = ("one_hot", "tremble")  # the other options are Meta-World's
 
 
 def make(
@@ -49,6 +50,7 @@ def make(
     goal_dict: bool = False,
     vary: Mapping[str, Any] | Sequence[str] | None = None,
     camera: Camera | None = None,
+    tremble: float = 0.0,
 ) -> Pool:
     """Make a Gymnasium vector environment that is grouped by task.
 
@@ -75,6 +77,7 @@ def make(
         goal_dict: Give dict observations, sparse rewards and ``compute_reward``, for hindsight.
         vary: What each episode draws anew, such as ``{"mass": (0.5, 2), "action_delay": (0, 3)}``.
         camera: Give dict observations, with this camera's channels beside ``"observation"``.
+        tremble: The chance that a step takes a uniformly random action instead of the one given.
     """
     suite = find_suite(task, split)
     sim = check_choice("sim", sim, SIMULATORS)
@@ -97,6 +100,7 @@ def make(
         end_on_success=bool(end_on_success),
         sparse_reward=bool(sparse_reward or goal_dict),
         vary=Ranges().check("vary", vary),
+        tremble=check_number("tremble", tremble, 0.0, 1.0),
     )
     hidden = suite.hides_goal if hide_goal is None else hide_goal
     view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera)
@@ -137,14 +141,12 @@ def _check_options(spec: PoolSpec, view: View) -> None:
         for group in view, spec:
             for field in fields(group):
                 unusual = getattr(group, field.name) != field.default
-                if unusual and field.default is not MISSING and field.name != "one_hot":
+                if unusual and field.default is not MISSING and field.name not in _FOR_ALL:
                     raise InputError(f"{field.name} is for Meta-World, not for {suite.name}")
     if view.goal_dict and (len(suite.tasks) > 1 or view.hide_goal):
         raise InputError("goal_dict needs one task, with its goal shown")
     if view.camera is not None:
-        if not isinstance(view.camera, Camera):
-            raise InputError(f"camera must be a handiwork.Camera, not {view.camera!r}")
-        view.camera.check_count(len(suite.tasks) * spec.envs_per_task)
+        as_camera(view.camera).check_count(len(suite.tasks) * spec.envs_per_task)
 
 
 def usable_cores() -> int:

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -131,7 +132,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             self._goals[envs] = -1  # an order of goals begins again
         self._begin_episodes(envs, goals, draws)
         self._started = True
-        return self._observations(), {}
+        return self.observations(), {}
 
     def step(
         self, actions: ArrayLike
@@ -139,17 +140,17 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """Advance every environment. ``info`` describes this step even where an episode ended."""
         self._check_open()
         self._check_started("step()")
-        self._obs, outcomes = self._advance(self._check_actions(actions))
+        self._obs, outcomes = self._advance(self._trembled(self._check_actions(actions)))
         self._steps += 1
         terminated, truncated = self._endings(outcomes)
         truncated |= self._steps >= self.settings.max_episode_steps
         info = self._info(outcomes, np.ones(self.num_envs, bool))
         if self.restarts and (ended := terminated | truncated).any():
-            info["final_obs"] = self._observations()
+            info["final_obs"] = self.observations()
             info["final_info"] = self._info(outcomes, ended.copy())
             info["_final_obs"] = info["_final_info"] = ended
             self._begin_episodes(np.flatnonzero(ended), None)
-        return self._observations(), self._rewards(outcomes), terminated, truncated, info
+        return self.observations(), self._rewards(outcomes), terminated, truncated, info
 
     def snapshot(self, env: int | None = None) -> Snapshot:
         """Copy the pool's state, its random stream included, or that of one environment."""
@@ -174,11 +175,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             raise InputError("envs goes with a snapshot of one environment, as snapshot(env) gives")
         else:
             saved.check_fits(self.settings)
+            if any(saved.arrays.get(n, a).shape != a.shape for n, a in self._state().items()):
+                raise InputError("the snapshot is of another scene; has the task's file changed?")
             self._load(saved.arrays)
             self.np_random.bit_generator.state = copy.deepcopy(saved.random_state)
             self._started = True
             self._after_restore()
-        return self._observations()
+        return self.observations()
 
     def rollout(self, actions: ArrayLike, start: int | Stored = 0) -> Rollouts:
         """Play each of many action sequences from one moment, and leave the pool as it is.
@@ -206,6 +209,11 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         if saved:
             self.restore(saved)
 
+    def sibling(self, envs_per_task: int, seed: int) -> "Pool":
+        """For learners: a new pool like this one, on one core."""
+        spec, _, view, _ = self._arguments
+        return type(self)(*(replace(spec, envs_per_task=envs_per_task), seed, view, 1))
+
     def show(self) -> None:
         """For scoring on the stock simulator: draw the first environment in a window."""
         raise NotImplementedError
@@ -224,6 +232,14 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def enter(self, env: int, task: str, goal: int, step: int, row: Floats, obs: Floats) -> Floats:
         """Put one environment in the middle of an episode, and return all observations."""
         raise self._not_native("enter an episode")
+
+    def replay(self, env: int, seed: int, actions: Actions) -> Floats:
+        """For a Gymnasium id: reset one environment and play ``actions``, with no trembling."""
+        raise NotImplementedError
+
+    def pose(self, env: int, step: int, pose: Floats, obs: Floats) -> Floats:
+        """For a Gymnasium id: set one environment's qpos, qvel and any goal, as at ``step``."""
+        raise NotImplementedError
 
     def bookmarks(self, envs: Ints) -> Floats:
         """For learners, where there are `rows`: a vector for the moment that each is in."""
@@ -267,10 +283,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         return [self.np_random.bit_generator, self.action_space.np_random.bit_generator]
 
     def _load(self, arrays: Arrays) -> None:
-        state = self._state()
-        if any(arrays[name].shape != array.shape for name, array in state.items()):
-            raise InputError("the snapshot is of another scene; has the task's file changed?")
-        for name, array in state.items():
+        for name, array in self._state().items():
             array[:] = arrays[name]
 
     def _snapshot_of(self, env: int) -> Snapshot:
@@ -291,6 +304,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             f"{self._steps[env] + 1}; reset or restore the pool"
         )
 
+    def _trembled(self, actions: Actions) -> Actions:
+        if not self.settings.tremble:
+            return actions
+        slips = self.np_random.random((self.num_envs, 1)) < self.settings.tremble
+        random = self.np_random.uniform(*self.action_bounds, actions.shape)
+        return np.where(slips, random, actions).astype(np.float32)
+
     def _describe(self, env: int) -> str:
         return f"environment {env} ({self.tasks[self._task_ids[env]]})"
 
@@ -308,7 +328,8 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def _sensed(self) -> Floats:
         return self._obs.copy()
 
-    def _observations(self) -> Observations:
+    def observations(self) -> Observations:
+        """What the last reset or step gave."""
         obs = self._sensed()
         if self.hides_goal:
             obs[:, -3:] = 0.0

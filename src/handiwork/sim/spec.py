@@ -25,6 +25,7 @@ class PoolSpec:
     end_on_success: bool = False
     sparse_reward: bool = False
     vary: tuple[str, ...] = ()  # as `variation.Ranges` gives them
+    tremble: float = 0.0
 
     @property
     def goal_source(self) -> tuple[object, ...]:

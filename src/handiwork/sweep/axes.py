@@ -1,14 +1,12 @@
 """Reading a sweep's tasks, seeds and grid, as flags and files give them."""
 
 import re
-import tomllib
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from handiwork.errors import InputError
 from handiwork.run import config_files
-from handiwork.run.config_files import Values
+from handiwork.run.config_files import Values, read_value
 from handiwork.sim.suites import find_suite
 
 DEFAULT_SEEDS = (1, 2, 3)
@@ -37,7 +35,7 @@ def take_axes(values: Values) -> dict[str, Any]:
 
 
 def read_seeds(words: Sequence[str]) -> list[Any]:
-    return [_value(word) for word in re.findall(r"[^,\s]+", " ".join(words))]
+    return [read_value(word) for word in re.findall(r"[^,\s]+", " ".join(words))]
 
 
 def read_grid(words: Sequence[str]) -> dict[str, Any]:
@@ -46,7 +44,7 @@ def read_grid(words: Sequence[str]) -> dict[str, Any]:
         name, equals, text = word.partition("=")
         if not equals:
             raise InputError(f"write the grid as NAME=A,B, as in gamma=0.9,0.98, not {word!r}")
-        axes.append((name, [_value(item) for item in re.findall(r"\s*\[[^\]]*\]|[^,]+", text)]))
+        axes.append((name, [read_value(item) for item in re.findall(r"\s*\[[^\]]*\]|[^,]+", text)]))
     return _normal(axes)
 
 
@@ -57,15 +55,3 @@ def _normal(axes: Sequence[tuple[str, Any]]) -> dict[str, Any]:
             raise InputError(f"the grid has {name} twice")
         grid[name] = [config_files.or_none(v) for v in axis] if isinstance(axis, list) else axis
     return grid
-
-
-def _value(text: str) -> Any:
-    """A number, a truth value or a list of those; anything else is text."""
-    with suppress(ValueError):
-        return int(text)
-    with suppress(ValueError):
-        return float(text)
-    if text.strip().lower() in ("true", "false") or text.lstrip().startswith("["):
-        with suppress(tomllib.TOMLDecodeError, RecursionError):
-            return tomllib.loads(f"value = {text.lower()}")["value"]
-    return text.strip()

@@ -1,6 +1,7 @@
 """A sweep's folder: its settings, and a run folder for each finished run."""
 
 import json
+import re
 import shutil
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -14,9 +15,9 @@ from handiwork.run import config_files
 from handiwork.run.folder import CONFIG_FILE, RESULT_FILE, RunFolder, holds, locked
 from handiwork.run.journal import Journal
 from handiwork.sweep.plan import Planned
-from handiwork.sweep.worker import RETURNED_FILES
 
 SWEEP_FILE = "sweep.toml"
+_PLAIN_NAME = re.compile(r"\w[\w.-]*")  # a worker names no file outside its run's folder
 
 
 class SweepFolder:
@@ -53,7 +54,7 @@ class SweepFolder:
             result["score"]["suite"] = run.task
         own = {CONFIG_FILE: tomli_w.dumps(stored), RESULT_FILE: json.dumps(result, indent=2) + "\n"}
         with new_folder(self.path / run.folder_name) as draft:
-            for name in RETURNED_FILES:
+            for name in filter(_PLAIN_NAME.fullmatch, files):
                 write_atomically(draft / name, own[name].encode() if name in own else files[name])
             # A journal begins by turning the metrics into TensorBoard's events.
             with closing(Journal(RunFolder(draft, resume=True), result["seconds"], None)):

@@ -62,6 +62,8 @@ def _model_files(model: str) -> dict[str, Path]:
 
 
 def _files_under(folder: Path) -> dict[str, Path]:
+    if folder.is_file():
+        return {folder.name: folder}
     return {f.relative_to(folder).as_posix(): f for f in sorted(folder.rglob("*")) if f.is_file()}
 
 

@@ -18,17 +18,15 @@ from typing import Any
 
 from handiwork.cluster import check_version
 from handiwork.errors import HandiworkError
-from handiwork.policy.loading import POLICY_FILE
 from handiwork.processes import in_processes
 from handiwork.run import config_files
-from handiwork.run.folder import CONFIG_FILE, METRICS_FILE, RESULT_FILE
+from handiwork.run.folder import CONFIG_FILE, METRICS_FILE, START_FILE
 from handiwork.run.loop import Budget
 from handiwork.run.training import train
 from handiwork.sim.factory import MAX_THREADS
 from handiwork.sim.suites import find_suite, is_own
 from handiwork.sweep.parcels import unpack
 
-RETURNED_FILES = (CONFIG_FILE, METRICS_FILE, POLICY_FILE, RESULT_FILE)
 _TAIL_BYTES = 2**14  # holds a whole line of metrics
 _under_way: dict[str, Path] = {}  # run folders, by Dask's key
 _read_settings = lru_cache(maxsize=MAX_THREADS)(config_files.read_stored)
@@ -63,7 +61,8 @@ def do_run(job: str, **parcels: bytes) -> dict[str, bytes]:
             _train_apart(order, check_wanted)
         finally:
             del _under_way[key]
-        return {file: (run_dir / file).read_bytes() for file in RETURNED_FILES}
+        kept = (file for file in run_dir.iterdir() if file.is_file() and file.name[0] != ".")
+        return {file.name: file.read_bytes() for file in kept if file.name != START_FILE}
 
 
 def progress() -> dict[str, float]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from handiwork.algos.imitation.config import BCConfig
 from handiwork.algos.imitation.student import Student
+from handiwork.algos.interface import Learner
 from handiwork.errors import InputError
 from handiwork.files import Tree
 from handiwork.learn.inputs import Encoder
@@ -20,7 +21,7 @@ _WATCHED_STEPS = 100  # per environment and round
 _FITTED_STEPS = 100_000  # the most that the encoder's statistics come from
 
 
-class BC:
+class BC(Learner):
     """It also plays a little in each round, for the curves alone."""
 
     def __init__(

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from handiwork.algos.imitation import eyesight
 from handiwork.algos.imitation.config import CameraConfig
 from handiwork.algos.imitation.dagger import DAgger
+from handiwork.algos.interface import Learner
 from handiwork.files import Tree
 from handiwork.learn import eyes
 from handiwork.learn.album import Album
@@ -36,7 +37,7 @@ _SIZE = CAMERA.window[2:]
 _KEPT_SHARE = 0.5  # of the frames acted on; the next one is much the same
 
 
-class CameraLearner:
+class CameraLearner(Learner):
     def __init__(
         self, config: CameraConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:

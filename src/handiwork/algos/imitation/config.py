@@ -16,7 +16,7 @@ from handiwork.policy.loading import load
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Location, Positive, Whole
 from handiwork.sim.pool import Pool
-from handiwork.sim.suites import ALL_TASKS, EPISODE_STEPS, Suite
+from handiwork.sim.suites import EPISODE_STEPS, Suite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class BCConfig(ImitationConfig):
     )
 
     demos: Annotated[str | None, Location()] = None
-    """A folder that `handiwork demos` wrote, a Minari dataset's folder, or minari:ID."""
+    """A folder that `handiwork demos` wrote, a Minari dataset's, minari:ID or an .npz file."""
     keep_failed: bool = False
     """Also clone the episodes that are marked as failed."""
 
@@ -74,22 +74,8 @@ class BCConfig(ImitationConfig):
     def episodes(self, pool: Pool) -> list[Demonstration]:
         """Those to clone."""
         assert self.demos
-        kept = []
-        for episode in sources.read(self.demos, pool):
-            has_goal = episode.task in ALL_TASKS and not pool.hides_goal
-            if has_goal and not episode.observations[:, -3:].any():
-                raise InputError(
-                    f"{self.demos}: the observations of {episode.task} hide the goal, unlike "
-                    f"{pool.settings.suite.name}; train on an ML suite"
-                )
-            if self.keep_failed or not episode.failed:
-                kept.append(episode.without_rows())
-        if missing := set(pool.tasks) - {episode.task for episode in kept}:
-            raise InputError(
-                f"{self.demos}: every episode of {', '.join(sorted(missing))} is marked as failed; "
-                "record others, or pass --keep-failed"
-            )
-        return kept
+        kept = sources.to_learn_from(self.demos, pool, self.keep_failed)
+        return [episode.without_rows() for episode in kept]
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.imitation.bc import BC  # loads JAX

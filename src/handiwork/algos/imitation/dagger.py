@@ -12,6 +12,7 @@ import numpy as np
 from handiwork.algos.explorer import Explorer
 from handiwork.algos.imitation.config import DAggerConfig
 from handiwork.algos.imitation.student import Student
+from handiwork.algos.interface import Learner
 from handiwork.files import Tree
 from handiwork.learn.inputs import Singles
 from handiwork.learn.lessons import Lessons
@@ -21,7 +22,7 @@ from handiwork.sim.actions import unit_actions
 from handiwork.sim.pool import Floats, Ints
 
 
-class DAgger:
+class DAgger(Learner):
     def __init__(
         self,
         config: DAggerConfig,

@@ -6,6 +6,7 @@ from flax.serialization import from_state_dict, to_state_dict
 from numpy.typing import NDArray
 
 from handiwork.algos.explorer import Explorer
+from handiwork.algos.interface import Learner
 from handiwork.algos.ppo import remote
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.ppo.update import Batch, Pace, initial_state, update
@@ -18,7 +19,7 @@ from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.pool import Floats, Ints
 
 
-class PPO:
+class PPO(Learner):
     def __init__(
         self, config: PPOConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:

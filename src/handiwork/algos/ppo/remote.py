@@ -27,7 +27,7 @@ from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.factory import make
 from handiwork.sim.pool import Floats, Pool
 
-_POOL_SETTINGS = ("goal_seed", "num_goals", "max_episode_steps", "vary")
+_POOL_SETTINGS = ("goal_seed", "num_goals", "max_episode_steps", "vary", "tremble")
 _RULES = ("action_repeat", "reward", "steps_after_success", "retry_chance")
 _spare: list[tuple[str, Pool]] = []  # on a worker: the last pool, and what it was made from
 _spare_lock = Lock()

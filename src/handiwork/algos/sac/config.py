@@ -1,7 +1,7 @@
 """SAC's settings."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.algos.interface import Learner
@@ -11,6 +11,30 @@ from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.suites import Suite
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """What the compiled update depends on."""
+
+    widths: tuple[int, ...]
+    initialisation: str
+    critic_layer_norm: bool
+    num_critics: int
+    tau: float
+    actor_every: int
+    initial_temperature: float
+    target_entropy: float  # per action dimension
+    heads: int = 1
+    tune_temperature: bool = True
+    target_every: int = 1
+    optimistic: bool = False
+
+    @classmethod
+    def of(cls, config: object) -> Self:
+        """From a resolved config's settings of the same names."""
+        names = (field.name for field in fields(cls))
+        return cls(**{name: getattr(config, name) for name in names if hasattr(config, name)})
 
 
 @dataclass(frozen=True, kw_only=True)

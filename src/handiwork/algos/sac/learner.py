@@ -5,7 +5,8 @@ import numpy as np
 from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.explorer import Explorer
-from handiwork.algos.sac.config import SACConfig
+from handiwork.algos.interface import Learner
+from handiwork.algos.sac.config import Recipe, SACConfig
 from handiwork.algos.sac.update import LOG_STD_RANGE, Batch, Pace, initial_state, update
 from handiwork.files import Tree
 from handiwork.learn.allocation import shares
@@ -20,16 +21,16 @@ from handiwork.sim.pool import Floats, Ints
 _TRANSITIONS_PER_CALL = 16_384  # of the compiled update; more would only cost memory
 
 
-class SAC:
+class SAC(Learner):
     def __init__(
         self, config: SACConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
-        self._config = config
+        self._config, self._recipe = config, Recipe.of(config)
         self._collector = collector
         self._explorer = explorer = Explorer(config, collector, seed, start)
         self._rng = explorer.rng
         tasks, actions = explorer.num_tasks, explorer.action_size
-        self.learned = initial_state(config, explorer.encoder.size, actions, tasks, self._rng)
+        self.learned = initial_state(self._recipe, explorer.encoder.size, actions, tasks, self._rng)
         self.replay = Replay(
             config.buffer_size, tasks, config.n_step, config.gamma, explorer.warm_up
         )
@@ -59,7 +60,7 @@ class SAC:
         for _ in range(config.round_updates // self._per_call):
             batches = self._batches()  # drawn while the previous call runs
             jax.block_until_ready(self.learned)
-            self.learned, metrics = update(config, self.learned, batches, pace)
+            self.learned, metrics = update(self._recipe, self.learned, batches, pace)
             calls.append(metrics)
         calls = jax.device_get(calls)
         totals = {name: np.sum([call[name] for call in calls], axis=0) for name in calls[0]}

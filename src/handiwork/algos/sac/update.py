@@ -14,13 +14,13 @@ import numpy as np
 import optax
 
 from handiwork.algos.explorer import Anchors
-from handiwork.algos.sac.config import SACConfig
-from handiwork.learn.networks import Mlp, Params, initial_params, zeroed
+from handiwork.algos.sac.config import Recipe
+from handiwork.learn.networks import Mlp, Params, initial_params
+from handiwork.learn.optimisers import descend, fresh_adam
 
 Metrics = dict[str, jax.Array]
 
 LOG_STD_RANGE = (-20.0, 2.0)
-_ADAM = optax.scale_by_adam()
 
 
 class State(NamedTuple):
@@ -44,6 +44,7 @@ class Batch(NamedTuple):
     noise: Any  # standard normal, shaped like the actions
     next_noise: Any
     anchors: Anchors | None = None  # with actions for outputs
+    pairs: tuple[Any, Any] | None = None  # other inputs, and an expert's actions on them
 
 
 class Pace(NamedTuple):
@@ -55,40 +56,39 @@ class Pace(NamedTuple):
     critic_trusted: Any = 1.0  # 0 while it warms up, when the actor only clones
 
 
-def _actor(config: SACConfig, actions: int) -> Mlp:
-    return Mlp(config.widths, config.heads * 2 * actions)
+def _actor(recipe: Recipe, actions: int) -> Mlp:
+    return Mlp(recipe.widths, recipe.heads * 2 * actions)
 
 
-def _critic(config: SACConfig) -> Mlp:
-    return Mlp(config.widths, config.heads, config.critic_layer_norm)
+def _critic(recipe: Recipe) -> Mlp:
+    return Mlp(recipe.widths, recipe.heads, recipe.critic_layer_norm)
 
 
 def initial_state(
-    config: SACConfig, inputs: int, actions: int, tasks: int, rng: np.random.Generator
+    recipe: Recipe, inputs: int, actions: int, tasks: int, rng: np.random.Generator
 ) -> State:
-    assert config.initial_temperature
-    draw = partial(initial_params, last_gain=0.01, scheme=config.initialisation, rng=rng)
+    draw = partial(initial_params, last_gain=0.01, scheme=recipe.initialisation, rng=rng)
     acting = {
-        "actor": draw(_actor(config, actions), inputs),
-        "log_temperature": np.full(tasks, math.log(config.initial_temperature), np.float32),
+        "actor": draw(_actor(recipe, actions), inputs),
+        "log_temperature": np.full(tasks, math.log(recipe.initial_temperature), np.float32),
     }
-    critics = tuple(draw(_critic(config), inputs + actions) for _ in range(config.num_critics))
-    adams = zeroed(_ADAM.init, acting), zeroed(_ADAM.init, critics)
+    critics = tuple(draw(_critic(recipe), inputs + actions) for _ in range(recipe.num_critics))
+    adams = fresh_adam(acting), fresh_adam(critics)
     return State(acting, critics, critics, *adams, np.int32(0))
 
 
-def _own_head(config: SACConfig, outputs: Any, task_ids: jax.Array) -> jax.Array:
-    if config.heads == 1:
+def _own_head(recipe: Recipe, outputs: Any, task_ids: jax.Array) -> jax.Array:
+    if recipe.heads == 1:
         return outputs
-    heads = outputs.reshape(len(outputs), config.heads, -1)
-    return (heads * jax.nn.one_hot(task_ids, config.heads)[..., None]).sum(axis=1)
+    heads = outputs.reshape(len(outputs), recipe.heads, -1)
+    return (heads * jax.nn.one_hot(task_ids, recipe.heads)[..., None]).sum(axis=1)
 
 
 def sample(
-    config: SACConfig, actor: Params, inputs: jax.Array, task_ids: jax.Array, noise: jax.Array
+    recipe: Recipe, actor: Params, inputs: jax.Array, task_ids: jax.Array, noise: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Squashed Gaussian actions, and their log-densities."""
-    outputs = _own_head(config, _actor(config, noise.shape[-1]).apply(actor, inputs), task_ids)
+    outputs = _own_head(recipe, _actor(recipe, noise.shape[-1]).apply(actor, inputs), task_ids)
     means, log_std = jnp.split(outputs, 2, axis=-1)
     log_std = jnp.clip(log_std, *LOG_STD_RANGE)
     draws = means + jnp.exp(log_std) * noise
@@ -98,47 +98,50 @@ def sample(
 
 
 def q_values(
-    config: SACConfig, critics: tuple[Params, ...], inputs: Any, task_ids: Any, actions: Any
+    recipe: Recipe, critics: tuple[Params, ...], inputs: Any, task_ids: Any, actions: Any
 ) -> jax.Array:
     """Shape (critics, batch). On a CPU, separate networks run faster than one under ``vmap``."""
     joined = jnp.concatenate([inputs, actions], axis=-1)
-    outputs = (_critic(config).apply(critic, joined) for critic in critics)
-    return jnp.stack([_own_head(config, output, task_ids)[:, 0] for output in outputs])
+    outputs = (_critic(recipe).apply(critic, joined) for critic in critics)
+    return jnp.stack([_own_head(recipe, output, task_ids)[:, 0] for output in outputs])
 
 
-def critic_targets(config: SACConfig, state: State, batch: Batch) -> jax.Array:
+def critic_targets(recipe: Recipe, state: State, batch: Batch) -> jax.Array:
     ahead = batch.next_inputs, batch.task_ids
-    actions, log_probs = sample(config, state.acting["actor"], *ahead, batch.next_noise)
-    values = q_values(config, state.targets, *ahead, actions).min(axis=0)
+    actions, log_probs = sample(recipe, state.acting["actor"], *ahead, batch.next_noise)
+    values = q_values(recipe, state.targets, *ahead, actions).min(axis=0)
     temperatures = jnp.exp(state.acting["log_temperature"])[batch.task_ids]
     return batch.rewards + batch.discounts * (values - temperatures * log_probs)
 
 
 def _critic_loss(
-    config: SACConfig, critics: tuple[Params, ...], batch: Batch, targets: jax.Array
+    recipe: Recipe, critics: tuple[Params, ...], batch: Batch, targets: jax.Array
 ) -> tuple[jax.Array, Metrics]:
-    values = q_values(config, critics, batch.inputs, batch.task_ids, batch.actions)
+    values = q_values(recipe, critics, batch.inputs, batch.task_ids, batch.actions)
     loss = ((values - targets) ** 2).mean()
     return loss, {"losses/qf_loss": loss, "losses/qf_values": values.mean()}
 
 
 def _acting_loss(
-    config: SACConfig, acting: Params, critics: tuple[Params, ...], batch: Batch, pace: Pace
+    recipe: Recipe, acting: Params, critics: tuple[Params, ...], batch: Batch, pace: Pace
 ) -> tuple[jax.Array, Metrics]:
     """The actor's loss plus the temperatures'; neither reaches the other's parameters."""
-    actions, log_probs = sample(config, acting["actor"], batch.inputs, batch.task_ids, batch.noise)
-    values = q_values(config, critics, batch.inputs, batch.task_ids, actions).min(axis=0)
+    actions, log_probs = sample(recipe, acting["actor"], batch.inputs, batch.task_ids, batch.noise)
+    values = q_values(recipe, critics, batch.inputs, batch.task_ids, actions).min(axis=0)
     log_temperatures = acting["log_temperature"][batch.task_ids]
     temperatures = jax.lax.stop_gradient(jnp.exp(log_temperatures))
     actor_loss = (temperatures * log_probs - values).mean()
-    assert config.target_entropy is not None
-    surplus = -jax.lax.stop_gradient(log_probs) - config.target_entropy * actions.shape[-1]
+    surplus = -jax.lax.stop_gradient(log_probs) - recipe.target_entropy * actions.shape[-1]
     temperature_loss = (log_temperatures * surplus).mean()
-    total = actor_loss + temperature_loss
+    total = actor_loss + recipe.tune_temperature * temperature_loss
     if anchors := batch.anchors:
-        modes, _ = sample(config, acting["actor"], batch.inputs, batch.task_ids, 0.0 * batch.noise)
+        modes, _ = sample(recipe, acting["actor"], batch.inputs, batch.task_ids, 0.0 * batch.noise)
         cloning = (anchors.known * ((modes - anchors.outputs) ** 2).sum(axis=-1)).mean()
         total = pace.critic_trusted * total + pace.cloning_weight * cloning
+    if batch.pairs:
+        inputs, wanted = batch.pairs
+        modes, _ = sample(recipe, acting["actor"], inputs, batch.task_ids, 0.0 * wanted)
+        total += pace.cloning_weight * ((modes - wanted) ** 2).mean()
     return total, {
         "losses/actor_loss": actor_loss,
         "losses/alpha_loss": temperature_loss,
@@ -147,25 +150,22 @@ def _acting_loss(
     }
 
 
-def _descend(params: Any, adam: Any, gradients: Any, learning_rate: Any) -> tuple[Any, Any]:
-    directions, adam = _ADAM.update(gradients, adam)
-    return jax.tree.map(lambda p, d: p - learning_rate * d, params, directions), adam
-
-
 @partial(jax.jit, static_argnums=0)
-def update(config: SACConfig, state: State, batches: Batch, pace: Pace) -> tuple[State, Metrics]:
+def update(recipe: Recipe, state: State, batches: Batch, pace: Pace) -> tuple[State, Metrics]:
     """Take a gradient step on each batch of shape (updates, batch, ...).
 
     Each metric is a pair: its sum, and how many steps measured it. The actor may sit all out.
     """
 
+    move = partial(descend, optimistic=recipe.optimistic)
+
     def counted(metrics: Metrics) -> Metrics:
         return {name: jnp.array([value, 1.0]) for name, value in metrics.items()}
 
     def update_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
-        gradient = jax.grad(partial(_acting_loss, config), has_aux=True)
+        gradient = jax.grad(partial(_acting_loss, recipe), has_aux=True)
         gradients, metrics = gradient(state.acting, state.critics, batch, pace)
-        acting, adam = _descend(state.acting, state.acting_adam, gradients, pace.actor_rate)
+        acting, adam = move(state.acting, state.acting_adam, gradients, pace.actor_rate)
         return acting, adam, counted(metrics)
 
     def keep_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
@@ -173,16 +173,17 @@ def update(config: SACConfig, state: State, batches: Batch, pace: Pace) -> tuple
         return state.acting, state.acting_adam, dict.fromkeys(names, jnp.zeros(2))
 
     def step(state: State, batch: Batch) -> tuple[State, Metrics]:
-        gradient = jax.grad(partial(_critic_loss, config), has_aux=True)
-        gradients, metrics = gradient(state.critics, batch, critic_targets(config, state, batch))
-        critics, critic_adam = _descend(
-            state.critics, state.critic_adam, gradients, pace.critic_rate
-        )
-        targets = optax.incremental_update(critics, state.targets, config.tau)
-        if config.actor_every == 1:
+        gradient = jax.grad(partial(_critic_loss, recipe), has_aux=True)
+        gradients, metrics = gradient(state.critics, batch, critic_targets(recipe, state, batch))
+        critics, critic_adam = move(state.critics, state.critic_adam, gradients, pace.critic_rate)
+        tau: Any = recipe.tau
+        if recipe.target_every > 1:
+            tau *= state.updates % recipe.target_every == 0
+        targets = optax.incremental_update(critics, state.targets, tau)
+        if recipe.actor_every == 1:
             acting, adam, more = update_acting(state, batch)
         else:
-            due = state.updates % config.actor_every == 0
+            due = state.updates % recipe.actor_every == 0
             acting, adam, more = jax.lax.cond(due, update_acting, keep_acting, state, batch)
         state = State(acting, critics, targets, adam, critic_adam, state.updates + 1)
         return state, counted(metrics) | more

@@ -146,3 +146,9 @@ class Camera(Settings):
                 f"{frames:,} frames of size {height} by {width} are over {MAX_PIXELS:,} pixels; "
                 "use a smaller size or fewer environments"
             )
+
+
+def as_camera(value: object) -> Camera:
+    if not isinstance(value, Camera):
+        raise InputError(f"camera must be a handiwork.Camera, not {value!r}")
+    return value

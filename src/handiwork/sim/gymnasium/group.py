@@ -7,10 +7,12 @@ from gymnasium.error import Error as GymnasiumError
 from gymnasium.spaces import Box
 
 from handiwork.errors import HandiworkError, InputError
+from handiwork.sim.gymnasium.spaces import flat, flat_space, pose_size, set_pose
 from handiwork.sim.pool import Floats
 
-IDLE, STEP, RESET = range(3)
-# An order is: one of the above, a seed, an action. A reply is these outcomes, then an observation.
+# An order is one of these, a seed, and an action or a pose.
+IDLE, STEP, RESET, POSE = range(4)
+# A reply is these outcomes, then an observation.
 REWARD, SUCCESS, TERMINATED, TRUNCATED, OUTCOMES = range(5)
 MAX_SPACE_SIZE = 100_000
 
@@ -25,27 +27,32 @@ class Group:
             ]
         except (GymnasiumError, ImportError, TypeError) as error:
             raise InputError(f"cannot make {spec.id}: {error}") from None
-        self.observations = self._box("observations", self._envs[0].observation_space)
+        seen = self._envs[0].observation_space
+        self.observations = self._box("observations", flat_space(seen) or seen)
         self.actions = self._box("actions", self._envs[0].action_space)
         if not self.actions.is_bounded() or self.actions.dtype.kind != "f":
             raise InputError(f"{spec.id} needs real actions within finite bounds: {self.actions}")
+        self.pose_size = pose_size(self._envs[0])
+        self.order_size = 2 + max(self.actions.low.size, self.pose_size)
         self.reply_size = OUTCOMES + self.observations.low.size
 
     def run(self, orders: Floats) -> Floats:
         """Carry out one order for each environment. Success is NaN where none is reported."""
         replies = np.zeros((len(orders), self.reply_size))
         space = self.actions
-        actions = orders[:, 2:].reshape(-1, *space.shape).astype(space.dtype)
+        actions = orders[:, 2 : 2 + space.low.size].reshape(-1, *space.shape).astype(space.dtype)
         actions = actions.clip(space.low, space.high)
         try:
             for env, order, action, reply in zip(self._envs, orders, actions, replies, strict=True):
                 if order[0] == RESET:
-                    reply[OUTCOMES:] = np.ravel(env.reset(seed=int(order[1]))[0])
+                    reply[OUTCOMES:] = flat(env.reset(seed=int(order[1]))[0])
                 elif order[0] == STEP:
                     obs, reward, terminated, truncated, info = env.step(action)
                     success = info.get("success", info.get("is_success", np.nan))
                     reply[:OUTCOMES] = np.asarray(reward).item(), success, terminated, truncated
-                    reply[OUTCOMES:] = np.ravel(obs)
+                    reply[OUTCOMES:] = flat(obs)
+                elif order[0] == POSE:
+                    set_pose(env, order[2 : 2 + self.pose_size])
         except Exception as error:
             raise HandiworkError(f"{self._id} failed: {type(error).__name__}: {error}") from error
         return replies

@@ -6,8 +6,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from handiwork.errors import InputError, check_integer
+from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
 from handiwork.sim.gymnasium import group as rows
 from handiwork.sim.gymnasium.worker import Worker, portable
@@ -20,7 +22,8 @@ _log = logging.getLogger(__name__)
 class GymnasiumPool(Pool):
     """Spaces are flattened, and goal ``i`` is ``reset(seed=goal_seed + i)``.
 
-    A snapshot holds each episode's seed and actions, and restoring plays them again.
+    A snapshot holds each episode's seed and actions, and any pose that it went on from.
+    Restoring plays them again.
     """
 
     def __init__(self, spec: PoolSpec, seed: int | None, one_hot: bool, threads: int) -> None:
@@ -42,20 +45,49 @@ class GymnasiumPool(Pool):
         self._arguments = spec, seed, one_hot, threads
         self._played = np.zeros((self.num_envs, spec.max_episode_steps, *spaces[1].shape), "f4")
         self._success_seen = np.zeros(1, bool)
+        self._poses = np.zeros((self.num_envs, group.pose_size))
+        self._posed_at = np.full(self.num_envs, -1)
 
     @property
     def reports_success(self) -> bool:
         return bool(self._success_seen[0])
+
+    def replay(self, env: int, seed: int, actions: Actions) -> Floats:
+        envs = self._entering(env, len(actions))
+        self._begin_episodes(envs, np.array([seed - self.settings.goal_seed]))
+        self._played[env, : len(actions)], self._steps[env] = actions, len(actions)
+        for action in actions:
+            self._obs[envs] = self._run(rows.STEP, envs, action)[:, rows.OUTCOMES :]
+        return self.observations()
+
+    def pose(self, env: int, step: int, pose: Floats, obs: Floats) -> Floats:
+        envs = self._entering(env, step)
+        if len(pose) != self._group.pose_size:
+            raise InputError(
+                f"qpos, qvel and any goals have {len(pose)} values, and {self.tasks[0]} takes "
+                f"{self._group.pose_size}"
+            )
+        self._start(envs)
+        self._run(rows.POSE, envs, pose)
+        self._poses[env], self._posed_at[env] = pose, step
+        self._steps[env], self._obs[env] = step, obs
+        return self.observations()
+
+    def _entering(self, env: int, step: int) -> Ints:
+        self._check_open()
+        self._check_started("entering an episode")
+        check_integer("step", step, 0, self.settings.max_episode_steps - 1)
+        return np.array([check_integer("env", env, 0, self.num_envs - 1)])
 
     def close_extras(self, **kwargs: Any) -> None:
         for worker in self._workers:
             worker.close()
         self._group.close()
 
-    def _run(self, order: int, envs: Ints, actions: Actions | float = 0.0) -> Floats:
+    def _run(self, order: int, envs: Ints, values: ArrayLike = ()) -> Floats:
         """Give ``envs`` one order, and return their replies."""
-        orders = np.zeros((self.num_envs, 2 + self._played.shape[-1]))
-        orders[envs, 0], orders[envs, 2:] = order, actions
+        orders = np.zeros((self.num_envs, self._group.order_size))
+        orders[envs, 0], orders[envs, 2 : 2 + np.shape(values)[-1]] = order, values
         orders[:, 1] = self.settings.goal_seed + self._goals
         own, *others = np.split(orders, self._edges)
         try:
@@ -68,6 +100,7 @@ class GymnasiumPool(Pool):
         return np.concatenate(replies)[envs]
 
     def _start(self, envs: Ints) -> Floats:
+        self._posed_at[envs] = -1
         return self._run(rows.RESET, envs)[:, rows.OUTCOMES :]
 
     def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
@@ -88,14 +121,22 @@ class GymnasiumPool(Pool):
             return {}
         return {"success": (outcomes[:, rows.SUCCESS] > 0).astype(float), "_success": mask}
 
-    def _state(self) -> dict[str, NDArray[Any]]:
-        return super()._state() | {"played": self._played, "success_seen": self._success_seen}
+    def _state(self) -> Arrays:
+        played = {"played": self._played, "success_seen": self._success_seen}
+        return super()._state() | played | {"poses": self._poses, "posed_at": self._posed_at}
+
+    def _load(self, arrays: Arrays) -> None:
+        unposed = {"poses": np.zeros_like(self._poses), "posed_at": np.full(self.num_envs, -1)}
+        super()._load(unposed | arrays)
 
     def _after_restore(self) -> None:
-        obs = self._start(np.arange(self.num_envs))
+        obs = self._run(rows.RESET, np.arange(self.num_envs))[:, rows.OUTCOMES :]
+        posed = np.flatnonzero(self._posed_at >= 0)
+        self._run(rows.POSE, posed, self._poses[posed])
+        obs[posed] = self._obs[posed]
         ended = np.zeros(self.num_envs, bool)
         for step in range(self._steps.max()):
-            envs = np.flatnonzero((self._steps > step) & ~ended)
+            envs = np.flatnonzero((self._posed_at <= step) & (step < self._steps) & ~ended)
             replies = self._run(rows.STEP, envs, self._played[envs, step])
             obs[envs] = replies[:, rows.OUTCOMES :]
             ended[envs] = np.logical_or(*self._endings(replies))

@@ -1,12 +1,15 @@
 """Looking up what a user typed in Gymnasium's registry."""
 
 import re
+from contextlib import redirect_stderr
 from importlib import import_module
+from io import StringIO
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from handiwork.errors import InputError
+from handiwork.extras import require
 
 
 def registered_ids() -> list[str]:
@@ -25,6 +28,10 @@ def find_spec(text: str) -> EnvSpec | None:
             raise InputError(f"cannot import {module}, for the task {text!r}: {error}") from None
     elif module:
         return None
+    if _plain(name).startswith("antmaze"):
+        require("maze", name)
+        with redirect_stderr(StringIO()):  # a notice about its other environments
+            import_module("gymnasium_robotics")
     ids = registered_ids()
     if name not in ids:
         known = {_plain(re.sub(r"-v\d+$", "", id_)): id_ for id_ in ids}

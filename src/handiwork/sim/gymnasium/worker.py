@@ -70,7 +70,7 @@ def _serve(spec: str, count: str, path: str) -> None:
         os.dup2(2, 1)  # what an environment prints must stay out of the replies
         try:
             group = Group(EnvSpec.from_json(spec), int(count))
-            size = 8 * int(count) * (2 + group.actions.low.size)
+            size = 8 * int(count) * group.order_size
             while len(orders := sys.stdin.buffer.read(size)) == size:
                 rows = group.run(np.frombuffer(orders).reshape(int(count), -1))
                 replies.write(_DONE + rows.tobytes())

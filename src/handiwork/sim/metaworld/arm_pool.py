@@ -15,7 +15,7 @@ from handiwork.errors import InputError
 from handiwork.files import Arrays
 from handiwork.sim import variation
 from handiwork.sim.actions import Actions
-from handiwork.sim.cameras import Camera
+from handiwork.sim.cameras import Camera, as_camera
 from handiwork.sim.metaworld import hindsight, varying
 from handiwork.sim.metaworld.poses import TARGET, Poser
 from handiwork.sim.metaworld.scenes import load_model
@@ -79,9 +79,7 @@ class ArmPool(Pool):
         """For learners: the frames of any `poses` of these tasks."""
         from handiwork.sim.cameras.rig import Rig
 
-        camera = camera or self.camera or Camera()
-        if not isinstance(camera, Camera):
-            raise InputError(f"give a handiwork.Camera, not {camera!r}")
+        camera = as_camera(camera or self.camera or Camera())
         self._rig = self._rig or Rig(self.settings.suite, self.threads)
         return self._rig.draw(camera, task_ids, posed, self.hides_goal)
 
@@ -147,8 +145,8 @@ class ArmPool(Pool):
             return variation.with_noise(self._obs, self._draws.values, self._steps)
         return super()._sensed()
 
-    def _observations(self) -> Observations:
-        obs = super()._observations()
+    def observations(self) -> Observations:
+        obs = super().observations()
         if not (self.camera or self._aim):
             return obs
         parts = {"observation": obs}

@@ -106,7 +106,7 @@ class NativePool(ArmPool):
         shown = np.append(obs[:-3], row[rows.TARGET :][:3])  # the recording may have hidden it
         self._task_ids[env] = task_id
         self._put(env, {"goals": goal, "steps": step, "rows": row, "observations": shown})
-        return self._observations()
+        return self.observations()
 
     def bookmarks(self, envs: Ints) -> Floats:
         parts = [self._goals[envs, None], self._obs[envs], self._rows[envs]]
@@ -124,7 +124,7 @@ class NativePool(ArmPool):
         if drawn.size:
             moments |= {"drawn": drawn, "pending": pending.reshape(len(envs), -1, ACTION_SIZE)}
         self._put(envs, moments)
-        return self._observations()
+        return self.observations()
 
     def close_extras(self, **kwargs: Any) -> None:
         super().close_extras()

@@ -1,0 +1,99 @@
+"""Demonstrations for an AntMaze: python examples/maze_demos.py --out maze.npz
+
+SAC teaches an ant to walk to a waypoint, and the shortest path through the maze gives the
+waypoints. The file has the maze's own observations, and only episodes that reached the goal.
+"""
+
+from pathlib import Path
+
+import gymnasium
+import gymnasium_robotics  # noqa: F401 (registers the mazes)
+import numpy as np
+import tyro
+from scipy.sparse.csgraph import shortest_path
+
+import handiwork
+
+
+class Guided(gymnasium.Wrapper):
+    """Observes the ant's body and its way to the next waypoint, and pays for speed along it."""
+
+    def __init__(self, maze: str) -> None:
+        super().__init__(gymnasium.make(maze, max_episode_steps=-1))
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (30,), np.float64)
+        layout = self.unwrapped.maze
+        cells = np.argwhere(np.array(layout.maze_map, str) != "1")
+        self.centres = np.array([layout.cell_rowcol_to_xy(cell) for cell in cells])
+        adjacent = np.abs(cells[:, None] - cells).sum(axis=-1) == 1
+        self.towards = shortest_path(adjacent, return_predecessors=True)[1]
+
+    def reset(self, *, seed=None, options=None):
+        self.seen, _ = self.env.reset(seed=seed)
+        return self.observe(), {}
+
+    def step(self, action):
+        before, heading = self.seen["achieved_goal"], self.observe()[-3:-1]
+        self.seen, *_, info = self.env.step(action)
+        speed = (self.seen["achieved_goal"] - before) @ heading / 0.05
+        _, x, y, _ = self.seen["observation"][1:5]
+        toppled = x * x + y * y > 0.4  # by about 80 degrees
+        reward = 0.5 + min(speed, 2.5) - 0.3 * np.square(action).sum() + info["success"]
+        return self.observe(), reward, bool(toppled), False, {"success": info["success"]}
+
+    def observe(self) -> np.ndarray:
+        points = self.seen["achieved_goal"], self.seen["desired_goal"]
+        here, there = (np.abs(self.centres - point).max(axis=1).argmin() for point in points)
+        following = self.towards[there, here]
+        way = (points[1] if there in (here, following) else self.centres[following]) - points[0]
+        far = np.linalg.norm(way)
+        return np.hstack([self.seen["observation"][:27], way / max(far, 1e-6), min(far, 2.0)])
+
+
+def episode(policy, env: Guided, seed: int, limit: int) -> dict[str, np.ndarray] | None:
+    """One row for each step, up to the goal."""
+    obs, rows = env.reset(seed=seed)[0], []
+
+    def flat() -> np.ndarray:
+        return np.hstack([env.seen[k] for k in ("achieved_goal", "observation", "desired_goal")])
+
+    for _ in range(limit):
+        row = {"observations": flat(), "actions": policy.act(obs), "seed": seed}
+        obs, *_, info = env.step(row["actions"])
+        ending = {
+            "rewards": float(info["success"]),
+            "terminals": False,
+            "timeouts": info["success"],
+        }
+        rows.append(row | ending | {"next_observations": flat()})
+        if info["success"]:
+            return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    return None
+
+
+def main(
+    out: Path,
+    maze: str = "AntMaze_UMaze-v4",
+    steps: int = 100_000,
+    training_steps: int = 400_000,
+    run_dir: Path = Path("runs/guided-ant"),
+) -> None:
+    """Train the guide unless run_dir holds it, then record at least that many steps."""
+    gymnasium.register("Guided-v0", lambda: Guided(maze), max_episode_steps=300)
+    config = handiwork.SACConfig(
+        hidden_sizes=(128, 128), steps_per_update=3, envs_per_task=8, n_step=1, target_entropy=-1.2
+    )
+    settings = {"steps": training_steps, "threads": 1, "resume": True, "score": False}
+    policy = handiwork.train(config, "Guided-v0", run_dir=run_dir, **settings).policy
+    env, limit, kept, tried = Guided(maze), gymnasium.spec(maze).max_episode_steps, [], 0
+    while sum(len(one["actions"]) for one in kept) < steps:
+        tried += 1
+        if one := episode(policy, env, 10**6 + tried, limit):  # far from the seeds that score
+            kept.append(one)
+        elif tried > 20 + 10 * len(kept):
+            raise SystemExit("the guide seldom reaches the goal; give it more --training-steps")
+    np.savez(out, **{name: np.concatenate([one[name] for one in kept]) for name in kept[0]})
+    print(f"{len(kept)} of {tried} episodes reached the goal. Saved in {out}")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,27 @@
+"""Cloning the expert into an inner learner's actor, before it learns from reward."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from handiwork.learn.networks import Mlp, Params, dense_params
+from handiwork.learn.optimisers import descend
+from handiwork.policy.network import Layers
+
+
+@jax.jit
+def clone(layers: Layers, adam: Any, inputs: Any, actions: Any, rate: Any) -> tuple[Any, Any, Any]:
+    """A step of Adam on each batch of shape (updates, batch, ...); also the mean squared error."""
+    network = Mlp(tuple(len(bias) for _, bias in layers[:-1]), actions.shape[-1])
+
+    def error(layers: Layers, inputs: Any, actions: Any) -> jax.Array:
+        params: Params = dense_params(layers)
+        return ((jnp.tanh(jnp.asarray(network.apply(params, inputs))) - actions) ** 2).mean()
+
+    def step(state: Any, batch: Any) -> tuple[Any, jax.Array]:
+        loss, gradients = jax.value_and_grad(error)(state[0], *batch)
+        return descend(*state, gradients, rate), loss
+
+    (layers, adam), losses = jax.lax.scan(step, (layers, adam), (inputs, actions))
+    return layers, adam, losses.mean()

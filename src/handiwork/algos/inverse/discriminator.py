@@ -1,0 +1,104 @@
+"""The learned cost: low on the expert's steps, high on the learner's, and of bounded slope."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.serialization import from_state_dict, to_state_dict
+
+from handiwork.algos.inverse.config import InverseConfig
+from handiwork.files import Tree
+from handiwork.learn.inputs import Singles
+from handiwork.learn.networks import Mlp, Params, dense_layers, initial_params
+from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.policy.network import Layers
+
+_SLOPE = 0.4
+_MEMORY = 0.9  # what a round leaves of the earlier ones' statistics
+
+
+class State(NamedTuple):
+    members: tuple[Params, ...]
+    adam: Any
+
+
+@partial(jax.jit, static_argnums=0)
+def cost(config: InverseConfig, members: tuple[Params, ...], pairs: Any) -> jax.Array:
+    """Of inputs joined with actions, (..., size) to (...)."""
+    network = Mlp(config.discriminator_sizes, 1)
+    lowest = jnp.stack([jnp.asarray(network.apply(m, pairs))[..., 0] for m in members]).min(axis=0)
+    return lowest.clip(-config.cost_clip, config.cost_clip) if config.cost_clip else lowest
+
+
+def loss(
+    config: InverseConfig, members: tuple[Params, ...], expert: Any, learner: Any, mix: Any
+) -> tuple[jax.Array, jax.Array]:
+    """And, for logging and scaling: both sides' mean costs, the costs' deviation, the penalty."""
+    costs = cost(config, members, jnp.stack([expert, learner]))
+    between = mix[:, None] * expert + (1.0 - mix[:, None]) * learner
+    slopes = jax.grad(lambda pairs: cost(config, members, pairs).sum())(between)
+    penalty = ((jnp.sqrt((slopes**2).sum(axis=-1) + 1e-12) - _SLOPE) ** 2).mean()
+    means = costs.mean(axis=1)
+    total = means[0] - means[1] + config.gradient_penalty * penalty
+    return total, jnp.array([*means, costs.std(), penalty])
+
+
+@partial(jax.jit, static_argnums=0)
+def update(config: InverseConfig, state: State, batches: Any, rate: Any) -> tuple[State, jax.Array]:
+    def step(state: State, batch: Any) -> tuple[State, jax.Array]:
+        gradients, figures = jax.grad(partial(loss, config), has_aux=True)(state.members, *batch)
+        moved = descend(*state, gradients, rate, config.optimistic, config.discriminator_decay)
+        return State(*moved), figures
+
+    state, figures = jax.lax.scan(step, state, batches)
+    return state, figures.mean(axis=0)
+
+
+class Discriminator:
+    def __init__(self, config: InverseConfig, size: int, rng: np.random.Generator) -> None:
+        self._config, self._rng = config, rng
+        network = Mlp(config.discriminator_sizes, 1)
+        members = tuple(
+            initial_params(network, size, 1.0, "orthogonal", rng)
+            for _ in range(config.num_discriminators)
+        )
+        self.learned = State(members, fresh_adam(members))
+        self.rounds = 0
+        self._centre_and_spread = np.array([0.0, 1.0], np.float32)
+
+    def rewards(self, inputs: Singles, actions: Singles) -> Singles:
+        pairs = np.concatenate([inputs, actions], axis=-1)
+        costs = np.asarray(cost(self._config, self.learned.members, pairs))
+        if not self._config.scale_rewards:
+            return -costs
+        centre, spread = self._centre_and_spread
+        return (centre - costs) / spread * np.float32(1.0 - self._config.gamma)
+
+    def round(self, expert: Singles, learner: Singles, done: float) -> dict[str, float]:
+        """Learn from pairs of shape (updates, batch, size)."""
+        config = self._config
+        rate = config.discriminator_rate * (1.0 - done if config.anneal else 1.0)
+        if config.discriminator_restarts:
+            rate = config.discriminator_rate / max(self.rounds, 1)
+            self.learned = self.learned._replace(adam=fresh_adam(self.learned.members))
+        batches = expert, learner, self._rng.random(expert.shape[:-1], np.float32)
+        self.learned, figures = update(config, self.learned, batches, np.float32(rate))
+        of_expert, of_learner, spread, penalty = np.asarray(figures).tolist()
+        kept = _MEMORY if self.rounds else 0.0
+        newest = np.array([of_expert, max(spread, 1e-3)], np.float32)
+        self._centre_and_spread = kept * self._centre_and_spread + (1 - kept) * newest
+        self.rounds += 1
+        return {"losses/cost_gap": of_learner - of_expert, "losses/gradient_penalty": penalty}
+
+    def networks(self) -> list[Layers]:
+        return [dense_layers(member) for member in self.learned.members]
+
+    def state(self) -> Tree:
+        learned = to_state_dict(jax.device_get(self.learned))
+        return {"learned": learned, "rounds": self.rounds, "scale": self._centre_and_spread}
+
+    def restore(self, state: Tree) -> None:
+        self.learned = from_state_dict(self.learned, state["learned"])
+        self.rounds, self._centre_and_spread = state["rounds"], state["scale"]

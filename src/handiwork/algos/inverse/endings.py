@@ -1,0 +1,27 @@
+"""When an imagined episode ends: Gymnasium's own rules, read from an observation."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from handiwork.algos.inverse.config import is_maze
+from handiwork.learn.inputs import Singles
+from handiwork.sim.suites import Suite
+
+Rule = Callable[[Singles], NDArray[np.bool_]]
+
+# Whether the body is still up. The first value is its height, and the second a planar body's tilt.
+_HEALTHY: dict[str, Rule] = {
+    "Ant": lambda obs: (obs[:, 0] >= 0.2) & (obs[:, 0] <= 1.0),
+    "Hopper": lambda obs: (obs[:, 0] > 0.7) & (np.abs(obs[:, 1]) < 0.2),
+    "Humanoid": lambda obs: (obs[:, 0] > 1.0) & (obs[:, 0] < 2.0),
+    "Walker2d": lambda obs: (obs[:, 0] > 0.8) & (obs[:, 0] < 2.0) & (np.abs(obs[:, 1]) < 1.0),
+}
+
+
+def health_rule(suite: Suite) -> Rule | None:
+    """None where no rule is known, and the models must predict endings themselves."""
+    if not suite.gymnasium or is_maze(suite):
+        return lambda obs: np.ones(len(obs), bool)
+    return _HEALTHY.get(suite.tasks[0].rpartition("-v")[0])

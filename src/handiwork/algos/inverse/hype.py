@@ -1,0 +1,252 @@
+"""HyPE: a learner and a discriminator take turns, and the learner also trains on expert steps.
+
+With no such steps this is moment matching, and with expert resets FILTER. Nothing here reads a
+true reward or a success: `_play` drops them.
+"""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax.serialization import from_state_dict, to_state_dict
+
+from handiwork.algos.interface import Learner
+from handiwork.algos.inverse.averaging import averaged
+from handiwork.algos.inverse.cloning import clone
+from handiwork.algos.inverse.config import InverseConfig
+from handiwork.algos.inverse.discriminator import Discriminator
+from handiwork.algos.inverse.expert import ExpertStarts, draw_rows
+from handiwork.algos.inverse.inner import Batches, InnerLearner
+from handiwork.algos.inverse.schedules import share_at
+from handiwork.errors import InputError
+from handiwork.files import Tree
+from handiwork.learn.inputs import Encoder, Singles
+from handiwork.learn.optimisers import fresh_adam
+from handiwork.learn.replay import Replay, Transitions
+from handiwork.learn.rollouts import Act, Collector, Rollout
+from handiwork.policy.network import Layers, NetworkPolicy
+from handiwork.policy.reward import REWARD_FILE, LearnedReward
+from handiwork.sim.actions import scale_actions
+from handiwork.sim.pool import Floats, Ints
+
+_TRANSITIONS_PER_CALL = 16_384  # of a compiled update; more would only cost memory
+_CLONING_CALLS = 100  # in an iteration
+
+
+class HyPE(Learner):
+    def __init__(self, config: InverseConfig, collector: Collector, seed: int) -> None:
+        assert config.inputs
+        self._config, self._collector, self._pool = config, collector, collector.pool
+        self._rng = rng = np.random.default_rng([seed, 1])
+        self._expert = expert = config.expert(self._pool)
+        self._tasks = tasks = len(self._pool.tasks)
+        self._warm_up = first = self._unpaid(collector.warm_up(rng))
+        self._replay = Replay(config.buffer_size, tasks, 1, 1.0, first)
+        seen = np.vstack([expert.steps.obs, *first.obs])
+        self._encoder = replace(Encoder.fit(config.inputs, seen, tasks), count=0)
+        inputs, actions = self._encoder.size, self._pool.sizes[1]
+        self._discriminator = Discriminator(config, inputs + actions, rng)
+        self._inner: InnerLearner = config.inner_class()(config, inputs, actions, rng)
+        if config.reset_chance:
+            collector.starts = ExpertStarts(expert, self._pool, config.reset_chance, rng)
+        self._ending_cost = config.ending_cost * expert.steps.discounts.min()
+        self._average = self._inner.actor()
+        self._cloning_adam = fresh_adam(self._average)
+        # Cloning updates, other updates, those since the last round, and steps outside the budget.
+        self._counts = dict.fromkeys(("cloned", "updates", "since_round", "extra_steps"), 0)
+
+    def iterate(self, done: float) -> dict[str, float]:
+        config, counts = self._config, self._counts
+        assert config.bc_init_steps is not None
+        metrics = self._gather(done)
+        if counts["cloned"] < config.bc_init_steps:
+            metrics |= self._clone(config.bc_init_steps - counts["cloned"], done)
+        elif self._started:
+            for updates in self._calls(config.rollout_updates):
+                metrics |= self._improve(updates, done)
+        metrics["charts/real_steps"] = self._collector.env_steps + counts["extra_steps"]
+        if self._expert.mean_return:  # for the report's line
+            metrics["charts/expert_return"] = self._expert.mean_return
+        return metrics
+
+    def policy(self) -> NetworkPolicy:
+        layers = self._average if self._config.averaging else self._inner.actor()
+        encoder, (layers,) = self._whole([layers])
+        pool, log_std = self._pool, np.full((self._tasks, self._pool.sizes[1]), -2.0, np.float32)
+        return NetworkPolicy(
+            pool.tasks, encoder, layers, log_std, pool.action_bounds, True, pool.hides_goal, True
+        )
+
+    def save_extras(self, run_dir: Path) -> None:
+        encoder, networks = self._whole(self._discriminator.networks())
+        bounds, clip = self._pool.action_bounds, self._config.cost_clip
+        LearnedReward(self._pool.tasks, encoder, networks, bounds, clip).save(run_dir / REWARD_FILE)
+
+    def state(self) -> Tree:
+        return {
+            "demos": self._expert.digest,
+            "random": dict(self._rng.bit_generator.state),
+            "counts": self._counts,
+            "encoder": {"mean": self._encoder.mean, "std": self._encoder.std},
+            "replay": self._replay.state(),
+            "discriminator": self._discriminator.state(),
+            "inner": self._inner.state(),
+            "actor": to_state_dict(jax.device_get((self._average, self._cloning_adam))),
+        }
+
+    def restore(self, state: Tree) -> None:
+        if state["demos"] != self._expert.digest:
+            raise InputError(
+                f"cannot resume: {self._config.demos} does not hold the episodes that this run "
+                "began with"
+            )
+        self._rng.bit_generator.state, self._counts = state["random"], state["counts"]
+        self._encoder = replace(self._encoder, **state["encoder"])
+        self._replay.restore(state["replay"])
+        self._discriminator.restore(state["discriminator"])
+        self._inner.restore(state["inner"])
+        like = self._average, self._cloning_adam
+        self._average, self._cloning_adam = from_state_dict(like, state["actor"])
+
+    @property
+    def _started(self) -> bool:
+        return self._collector.env_steps >= self._config.learning_starts
+
+    def _gather(self, done: float) -> dict[str, float]:
+        """Get new experience."""
+        self._play(self._explore)
+        return {}
+
+    def _experience(self, task_ids: Ints) -> Transitions:
+        """The learner's side of a batch."""
+        return self._replay.sample(task_ids, self._rng)
+
+    def _probes(self, task_ids: Ints) -> tuple[Singles, Singles]:
+        """What the learner does where the expert goes, which real episodes show only late."""
+        inputs, actions = self._expert_pairs(task_ids)
+        return inputs, self._inner.act(np.concatenate(inputs)).reshape(actions.shape)
+
+    def _play(self, act: Act) -> Rollout:
+        rollout = self._unpaid(self._collector.collect(act, self._config.rollout_steps))
+        self._replay.add(rollout)
+        return rollout
+
+    def _unpaid(self, rollout: Rollout) -> Rollout:
+        obs, next_obs = (a[..., : self._config.observed] for a in (rollout.obs, rollout.next_obs))
+        return rollout._replace(obs=obs, next_obs=next_obs, rewards=np.zeros_like(rollout.rewards))
+
+    def _explore(self, obs: Floats, task_ids: Ints) -> Singles:
+        return self._inner.act(self._encoder(obs[:, : self._config.observed], task_ids))
+
+    def _calls(self, updates: int) -> list[int]:
+        """Equal parts of that many updates, so that one compiled shape serves."""
+        most = max(_TRANSITIONS_PER_CALL // self._config.batch_size, 1)
+        size = max(n for n in range(1, most + 1) if updates % n == 0)
+        return [size] * (updates // size)
+
+    def _task_ids(self, *shape: int) -> Ints:
+        return self._rng.integers(self._tasks, size=shape)
+
+    def _expert_pairs(self, task_ids: Ints) -> tuple[Singles, Singles]:
+        steps = self._expert.sample(task_ids, self._rng)
+        return self._encoder(steps.obs, task_ids), steps.actions
+
+    def _clone(self, left: int, done: float) -> dict[str, float]:
+        config, layers = self._config, self._inner.actor()
+        assert config.bc_init_steps
+        size = self._calls(config.bc_init_steps)[0]
+        for _ in range(min(-(-left // size), _CLONING_CALLS)):
+            pairs = self._expert_pairs(self._task_ids(size, config.batch_size))
+            rate = np.float32(config.learning_rate)
+            layers, self._cloning_adam, loss = clone(layers, self._cloning_adam, *pairs, rate)
+            self._counts["cloned"] += size
+        self._average = jax.device_get(layers)
+        self._inner.take_actor(self._average)
+        return {"losses/cloning_loss": float(loss)}
+
+    def _improve(self, updates: int, done: float) -> dict[str, float]:
+        config, counts, metrics = self._config, self._counts, {}
+        if counts["since_round"] >= config.discriminator_every:
+            metrics = self._discriminator_round(done)
+            counts["since_round"] %= config.discriminator_every
+        share = share_at(config.expert_share, counts["updates"])
+        rate = config.rate_at(done, counts["since_round"] + (updates - 1) / 2)
+        metrics |= self._inner.update(self._batches(updates, share), rate)
+        before = counts["updates"]
+        counts["updates"] += updates
+        counts["since_round"] += updates
+        if config.averaging:
+            self._average = averaged(self._average, self._inner.actor(), before, counts["updates"])
+        return metrics | {"charts/expert_share": share}
+
+    def _batches(self, updates: int, share: float) -> Batches:
+        config, task_ids = self._config, self._task_ids(updates, self._config.batch_size)
+        count = round(share * config.batch_size)
+        sides = self._expert.sample(task_ids[:, :count], self._rng)
+        both = zip(sides, self._experience(task_ids[:, count:]), strict=True)
+        steps = Transitions(*(np.concatenate(pair, axis=1) for pair in both))
+        inputs, gamma = self._encoder(steps.obs, task_ids), np.float32(config.gamma)
+        rewards = self._discriminator.rewards(inputs, steps.actions)
+        if config.absorbing:
+            rewards = np.where(steps.discounts > 0, rewards, rewards / (1 - gamma))
+        rewards = rewards - (1 - steps.discounts) * self._ending_cost
+        cloning: Any = self._expert_pairs(task_ids) if config.bc_weight else (None, None)
+        return Batches(
+            inputs,
+            steps.actions,
+            rewards,
+            gamma * steps.discounts,
+            self._encoder(steps.next_obs, task_ids),
+            *cloning,
+        )
+
+    def _discriminator_round(self, done: float) -> dict[str, float]:
+        config = self._config
+        task_ids = self._task_ids(config.discriminator_steps, config.discriminator_batch_size)
+        if config.discriminator_episodes:
+            own = self._fresh_pairs(task_ids)
+        else:
+            steps = self._replay.sample_newest(task_ids, self._rng, config.discriminator_window)
+            own = self._encoder(steps.obs, task_ids), steps.actions
+        if probes := round(config.probe_share * config.discriminator_batch_size):
+            own[0][:, :probes], own[1][:, :probes] = self._probes(task_ids[:, :probes])
+        shown = self._expert_pairs(task_ids)
+        if config.hold_endings:
+            horizon = self._pool.settings.max_episode_steps
+            steps = self._expert.sample_held(task_ids[:, probes:], horizon, self._rng)
+            shown[0][:, probes:] = self._encoder(steps.obs, task_ids[:, probes:])
+            shown[1][:, probes:] = steps.actions
+        sides = (np.concatenate(pairs, axis=-1) for pairs in (shown, own))
+        if config.restart_optimisers:
+            self._inner.restart_optimisers()
+        return self._discriminator.round(next(sides), next(sides), done)
+
+    def _fresh_pairs(self, task_ids: Ints) -> tuple[Singles, Singles]:
+        """Play whole episodes on a pool of their own, and draw a step for each of ``task_ids``."""
+        seed, history = int(self._rng.integers(2**31)), []
+        with closing(self._pool.sibling(self._config.discriminator_episodes, seed)) as pool:
+            obs, going = pool.reset()[0], np.ones(pool.num_envs, bool)
+            while going.any():
+                actions = self._explore(obs, pool.task_ids)
+                history.append((pool.task_ids[going], obs[going], actions[going]))
+                obs, _, ends, timeouts, _ = pool.step(scale_actions(actions, pool.action_bounds))
+                going &= ~(ends | timeouts)
+        owners, obs, actions = map(np.concatenate, zip(*history, strict=True))
+        self._counts["extra_steps"] += len(owners)
+        order = np.argsort(owners, kind="stable")
+        rows = order[draw_rows(owners[order], task_ids, self._rng)]
+        return self._encoder(obs[rows, : self._config.observed], task_ids), actions[rows]
+
+    def _whole(self, networks: list[Layers]) -> tuple[Encoder, list[Layers]]:
+        """The encoder and networks for whole observations, of which they ignore any rest."""
+        encoder, used = self._encoder, len(self._encoder.mean)
+        if not (rest := self._pool.sizes[0] - (self._config.observed or self._pool.sizes[0])):
+            return encoder, networks
+        mean, std = np.pad(encoder.mean, (0, rest)), np.pad(encoder.std, (0, rest), "maximum")
+        return replace(encoder, mean=mean, std=std), [
+            [(np.insert(kernel, [used] * rest, 0.0, axis=0), bias), *others]
+            for (kernel, bias), *others in networks
+        ]

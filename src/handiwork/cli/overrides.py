@@ -1,0 +1,155 @@
+"""The command lines of hybrid inverse RL's authors, such as ``overrides.discriminator.lr=1e-4``."""
+
+import difflib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from handiwork.algos.inverse.config import BASELINES
+from handiwork.errors import InputError, check_choice
+from handiwork.run.config_files import Values, normal_name, read_value
+
+_WORD = re.compile(
+    r"\+{0,2}(algorithm|overrides(?:\.[^=]*)?|seed|experiment|root_dir|log_frequency|wandb|device)"
+    r"=(.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_TAKE_SUCH_WORDS = ("--grid", "--vary")
+_TAKE_PATHS = ("--run-dir", "--data-dir", "--demos", "--model-path", "--teacher", "--config")
+
+# Theirs, under `overrides.`, and ours.
+_RENAMED = dict(
+    pair.split(":")
+    for pair in """
+    expert_dataset_size:demo_steps initial_expert_steps:demo_steps bc_init_steps:bc_init_steps
+    total_env_steps:steps eval_frequency:eval_every p_tremble:tremble reset_prob:reset_chance
+    sampling_schedule:expert_share total_train_steps:bc_init_steps lr:learning_rate
+    batch_size:batch_size total_eval_trajs:eval_episodes
+
+    discriminator.lr:discriminator_rate discriminator.train_every:discriminator_every
+    discriminator.num_sample_trajectories:discriminator_episodes
+    discriminator.num_update_steps:discriminator_steps
+    discriminator.batch_size:discriminator_batch_size discriminator.ensemble_size:num_discriminators
+
+    actor.policy_kwargs.net_arch:hidden_sizes actor.train_freq:rollout_steps actor.gamma:gamma
+    actor.gradient_steps:rollout_updates actor.tau:tau actor.bc_weight:bc_weight
+    actor.learning_rate:learning_rate actor.batch_size:batch_size actor.discount:gamma
+    actor.policy_noise_scalar:policy_noise actor.noise_clip_scalar:noise_clip actor.alpha:q_weight
+    actor.policy_freq:actor_every actor.decay_lr:round_decay actor.actor_wd:actor_decay
+    actor.critic_wd:critic_decay critic_clip:critic_clip
+
+    epoch_length:epoch_steps initial_exploration_steps:learning_starts num_elites:num_elites
+    patience:patience model_lr:model_rate model_wd:model_decay model_batch_size:model_batch_size
+    validation_ratio:validation_share freq_train_model:model_every ema_agent:averaging
+    effective_model_rollouts_per_step:imagined_per_step rollout_schedule:imagined_lengths
+    num_epochs_to_retain_learner_buffer:kept_epochs learner_batch_size:batch_size
+    num_policy_updates_per_step:rollout_updates policy_updates_every_steps:rollout_steps
+
+    sac_gamma:gamma sac_tau:tau sac_alpha:initial_temperature sac_batch_size:batch_size
+    sac_target_update_interval:target_every sac_reset_ratio:expert_starts sac_lr:learning_rate
+    sac_decay_horizon:decay_horizon decay_horizon:decay_horizon
+    sac_automatic_entropy_tuning:tune_temperature
+    """.split()  # noqa: SIM905
+)
+# Their switches, with our settings for true and for false.
+_SWITCHES: dict[str, tuple[Values, Values]] = {
+    "discriminator.clip_output": ({"cost_clip": 40.0}, {"cost_clip": None}),
+    "discriminator.weight_decay": ({"discriminator_decay": 5e-5}, {"discriminator_decay": 0.0}),
+    "model_clip_output": ({"model_clip": 40.0}, {"model_clip": None}),
+    "schedule_model_lr": ({"model_rate_horizon": 30_000}, {"model_rate_horizon": None}),
+    "schedule_actor_lr": (
+        {"round_decay": True, "restart_optimisers": True},
+        {"round_decay": False, "restart_optimisers": False},
+    ),
+    "pretrained_dynamics_model": ({"pretrain_updates": 10**9}, {"pretrain_updates": 0}),
+    "actor.bc_reg": ({"baseline": "bc_reg"}, {}),
+}
+
+
+def _task(name: Any) -> str:
+    """Today's id for one of their retired environments."""
+    if maze := re.fullmatch(r"antmaze-large-(diverse|play)(-v\d)?", str(name).lower()):
+        return "AntMaze_Large_Diverse_GR-v4" if maze[1] == "diverse" else "AntMaze_Large-v4"
+    return re.sub(r"(?i)^(ant|hopper|humanoid|walker2d)(-v[23]|_truncated_obs)$", r"\1", str(name))
+
+
+def _gaussian(value: Any) -> Values:
+    check_choice("overrides.sac_policy", value, ("Gaussian",))
+    return {}
+
+
+_CONVERTED: dict[str, Callable[[Any], Values]] = {
+    "env": lambda name: {"task": _task(name)},
+    "model_hid_size": lambda width: {"model_sizes": [width] * 4},
+    "sac_hidden_size": lambda width: {"hidden_sizes": [width] * 2},
+    "sac_target_entropy": lambda total: (
+        {"target_entropy": -1.0, "total_entropy": None} if total == -1 else {"total_entropy": total}
+    ),
+    "sac_policy": _gaussian,
+}
+
+
+def split_off(arguments: list[str]) -> tuple[list[str], Values]:
+    """Our own arguments, led by the algorithm, and the settings that the others stand for."""
+    ours, theirs, flag = [], {}, ""
+    for word in arguments:
+        is_value = flag in _TAKE_SUCH_WORDS or (flag in _TAKE_PATHS and ours[-1] == flag)
+        if (match := _WORD.fullmatch(word)) and not is_value:
+            theirs[normal_name(match[1])] = match[2]
+        else:
+            ours.append(word)
+            flag = word if word.startswith("--") else flag
+    named = ours[0] if ours and not ours[0].startswith("-") else None
+    if not theirs and normal_name(named or "") not in set(BASELINES) - {"hype", "bc"}:
+        return arguments, {}
+    name = theirs.pop("algorithm", named or "hype")
+    if named and normal_name(named) != normal_name(name):
+        raise InputError(f"the algorithm is given as {named} and as {name}; leave one out")
+    if normal_name(name) == "pretrain_antmaze":
+        raise InputError("hyper pretrains its own models; run algorithm=hyper on the maze's preset")
+    name = check_choice("with such settings, the algorithm", name, ("hyper", *BASELINES))
+    algorithm = "hyper" if name == "hyper" else "hype"
+    presets = [theirs.pop("overrides")] if "overrides" in theirs else []
+    values: Values = {}
+    if not named:  # their program, with its defaults
+        values = {"seed": 1, "log_every": 5000}
+        theirs = {"root_dir": "experiment_logs", "experiment": "default"} | theirs
+        if not presets and not any(word.startswith(("--task", "--preset")) for word in ours):
+            presets = ["model_based_hopper" if name == "hyper" else "model_free_hopper"]
+    if presets := presets + [name] * (name != algorithm):
+        values["preset"] = "+".join(presets)
+    return [algorithm, *ours[bool(named) :]], values | _translated(theirs)
+
+
+def _translated(theirs: dict[str, str]) -> Values:
+    values: Values = {}
+    if theirs.keys() & {"root_dir", "experiment"}:
+        parts = theirs.pop("root_dir", "experiment_logs"), theirs.pop("experiment", "default")
+        values["data_dir"] = str(Path(*parts))
+    for key, text in theirs.items():
+        value, name = read_value(text), key.removeprefix("overrides.")
+        if key in ("seed", "device", "log_frequency"):
+            values[key.replace("frequency", "every")] = text if key == "device" else value
+        elif key == "wandb":
+            values["wandb_project"] = "handiwork" if _is_on(key, value) else None
+        elif name in _RENAMED:
+            values[_RENAMED[name]] = None if text.lower() in ("none", "null") else value
+        elif name in _SWITCHES:
+            values |= _SWITCHES[name][not _is_on(key, value)]
+        elif name in _CONVERTED:
+            values |= _CONVERTED[name](value)
+        else:
+            known = sorted([*_RENAMED, *_SWITCHES, *_CONVERTED])
+            nearest = "".join(difflib.get_close_matches(name[:100], known, n=1))
+            hint = f" (is it overrides.{nearest}?)" if nearest else ""
+            raise InputError(f"unknown setting {key}{hint}; choose from {', '.join(known)}")
+    if values.get("discriminator_decay") and "model_decay" in values:  # they share the one value
+        values["discriminator_decay"] = values["model_decay"]
+    return values
+
+
+def _is_on(key: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{key} must be true or false, not {value!r}")
+    return value

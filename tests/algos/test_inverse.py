@@ -1,0 +1,210 @@
+import json
+import shutil
+import signal
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import toys
+from safetensors.numpy import load_file
+
+import handiwork
+from handiwork import HyPEConfig, HyPERConfig, InputError
+from handiwork.cli import main
+from handiwork.demos import sources
+from handiwork.report import imitation, runs
+from handiwork.sim.pool import Pool
+
+ROOT = Path(__file__).parents[2]
+_SMALL = {
+    "envs_per_task": 2,
+    "hidden_sizes": (32,),
+    "discriminator_sizes": (32,),
+    "batch_size": 64,
+    "discriminator_batch_size": 64,
+    "rollout_steps": 10,
+    "rollout_updates": 20,
+    "discriminator_every": 20,
+    "learning_rate": 3e-3,
+    "discriminator_rate": 3e-3,
+    "gamma": 0.7,
+    "bc_weight": 0.0,
+    "bc_init_steps": 0,
+}
+_MODELS = {"model_sizes": (32,), "num_models": 2, "num_elites": 2, "model_batch_size": 32}
+HYPE = HyPEConfig(**_SMALL)
+HYPER = HyPERConfig(**_SMALL, **_MODELS, model_every=100, imagined_per_step=5, model_rate=3e-3)
+
+
+@pytest.fixture(scope="module")
+def homing(tmp_path_factory):
+    """An expert who walks to 1, in a world that pays for walking to -1."""
+    path = tmp_path_factory.mktemp("homing") / "demos.npz"
+    np.savez(path, **toys.demonstrations("Line-v0", lambda obs: np.clip(2 - 2 * obs, -1, 1), 30))
+    return str(path)
+
+
+def train(run_dir, config, demos, **settings):
+    defaults = {"task": "Line-v0", "steps": 500, "num_goals": 50, "threads": 1}
+    return toys.train(run_dir, replace(config, demos=demos), **defaults | settings)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [HYPE, HYPER, replace(HYPE, inner="TD3"), replace(HYPE, inner="own_learner:DDPG")],
+    ids=["hype", "hyper", "td3", "own learner"],
+)
+def test_it_goes_where_the_expert_goes_and_not_where_the_reward_is(
+    tmp_path, monkeypatch, homing, config
+):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    policy = handiwork.load(train(tmp_path, config, homing, steps=2500).run_dir)
+    assert policy.taught
+    places = np.array([[-1.5], [0.0], [1.8]])
+    for _ in range(8):
+        places += 0.5 * policy.act(places)
+    np.testing.assert_allclose(places, 1.0, atol=0.2)
+    reward = handiwork.load_reward(tmp_path)
+    shown, other = reward([[1.0], [-1.0]], [[0.0], [-1.0]])
+    assert shown > other
+    assert reward([1.0], [0.0]) == pytest.approx(shown, abs=1e-6)
+
+
+@pytest.mark.parametrize("config", [HYPE, HYPER], ids=["hype", "hyper"])
+def test_scrambled_rewards_change_nothing(tmp_path, monkeypatch, homing, config):
+    train(tmp_path / "true", config, homing)
+    rng, step = np.random.default_rng(0), Pool.step
+
+    def scrambled(self, actions):
+        obs, rewards, *rest = step(self, actions)
+        return obs, rng.normal(0, 100, len(rewards)), *rest
+
+    monkeypatch.setattr(Pool, "step", scrambled)
+    table = dict(np.load(homing))
+    np.savez(tmp_path / "demos.npz", **table | {"rewards": rng.permutation(table["rewards"]) * -7})
+    train(tmp_path / "scrambled", config, str(tmp_path / "demos.npz"))
+    for name in "policy", "reward":
+        files = (tmp_path / run / f"{name}.safetensors" for run in ("true", "scrambled"))
+        np.testing.assert_equal(*map(load_file, files))
+    true, false = (toys.metrics(tmp_path / run)[-1] for run in ("true", "scrambled"))
+    for seen in "charts/mean_episodic_return", "charts/expert_return":
+        assert true[seen] != false[seen]
+
+
+@pytest.mark.parametrize(
+    ("config", "task"),
+    [
+        (replace(HYPE, baseline="hype_filter", episode_steps=30, averaging=True), "reach,push"),
+        (HYPER, "Line-v0"),
+        (replace(HYPE, inner="TD3"), "Line-v0"),
+    ],
+    ids=["resets", "hyper", "td3"],
+)
+def test_a_stopped_run_resumes_bit_for_bit(tmp_path, monkeypatch, homing, demos_dir, config, task):
+    demos = homing if task == "Line-v0" else str(demos_dir)
+    settings = {"task": task, "steps": 700, "resume": True}
+    train(tmp_path / "whole", config, demos, **settings)
+    toys.stop_at(monkeypatch, 450, signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "parts", config, demos, **settings)
+    train(tmp_path / "parts", config, demos, **settings)
+    assert toys.outcome(tmp_path / "parts") == toys.outcome(tmp_path / "whole")
+
+
+def test_the_report_plots_the_methods_below_the_expert(tmp_path, homing):
+    for name in "mm", "bc":
+        train(tmp_path / name, replace(HYPE, baseline=name, bc_init_steps=20), homing)
+    assert toys.metrics(tmp_path / "mm")[-1]["charts/expert_share"] == 0
+
+    groups = runs.find_groups([str(tmp_path / "mm"), str(tmp_path / "bc")])
+    ((title, svg),) = imitation.plots(groups)
+    assert title == "Methods against real steps on Line-v0"
+    assert all(text in svg.decode() for text in (": mm", ": bc", "expert", "Real steps"))
+
+
+def test_resuming_with_other_demonstrations_is_refused(tmp_path, homing):
+    demos = shutil.copy(homing, tmp_path / "demos.npz")
+    train(tmp_path / "run", HYPE, str(demos))
+    table = dict(np.load(demos))
+    np.savez(demos, **table | {"actions": -table["actions"]})
+    with pytest.raises(InputError, match="does not hold the episodes that this run began with"):
+        train(tmp_path / "run", HYPE, str(demos), steps=900, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--task Pendulum-v1", "is of another environment"),
+        ("--demo-steps 1000", "too few steps of Line-v0: 300, and demo_steps is 1,000"),
+        ("--expert-share [[0.2,0.2,3e5],[0.2,1e6]]", "expert_share, segment 2 [0.2,1e6]"),
+        ("--inner ppo", "inner must be sac, td3, or MODULE:CLASS"),
+        ("--inner toys:Line", "lacks the methods update, act"),
+        ("overrides.discriminator.rl=1", "(is it overrides.discriminator.lr?)"),
+        ("overrides.ema_agent=maybe", "ema_agent"),
+    ],
+)
+def test_bad_settings_are_named_before_anything_is_written(
+    tmp_path, capsys, homing, flags, message
+):
+    line = ["train", "hype", "--task", "Line-v0", "--demos", homing, "--run-dir", tmp_path / "run"]
+    assert main([*map(str, line), *flags.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_resets_without_stored_states_say_what_to_record(tmp_path, homing):
+    np.savez(tmp_path / "bare.npz", **{k: v for k, v in np.load(homing).items() if k != "seed"})
+    with pytest.raises(InputError, match=r"needs stored states.*reset seed, or qpos and qvel"):
+        train(tmp_path / "run", replace(HYPE, baseline="filter"), str(tmp_path / "bare.npz"))
+
+
+SHRUNK = (
+    "demo_steps=50 hidden_sizes=8 discriminator_sizes=8 batch_size=8 discriminator_batch_size=8 "
+    "discriminator_every=20 discriminator_episodes=1 episode_steps=20 learning_starts=20 "
+    "buffer_size=1000 bc_init_steps=4 threads=1"
+)
+SHRUNK_MODELS = (
+    " model_sizes=8 num_models=2 num_elites=1 imagined_per_step=1 patience=1 model_every=40 "
+    "model_batch_size=8 rollout_steps=20"
+)
+
+
+@pytest.mark.parametrize(
+    ("words", "task", "expected"),
+    [
+        ("algorithm=hyper overrides=model_based_humanoid", "Humanoid-v5", {"observed": 45}),
+        ("algorithm=hyper overrides=model_based_antmaze_play", "AntMaze_Large-v4", {}),
+        ("algorithm=bc_reg overrides=model_free_ant", "Ant-v5", {"bc_weight": 1.0}),
+    ],
+)
+def test_the_authors_lines_train_save_and_resume(tmp_path, words, task, expected):
+    env = gymnasium.make(f"gymnasium_robotics:{task}", max_episode_steps=30)
+    np.savez(tmp_path / "d.npz", **toys.demonstrations(env, lambda _: 0 * env.action_space.low, 2))
+    settings = SHRUNK + SHRUNK_MODELS * ("hyper" in words)
+    flags = f"--{settings.replace(' ', ' --').replace('=', ' ').replace('_', '-')}".split()
+    flags += ["--demos", str(tmp_path / "d.npz"), "--run-dir", str(tmp_path / "run")]
+    flags += ["--no-score", "--no-tensorboard", "--resume", "--eval-every", "None"]
+    for steps in 200, 300:
+        more = f"overrides.total_env_steps={steps} overrides.discriminator.lr=1e-4 log_frequency=1"
+        assert main(["train", *words.split(), *more.split(), *flags]) == 0
+        assert toys.metrics(tmp_path / "run")[-1]["env_steps"] >= steps
+    assert any("losses/cost_gap" in line for line in toys.metrics(tmp_path / "run"))
+    saved = tomllib.loads((tmp_path / "run" / "config.toml").read_text())
+    assert (saved["task"], saved["seed"]) == (task, 1)
+    assert saved[saved["algorithm"]].items() >= (expected | {"discriminator_rate": 1e-4}).items()
+    (episode, _) = sources.load_demos(tmp_path / "d.npz")
+    actions = handiwork.load(tmp_path / "run").act(episode.observations)
+    assert np.isfinite(handiwork.load_reward(tmp_path / "run")(episode.observations, actions)).all()
+
+
+def test_a_stored_reward_still_loads():
+    sample = ROOT / "tests" / "samples" / "reward-format-1"
+    known, reward = json.loads((sample / "values.json").read_text()), handiwork.load_reward(sample)
+    np.testing.assert_allclose(reward(known["obs"], known["actions"]), known["rewards"], atol=1e-5)
+    with pytest.raises(InputError, match=r"actions must be finite numbers of shape \(1,\)"):
+        reward([0.0], [0.0, 1.0])
+    with pytest.raises(InputError, match="there is no reward at"):
+        handiwork.load_reward(sample.parent)
