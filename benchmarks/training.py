@@ -28,6 +28,13 @@ def summary(evaluation: Evaluation) -> dict[str, Any]:
     return {key: evaluation[key] for key in ("sim", "goal_seed", "success_rate")} | {"tasks": tasks}
 
 
+def returns(model: Any, task: str, tremble: float) -> dict[str, Any]:
+    """On one task's unseen goals or starts, with that chance of a random action."""
+    played = handiwork.evaluate(model, task, goal_seed=UNSEEN_GOAL_SEED, tremble=tremble, threads=1)
+    keys = "sim", "goal_seed", "episodes", "success_rate", "mean_return", "std_return"
+    return {key: played[key] for key in keys} | {"tremble": tremble}
+
+
 def action_gap(run_dir: str, task: str, device: str) -> float:
     """The most that the actor in JAX on ``device`` and the stored policy on a CPU disagree."""
     policy, pool = handiwork.load(run_dir), handiwork.make(task, envs_per_task=4)

@@ -4,17 +4,20 @@ import json
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import tyro
 from records import HANDIWORK, provenance, save
-from training import UNSEEN_GOAL_SEED, summary
+from training import UNSEEN_GOAL_SEED, returns, summary
 
 import handiwork
+from handiwork.policy.interface import Policy
 from handiwork.policy.loading import ZOO
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED
+from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
 
 # The official goals stay unseen, so that a plain `handiwork eval` is a fair test.
 _GOALS = "--task MT50 --goal-seed 1 --num-goals 250 --no-score"
+_WALK = "--hidden-sizes 128 128 --gamma 0.99 --steps-per-update 4 --envs-per-task 8 --threads 1"
 # By run folder. The last one's final policy goes into the zoo.
 RECIPES = {
     "mt10": {"sac-MT10-seed41": "train sac --task MT10 --seed 41"},
@@ -26,14 +29,29 @@ RECIPES = {
         "hardened": f"train ppo {_GOALS} --preset refine --model-path refined --steps 3e6 "
         "--retry-chance 0.85 --gamma 0.998 --learning-rate 4e-4 --critic-warmup 0.08",
     },
+    "walker2d": {"walking": f"train sac --task Walker2d-v5 --steps 8e5 {_WALK}"},
+    "hopper": {  # SAC alone hops fast, and falls
+        "hopping": f"train sac --task Hopper-v5 --steps 6e5 {_WALK}",
+        "steadied": "train ppo --task Hopper-v5 --model-path hopping --steps 6e5 --gamma 0.997 "
+        "--tremble 0.02 --envs-per-task 8 --rollout-steps 512 --threads 1",
+    },
 }
+
+
+def success_rates(policy: Policy, suite: str, own: Any, line: str) -> list[dict[str, Any]]:
+    known = {own["goal_seed"]: own} if own else {}
+    return [
+        summary(known.get(seed) or handiwork.evaluate(policy, suite, goal_seed=seed, progress=True))
+        | {"goals_trained_on": seed == OFFICIAL_GOAL_SEED and "--goal-seed" not in line}
+        for seed in (OFFICIAL_GOAL_SEED, UNSEEN_GOAL_SEED)
+    ]
 
 
 def main(name: str, work: Path) -> None:
     """Write the policy, and results/zoo-NAME.json.
 
     Args:
-        name: mt10, mt10-camera, mt50 or mt50-scratch.
+        name: mt10, mt10-camera, mt50, mt50-scratch, hopper or walker2d.
         work: Where the runs go. Those that are finished there are not repeated.
     """
     record, commands, runs = provenance(), [], []
@@ -46,13 +64,10 @@ def main(name: str, work: Path) -> None:
         result = json.loads((work / folder / "result.json").read_text())
         runs.append({"command": commands[-1]} | {k: result[k] for k in ("env_steps", "seconds")})
     policy = handiwork.load(work / folder)
-    known = {result["score"]["goal_seed"]: result["score"]} if result["score"] else {}
-    suite = name.partition("-")[0]
-    scores = [
-        summary(known.get(seed) or handiwork.evaluate(policy, suite, goal_seed=seed, progress=True))
-        | {"goals_trained_on": seed == OFFICIAL_GOAL_SEED and "--goal-seed" not in line}
-        for seed in (OFFICIAL_GOAL_SEED, UNSEEN_GOAL_SEED)
-    ]
+    if policy.tasks[0] in ALL_TASKS:
+        scores = success_rates(policy, name.partition("-")[0], result["score"], line)
+    else:
+        scores = [returns(policy, policy.tasks[0], tremble) for tremble in (0.0, 0.01)]
     ZOO.mkdir(exist_ok=True)
     replace(policy, card={"commands": commands, "scores": scores}).save(ZOO / f"{name}.safetensors")
     save(f"zoo-{name}", record | {"taught": policy.taught, "runs": runs, "scores": scores})

@@ -74,7 +74,7 @@ def main(
     out: Path,
     maze: str = "AntMaze_UMaze-v4",
     steps: int = 100_000,
-    training_steps: int = 400_000,
+    training_steps: int = 300_000,
     run_dir: Path = Path("runs/guided-ant"),
 ) -> None:
     """Train the guide unless run_dir holds it, then record at least that many steps."""

@@ -139,11 +139,14 @@ def test_resuming_with_other_demonstrations_is_refused(tmp_path, homing):
     [
         ("--task Pendulum-v1", "is of another environment"),
         ("--demo-steps 1000", "too few steps of Line-v0: 300, and demo_steps is 1,000"),
-        ("--expert-share [[0.2,0.2,3e5],[0.2,1e6]]", "expert_share, segment 2 [0.2,1e6]"),
+        (
+            "overrides.sampling_schedule=[[0.2,0.2,3e5],[0.2,1e6]]",
+            "expert_share, segment 2 [0.2,1e6]",
+        ),
         ("--inner ppo", "inner must be sac, td3, or MODULE:CLASS"),
         ("--inner toys:Line", "lacks the methods update, act"),
         ("overrides.discriminator.rl=1", "(is it overrides.discriminator.lr?)"),
-        ("overrides.ema_agent=maybe", "ema_agent"),
+        ("wandb=maybe", "wandb must be true or false"),
     ],
 )
 def test_bad_settings_are_named_before_anything_is_written(

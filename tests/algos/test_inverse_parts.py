@@ -31,7 +31,7 @@ def test_optimistic_adam_follows_the_formula_which_optax_departs_from():
         before = now
         ours, adam = descend(ours, adam, gradient, 0.01, True, 0.1)
         np.testing.assert_allclose(ours, wanted, atol=1e-6)
-    theirs = optax.optimistic_adam_v2(0.01)
+    theirs = optax.optimistic_adam_v2(0.01, nesterov=False)
     first, _ = theirs.update(gradients[0], theirs.init(ours))
     np.testing.assert_allclose(np.abs(first), 0.01, rtol=1e-3)  # the formula gives 0.02
 
@@ -96,7 +96,11 @@ def test_every_cell_of_a_maze_has_its_share_held_out():
 
 @pytest.mark.parametrize("task", ["Ant-v5", "Hopper-v5", "Humanoid-v5", "Walker2d-v5"])
 def test_imagined_episodes_end_when_gymnasium_ends_them(task):
-    env, healthy, endings = gymnasium.make(task), health_rule(Suite(task, (task,), gymnasium=True)), 0
+    env, healthy, endings = (
+        gymnasium.make(task),
+        health_rule(Suite(task, (task,), gymnasium=True)),
+        0,
+    )
     env.reset(seed=0)
     env.action_space.seed(0)
     while endings < 3:

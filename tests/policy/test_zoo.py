@@ -26,6 +26,14 @@ def test_a_zoo_policy_is_as_good_as_its_card_says(name, taught):
     assert played["success_rate"] >= policy.card["scores"][0]["success_rate"] - 0.055
 
 
+@pytest.mark.parametrize(("name", "task"), [("hopper", "Hopper-v5"), ("walker2d", "Walker2d-v5")])
+def test_a_locomotion_expert_earns_what_its_card_says(name, task):
+    policy = handiwork.load(f"zoo:{name}")
+    assert policy.card["scores"] == json.loads((RESULTS / f"zoo-{name}.json").read_text())["scores"]
+    played = handiwork.evaluate(policy, task, episodes=2, threads=1)
+    assert played["mean_return"] == pytest.approx(policy.card["scores"][0]["mean_return"], rel=0.03)
+
+
 def test_the_zoo_is_small():
     assert sum(file.stat().st_size for file in ZOO.iterdir()) <= 10_000_000
 
@@ -46,7 +54,7 @@ def test_with_no_model_the_zoo_acts_and_says_so(capsys, caplog):
 
 @pytest.mark.parametrize("name", ["zoo:", "zoo:mt25", "zoo:../zoo/mt10"])
 def test_an_unknown_name_lists_the_real_ones(name):
-    with pytest.raises(InputError, match="mt10, mt10-camera, mt50"):
+    with pytest.raises(InputError, match="hopper, mt10, mt10-camera, mt50"):
         handiwork.load(name)
 
 

@@ -92,7 +92,8 @@ _CONVERTED: dict[str, Callable[[Any], Values]] = {
 
 def split_off(arguments: list[str]) -> tuple[list[str], Values]:
     """Our own arguments, led by the algorithm, and the settings that the others stand for."""
-    ours, theirs, flag = [], {}, ""
+    ours: list[str] = []
+    theirs, flag = {}, ""
     for word in arguments:
         is_value = flag in _TAKE_SUCH_WORDS or (flag in _TAKE_PATHS and ours[-1] == flag)
         if (match := _WORD.fullmatch(word)) and not is_value:

@@ -13,6 +13,7 @@ Singles = NDArray[np.float32]
 
 _MIN_STD = 0.05  # keeps what has not moved yet in range
 _CHANGES = slice(18, 25)
+PLACES = (0, 1, 4, 5, 11, 12, 25, 26)  # among the offsets: where things are on the table
 
 
 def offset_features(obs: Floats) -> Floats:

@@ -212,7 +212,8 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def sibling(self, envs_per_task: int, seed: int) -> "Pool":
         """For learners: a new pool like this one, on one core."""
         spec, _, view, _ = self._arguments
-        return type(self)(*(replace(spec, envs_per_task=envs_per_task), seed, view, 1))
+        kind: Any = type(self)  # every subclass takes these four
+        return kind(replace(spec, envs_per_task=envs_per_task), seed, view, 1)
 
     def show(self) -> None:
         """For scoring on the stock simulator: draw the first environment in a window."""
@@ -308,7 +309,8 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         if not self.settings.tremble:
             return actions
         slips = self.np_random.random((self.num_envs, 1)) < self.settings.tremble
-        random = self.np_random.uniform(*self.action_bounds, actions.shape)
+        low, high = self.action_bounds
+        random = self.np_random.uniform(low, high, actions.shape)
         return np.where(slips, random, actions).astype(np.float32)
 
     def _describe(self, env: int) -> str:

@@ -21,7 +21,7 @@ def clone(layers: Layers, adam: Any, inputs: Any, actions: Any, rate: Any) -> tu
 
     def step(state: Any, batch: Any) -> tuple[Any, jax.Array]:
         loss, gradients = jax.value_and_grad(error)(state[0], *batch)
-        return descend(*state, gradients, rate), loss
+        return descend(state[0], state[1], gradients, rate), loss
 
     (layers, adam), losses = jax.lax.scan(step, (layers, adam), (inputs, actions))
     return layers, adam, losses.mean()

@@ -23,6 +23,22 @@ _INNER = {
 _INNER_METHODS = ("update", "act", "actor", "take_actor", "restart_optimisers", "state", "restore")
 BASELINES = ("hype", "mm", "filter", "hype_filter", "bc_reg", "bc")
 MAX_IMAGINED = 50_000_000
+# Locomotion has thousands of steps of one gait. Meta-World has a few episodes, whose goals a
+# discriminator soon knows by heart, so there it learns slowly and mostly from real episodes.
+_FOR_GYMNASIUM: dict[str, Any] = {
+    "envs_per_task": 4,
+    "expert_share": "0.5",
+    "probe_share": 0.8,
+    "discriminator_steps": 4,
+    "cost_slope": 0.4,
+}
+_FOR_META_WORLD: dict[str, Any] = {
+    "envs_per_task": 16,
+    "expert_share": "0.25",
+    "probe_share": 0.25,
+    "discriminator_steps": 1,
+    "cost_slope": 0.0,
+}
 
 
 def is_maze(suite: Suite) -> bool:
@@ -34,7 +50,7 @@ class InverseConfig(AlgoConfig):
     structure: ClassVar[tuple[str, ...]] = (
         *AlgoConfig.structure,
         *("demo_steps", "observed", "inner", "buffer_size", "num_critics", "critic_layer_norm"),
-        *("discriminator_sizes", "num_discriminators", "averaging"),
+        *("discriminator_sizes", "num_discriminators", "relative_cost", "averaging"),
     )
 
     demos: Annotated[str | None, Location()] = None
@@ -45,7 +61,7 @@ class InverseConfig(AlgoConfig):
     """Also use the episodes that are marked as failed."""
     observed: Annotated[int | None, Whole(1, 100_000)] = None
     """Learn from only this many leading values of a Gymnasium observation."""
-    expert_share: Annotated[str, Segments()] = "0.0"
+    expert_share: Annotated[str | None, Segments()] = None
     """The expert's share of each batch, or segments of [first share, last share, last update]."""
     reset_chance: Annotated[float | None, Between(0.0, 1.0)] = None
     """Chance that a real episode starts from a moment of a demonstration: 0, but for FILTER."""
@@ -78,7 +94,7 @@ class InverseConfig(AlgoConfig):
     """Clear its optimisers' moments at each discriminator round."""
     optimistic: bool = True
     """Use Optimistic Adam, for the discriminator too."""
-    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.97
+    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.95
     """Discount."""
     tau: Annotated[float, Positive(1.0)] = 0.02
     """How far the target networks move at each of their updates."""
@@ -94,7 +110,7 @@ class InverseConfig(AlgoConfig):
     """SAC: the entropy's first weight."""
     tune_temperature: bool = True
     """SAC: adjust that weight towards the target entropy."""
-    target_entropy: Annotated[float, Between(-20.0, math.log(2.0))] = -1.5
+    target_entropy: Annotated[float, Between(-20.0, math.log(2.0))] = -2.0
     """SAC: the entropy to aim at, per action dimension."""
     total_entropy: Annotated[float | None, Between(-1e4, 1e4)] = None
     """SAC: that entropy over all dimensions, in its place."""
@@ -121,39 +137,44 @@ class InverseConfig(AlgoConfig):
     """Their step size at the start."""
     discriminator_every: Annotated[int, Whole(1, 10**9)] = 64
     """Policy updates between discriminator rounds."""
-    discriminator_steps: Annotated[int, Whole(1, 10_000)] = 4
-    """Updates in a round."""
+    discriminator_steps: Annotated[int | None, Whole(1, 10_000)] = None
+    """Updates in a round: by default 1 in Meta-World, and otherwise 4."""
     discriminator_batch_size: Annotated[int, Whole(1, 100_000)] = 256
     """Pairs from each side in an update."""
     discriminator_episodes: Annotated[int, Whole(0, 100)] = 0
     """Play this many more episodes per task for each round, outside the budget."""
     discriminator_window: Annotated[int, Whole(1, 10**9)] = 1_000_000
     """With none of those: the learner's side is each task's last steps, up to this many."""
-    probe_share: Annotated[float, Between(0.0, 1.0)] = 0.0
-    """The share of that side that is the learner's actions in expert states, or imagined steps."""
-    hold_endings: bool = False
-    """For the discriminator, let a short demonstration stay at its end for a whole episode."""
+    probe_share: Annotated[float | None, Between(0.0, 1.0)] = None
+    """The share of that side that is the learner's actions in the expert's states."""
+    hold_endings: bool = True
+    """For the discriminator, a demonstration that was cut short stays at its end."""
+    relative_cost: bool = True
+    """With offsets as inputs, hide from it where on the table things are."""
     discriminator_restarts: bool = False
     """Give each round a new optimiser, at the rate divided by the rounds so far."""
     discriminator_decay: Annotated[float, Between(0.0, 1.0)] = 0.0
     """Weight decay."""
     gradient_penalty: Annotated[float, Between(0.0, 1e6)] = 10.0
-    """Weight of the loss that holds the cost's slope near 0.4."""
+    """Weight of the loss that holds the cost's slope near the next setting."""
+    cost_slope: Annotated[float | None, Between(0.0, 1e6)] = None
+    """By default 0.4. At 0, as in Meta-World, it is steep only where the two sides differ."""
     cost_clip: Annotated[float | None, Positive()] = None
     """Limit on the size of the cost."""
     scale_rewards: bool = True
     """Centre and scale the learned reward, so that values are of order one."""
     absorbing: bool = True
     """Value an episode's end as its last reward for ever, so that ending is no gain in itself."""
-    ending_cost: Annotated[float, Between(0.0, 1e6)] = 0.0
+    ending_cost: Annotated[float, Between(0.0, 1e6)] = 3.0
     """Taken from the value of an episode's end, unless a demonstration has one."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if self.demos is None:
             raise InputError(f"{self.name} needs --demos; `handiwork demos` records them")
         td3 = self.inner.strip().lower() == "td3" if self.inner else is_maze(suite)
-        return {
-            "envs_per_task": math.ceil(4 / len(suite.tasks)),
+        tuned = _FOR_GYMNASIUM if suite.gymnasium else _FOR_META_WORLD
+        return tuned | {
+            "envs_per_task": math.ceil(tuned["envs_per_task"] / len(suite.tasks)),
             "hidden_sizes": (128, 128),
             "inner": "td3" if is_maze(suite) else "sac",
             "bc_weight": float(td3 and self.hybrid),
@@ -233,8 +254,6 @@ class HyPEConfig(InverseConfig):
 
     baseline: Annotated[str, OneOf(BASELINES)] = "hype"
     """hype or hype_filter; or with no expert share, mm, filter, bc_reg or bc."""
-    expert_share: Annotated[str, Segments()] = "0.25"
-    """The expert's share of each batch, or segments of [first share, last share, last update]."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         values = super().defaults(suite, start)
@@ -251,7 +270,7 @@ class HyPEConfig(InverseConfig):
         return replace(config, rollout_updates=0) if self.baseline == "bc" else config
 
     def default_steps(self, suite: Suite) -> int:
-        return 150_000 * len(suite.tasks)
+        return 200_000 * len(suite.tasks)
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.inverse.hype import HyPE  # loads JAX
@@ -270,39 +289,41 @@ class HyPERConfig(InverseConfig):
         *("imagined_lengths", "epoch_steps", "kept_epochs"),
     )
 
-    rollout_updates: Annotated[int, Whole(0, 100_000)] = 256
+    rollout_updates: Annotated[int, Whole(0, 100_000)] = 128
     """Updates after each rollout."""
     explore: bool = True
     """Sample real actions. If not, they are the actor's best once learning has started."""
-    num_models: Annotated[int, Whole(1, 50)] = 3
+    num_models: Annotated[int, Whole(1, 50)] = 2
     """Dynamics models in the ensemble."""
-    num_elites: Annotated[int, Whole(1, 50)] = 3
+    num_elites: Annotated[int, Whole(1, 50)] = 2
     """Those of them with the least error imagine."""
     model_sizes: Annotated[tuple[int, ...], Widths()] = (128, 128, 128)
     """Their layers' widths."""
-    model_rate: Annotated[float, Positive()] = 1e-3
+    model_rate: Annotated[float, Positive()] = 2e-3
     """Their step size."""
     model_rate_horizon: Annotated[int | None, Whole(1, 10**9)] = None
     """Lower that along a cosine to 1e-9, over this many batches."""
-    model_decay: Annotated[float, Between(0.0, 1.0)] = 5e-5
+    model_decay: Annotated[float, Between(0.0, 1.0)] = 0.0
     """Their weight decay."""
+    model_beta: Annotated[float, Between(0.0, 1.0)] = 1.0
+    """Weigh each error by its variance to this power, so that impacts are fitted, not excused."""
     model_batch_size: Annotated[int, Whole(1, 100_000)] = 256
     """Transitions for each model in an update."""
     model_clip: Annotated[float | None, Positive()] = None
     """Limit on the size of a predicted mean change."""
-    model_every: Annotated[int, Whole(1, 10**9)] = 500
+    model_every: Annotated[int, Whole(1, 10**9)] = 1000
     """Real steps between fitting the models and imagining anew."""
-    patience: Annotated[int, Whole(1, 1000)] = 3
+    patience: Annotated[int, Whole(1, 1000)] = 10
     """A fit ends after this many epochs in a row that gain under 1% in validation."""
-    fit_updates: Annotated[int | None, Whole(1, 10**9)] = 150
+    fit_updates: Annotated[int | None, Whole(1, 10**9)] = 300
     """It also ends after about this many updates. None sets no limit."""
     validation_share: Annotated[float, Between(0.01, 0.5)] = 0.05
     """The share of the transitions that is held out."""
-    pretrain_updates: Annotated[int, Whole(0, 10**9)] = 2000
+    pretrain_updates: Annotated[int, Whole(0, 10**9)] = 6000
     """First fit the models on the demonstrations alone, for at most this many updates."""
     imagined_per_step: Annotated[int, Whole(1, 100_000)] = 20
     """Imagined rollouts for each real step."""
-    imagined_lengths: Annotated[tuple[int, ...], Ramp()] = (0, 1, 3, 3)
+    imagined_lengths: Annotated[tuple[int, ...], Ramp()] = (0, 1, 1, 1)
     """A B C D: from epoch A to epoch B, their length goes from C to D."""
     epoch_steps: Annotated[int, Whole(1, 10**9)] = 1000
     """Real steps in such an epoch."""
@@ -312,6 +333,8 @@ class HyPERConfig(InverseConfig):
     """Chance that a batch of rollouts starts from the expert's states, not the learner's."""
     backward: bool = False
     """Take those from the demonstrations' ends at first, and move towards their starts."""
+    real_share: Annotated[float, Between(0.0, 1.0)] = 0.5
+    """The share of the learner's side of a batch that is real, not imagined."""
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if self.num_elites > self.num_models:
@@ -328,7 +351,7 @@ class HyPERConfig(InverseConfig):
         return self.imagined_per_step * length * steps
 
     def default_steps(self, suite: Suite) -> int:
-        return 50_000 * len(suite.tasks)
+        return 100_000 * len(suite.tasks)
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.inverse.hyper import HyPER  # loads JAX

@@ -10,12 +10,11 @@ from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.inverse.config import InverseConfig
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
+from handiwork.learn.inputs import PLACES, Singles
 from handiwork.learn.networks import Mlp, Params, dense_layers, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.policy.network import Layers
 
-_SLOPE = 0.4
 _MEMORY = 0.9  # what a round leaves of the earlier ones' statistics
 
 
@@ -36,10 +35,11 @@ def loss(
     config: InverseConfig, members: tuple[Params, ...], expert: Any, learner: Any, mix: Any
 ) -> tuple[jax.Array, jax.Array]:
     """And, for logging and scaling: both sides' mean costs, the costs' deviation, the penalty."""
+    assert config.cost_slope is not None
     costs = cost(config, members, jnp.stack([expert, learner]))
     between = mix[:, None] * expert + (1.0 - mix[:, None]) * learner
     slopes = jax.grad(lambda pairs: cost(config, members, pairs).sum())(between)
-    penalty = ((jnp.sqrt((slopes**2).sum(axis=-1) + 1e-12) - _SLOPE) ** 2).mean()
+    penalty = ((jnp.sqrt((slopes**2).sum(axis=-1) + 1e-12) - config.cost_slope) ** 2).mean()
     means = costs.mean(axis=1)
     total = means[0] - means[1] + config.gradient_penalty * penalty
     return total, jnp.array([*means, costs.std(), penalty])
@@ -59,11 +59,17 @@ def update(config: InverseConfig, state: State, batches: Any, rate: Any) -> tupl
 class Discriminator:
     def __init__(self, config: InverseConfig, size: int, rng: np.random.Generator) -> None:
         self._config, self._rng = config, rng
+        # An input whose weights start at zero, and that is zero in training, stays unread.
+        self._read = np.ones(size, np.float32)
+        if config.relative_cost and config.inputs == "offsets":
+            self._read[list(PLACES)] = 0.0
         network = Mlp(config.discriminator_sizes, 1)
         members = tuple(
             initial_params(network, size, 1.0, "orthogonal", rng)
             for _ in range(config.num_discriminators)
         )
+        for member in members:
+            member["params"]["layer_0"]["kernel"] *= self._read[:, None]
         self.learned = State(members, fresh_adam(members))
         self.rounds = 0
         self._centre_and_spread = np.array([0.0, 1.0], np.float32)
@@ -83,7 +89,8 @@ class Discriminator:
         if config.discriminator_restarts:
             rate = config.discriminator_rate / max(self.rounds, 1)
             self.learned = self.learned._replace(adam=fresh_adam(self.learned.members))
-        batches = expert, learner, self._rng.random(expert.shape[:-1], np.float32)
+        mix = self._rng.random(expert.shape[:-1], np.float32)
+        batches = expert * self._read, learner * self._read, mix
         self.learned, figures = update(config, self.learned, batches, np.float32(rate))
         of_expert, of_learner, spread, penalty = np.asarray(figures).tolist()
         kept = _MEMORY if self.rounds else 0.0

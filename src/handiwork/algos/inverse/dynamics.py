@@ -53,6 +53,7 @@ def predict(config: HyPERConfig, member: Params, pairs: Any, size: int) -> tuple
 def loss(config: HyPERConfig, member: Params, batch: Examples) -> jax.Array:
     means, log_variance, logits = predict(config, member, batch.pairs, batch.changes.shape[-1])
     surprise = (means - batch.changes) ** 2 * jnp.exp(-log_variance) + log_variance
+    surprise *= jax.lax.stop_gradient(jnp.exp(config.model_beta * log_variance))
     return surprise.mean() + optax.sigmoid_binary_cross_entropy(logits, batch.ended).mean()
 
 

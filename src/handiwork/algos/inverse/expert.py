@@ -44,10 +44,11 @@ class Expert:
         return Transitions(*(part[rows] for part in self.steps))
 
     def sample_held(self, task_ids: Ints, horizon: int, rng: np.random.Generator) -> Transitions:
-        """As if each episode that is shorter than ``horizon`` stayed where it ended."""
+        """As if each episode that was cut off before ``horizon`` stayed where it was."""
         episodes = draw_rows(self._episode_tasks, task_ids, rng)
         lengths = self._lengths[episodes]
-        steps = rng.integers(np.maximum(lengths, horizon))
+        cut_off = self.steps.discounts[self._firsts[episodes] + lengths - 1] > 0
+        steps = rng.integers(np.maximum(lengths, horizon * cut_off))
         last = lengths - 1 - rng.integers(np.minimum(lengths, _HELD))
         rows = self._firsts[episodes] + np.where(steps < lengths, steps, last)
         return Transitions(*(part[rows] for part in self.steps))

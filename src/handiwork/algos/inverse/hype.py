@@ -36,6 +36,11 @@ _TRANSITIONS_PER_CALL = 16_384  # of a compiled update; more would only cost mem
 _CLONING_CALLS = 100  # in an iteration
 
 
+def side_by_side(*sides: Transitions) -> Transitions:
+    """Join parts of the same batches, each of shape (updates, batch, ...)."""
+    return Transitions(*(np.concatenate(parts, axis=1) for parts in zip(*sides, strict=True)))
+
+
 class HyPE(Learner):
     def __init__(self, config: InverseConfig, collector: Collector, seed: int) -> None:
         assert config.inputs
@@ -172,6 +177,7 @@ class HyPE(Learner):
         if counts["since_round"] >= config.discriminator_every:
             metrics = self._discriminator_round(done)
             counts["since_round"] %= config.discriminator_every
+        assert config.expert_share
         share = share_at(config.expert_share, counts["updates"])
         rate = config.rate_at(done, counts["since_round"] + (updates - 1) / 2)
         metrics |= self._inner.update(self._batches(updates, share), rate)
@@ -185,9 +191,8 @@ class HyPE(Learner):
     def _batches(self, updates: int, share: float) -> Batches:
         config, task_ids = self._config, self._task_ids(updates, self._config.batch_size)
         count = round(share * config.batch_size)
-        sides = self._expert.sample(task_ids[:, :count], self._rng)
-        both = zip(sides, self._experience(task_ids[:, count:]), strict=True)
-        steps = Transitions(*(np.concatenate(pair, axis=1) for pair in both))
+        shown = self._expert.sample(task_ids[:, :count], self._rng)
+        steps = side_by_side(shown, self._experience(task_ids[:, count:]))
         inputs, gamma = self._encoder(steps.obs, task_ids), np.float32(config.gamma)
         rewards = self._discriminator.rewards(inputs, steps.actions)
         if config.absorbing:
@@ -205,6 +210,7 @@ class HyPE(Learner):
 
     def _discriminator_round(self, done: float) -> dict[str, float]:
         config = self._config
+        assert config.discriminator_steps and config.probe_share is not None
         task_ids = self._task_ids(config.discriminator_steps, config.discriminator_batch_size)
         if config.discriminator_episodes:
             own = self._fresh_pairs(task_ids)

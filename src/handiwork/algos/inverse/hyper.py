@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from handiwork.algos.inverse.config import HyPERConfig, is_maze
 from handiwork.algos.inverse.dynamics import Dynamics, Examples
 from handiwork.algos.inverse.endings import health_rule
-from handiwork.algos.inverse.hype import HyPE
+from handiwork.algos.inverse.hype import HyPE, side_by_side
 from handiwork.algos.inverse.schedules import length_at
 from handiwork.files import Tree
 from handiwork.learn.inputs import Singles
@@ -67,11 +67,11 @@ class HyPER(HyPE):
 
     def _experience(self, task_ids: Ints) -> Transitions:
         kept = max(self._config.kept_imagined(self._length) // self._tasks, 1)
-        return self._imagined.sample_newest(task_ids, self._rng, kept)
-
-    def _probes(self, task_ids: Ints) -> tuple[Singles, Singles]:
-        steps = self._experience(task_ids)
-        return self._encoder(steps.obs, task_ids), steps.actions
+        count = round(self._config.real_share * task_ids.shape[1])
+        real = self._replay.sample(task_ids[:, :count], self._rng)
+        return side_by_side(
+            real, self._imagined.sample_newest(task_ids[:, count:], self._rng, kept)
+        )
 
     @property
     def _length(self) -> int:
