@@ -15,18 +15,19 @@ from training import returns
 
 from handiwork.demos.sources import load_demos
 
+# Each method's command, and its share of a study's steps.
 METHODS = {
-    "hype": "train hype",
-    "mm": "train hype --preset mm",
-    "hyper": "train hyper",
-    "hype at half": "train hype --steps 1e5",
-    "bc": "train bc",
-    "td3+bc": "train hype --preset hype_filter",
+    "hype": ("train hype", 1.0),
+    "mm": ("train hype --preset mm", 1.0),
+    "hyper": ("train hyper", 0.5),
+    "hype at half": ("train hype", 0.5),
+    "td3+bc": ("train hype --preset hype_filter", 1.0),
+    "bc": ("train bc", 0.0),
 }
 _MAZE_DEMOS = RESULTS.parent.parent / "examples" / "maze_demos.py"
 _WALKS = "--episodes 70 --whole --goal-seed 1000"
 _ANT = (
-    "train sac --task Ant-v5 --steps 5e5 --hidden-sizes 128 128 --envs-per-task 8 --n-step 1 "
+    "train sac --task Ant-v5 --steps 4e5 --hidden-sizes 128 128 --envs-per-task 8 --n-step 1 "
     "--steps-per-update 3 --target-entropy -1.2 --threads 1 --no-score --run-dir ant"
 )
 
@@ -38,12 +39,13 @@ class Study:
     expert: str | None = "expert"  # a MODEL; the maze's guide is not one
     recording: str = "--episodes 10"
     tremble: float = 0.01
+    steps: int = 200_000
     expert_training: list[str] = field(default_factory=list)
 
 
 _LOCOMOTION = ("hype", "mm", "hyper", "hype at half", "bc")
 STUDIES = {
-    "Hopper-v5": Study(_LOCOMOTION, expert="zoo:hopper", recording=_WALKS),
+    "Hopper-v5": Study(_LOCOMOTION, expert="zoo:hopper", recording=_WALKS, steps=120_000),
     "Walker2d-v5": Study(_LOCOMOTION, expert="zoo:walker2d", recording=_WALKS),
     "Ant-v5": Study(("hype", "bc"), (1,), "ant", _WALKS, expert_training=_ANT.split()),
     "AntMaze_UMaze-v4": Study(("td3+bc", "bc"), (1,), None, tremble=0.0),
@@ -114,7 +116,9 @@ def main(task: str, work: Path, methods: tuple[str, ...] = (), seeds: tuple[int,
         for method in methods or study.methods:
             folder = work / f"{task}-{method.replace(' ', '-')}-{seed}"
             if not (folder / "entry.json").exists():
-                line = f"{METHODS[method]} --task {task} --demos {demos} --seed {seed}"
+                line, share = METHODS[method]
+                line += f" --task {task} --demos {demos} --seed {seed}"
+                line += f" --steps {share * study.steps:.0f}" if share else ""
                 line += " --threads 1 --no-score --no-tensorboard"
                 entry = {"method": method, "seed": seed} | one_run(
                     line, task, study.tremble, folder

@@ -13,7 +13,7 @@ Singles = NDArray[np.float32]
 
 _MIN_STD = 0.05  # keeps what has not moved yet in range
 _CHANGES = slice(18, 25)
-PLACES = (0, 1, 4, 5, 11, 12, 25, 26)  # among the offsets: where things are on the table
+_PLACES = [0, 1, 4, 5, 11, 12, 25, 26]  # among the offsets: where things are on the table
 
 
 def offset_features(obs: Floats) -> Floats:
@@ -53,6 +53,12 @@ class Encoder:
         floor[_CHANGES] = 0.01
         std = np.maximum(values.std(axis=0), floor)
         return cls("offsets-1", values.mean(axis=0), std, num_tasks)
+
+    def without_places(self) -> Self:
+        """With offsets and heights alone: places are scaled down to nothing."""
+        std = self.std.copy()
+        std[_PLACES] = 1e9
+        return replace(self, std=std)
 
     def updated(self, obs: Floats) -> Self:
         """With ``obs`` (n, size) taken into running statistics."""

@@ -23,21 +23,18 @@ _INNER = {
 _INNER_METHODS = ("update", "act", "actor", "take_actor", "restart_optimisers", "state", "restore")
 BASELINES = ("hype", "mm", "filter", "hype_filter", "bc_reg", "bc")
 MAX_IMAGINED = 50_000_000
-# Locomotion has thousands of steps of one gait. Meta-World has a few episodes, whose goals a
-# discriminator soon knows by heart, so there it learns slowly and mostly from real episodes.
-_FOR_GYMNASIUM: dict[str, Any] = {
-    "envs_per_task": 4,
-    "expert_share": "0.5",
-    "probe_share": 0.8,
-    "discriminator_steps": 4,
-    "cost_slope": 0.4,
-}
-_FOR_META_WORLD: dict[str, Any] = {
-    "envs_per_task": 16,
-    "expert_share": "0.25",
-    "probe_share": 0.25,
-    "discriminator_steps": 1,
-    "cost_slope": 0.0,
+# Defaults for Gymnasium, tuned on 70,000 steps of a gait, and for Meta-World, on ten episodes.
+_TUNED: dict[str, tuple[Any, Any]] = {
+    "envs_per_task": (4, 8),  # over all tasks
+    "batch_size": (256, 128),
+    "learning_rate": (2e-3, 1e-3),
+    "target_entropy": (-2.0, -1.5),
+    "expert_share": ("0.5", "0.25"),
+    "probe_share": (0.8, 0.25),
+    "discriminator_rate": (3e-4, 1e-3),
+    "discriminator_steps": (4, 1),
+    "cost_slope": (0.4, 0.0),
+    "reward_form": ("scaled", "bounded"),
 }
 
 
@@ -50,7 +47,7 @@ class InverseConfig(AlgoConfig):
     structure: ClassVar[tuple[str, ...]] = (
         *AlgoConfig.structure,
         *("demo_steps", "observed", "inner", "buffer_size", "num_critics", "critic_layer_norm"),
-        *("discriminator_sizes", "num_discriminators", "relative_cost", "averaging"),
+        *("discriminator_sizes", "num_discriminators", "hide_places", "averaging"),
     )
 
     demos: Annotated[str | None, Location()] = None
@@ -61,6 +58,8 @@ class InverseConfig(AlgoConfig):
     """Also use the episodes that are marked as failed."""
     observed: Annotated[int | None, Whole(1, 100_000)] = None
     """Learn from only this many leading values of a Gymnasium observation."""
+    hide_places: bool = True
+    """With offsets as inputs, hide from all networks where on the table things are."""
     expert_share: Annotated[str | None, Segments()] = None
     """The expert's share of each batch, or segments of [first share, last share, last update]."""
     reset_chance: Annotated[float | None, Between(0.0, 1.0)] = None
@@ -75,7 +74,7 @@ class InverseConfig(AlgoConfig):
     """Steps per environment between rounds of updates."""
     rollout_updates: Annotated[int, Whole(0, 100_000)] = 64
     """Updates after each rollout."""
-    batch_size: Annotated[int, Whole(1, 100_000)] = 256
+    batch_size: Annotated[int | None, Whole(1, 100_000)] = None
     """Transitions in an update."""
     buffer_size: Annotated[int, Whole(1, 10**9)] = 1_000_000
     """Real transitions that the replay holds."""
@@ -84,7 +83,7 @@ class InverseConfig(AlgoConfig):
 
     inner: str | None = None
     """What maximises the learned reward: sac, td3 (the default in mazes) or MODULE:CLASS."""
-    learning_rate: Annotated[float, Positive()] = 1e-3
+    learning_rate: Annotated[float | None, Positive()] = None
     """Its step size at the start."""
     round_decay: bool = False
     """Lower that to zero from each discriminator round to the next."""
@@ -92,9 +91,9 @@ class InverseConfig(AlgoConfig):
     """With --round-decay: reach zero after this many updates instead."""
     restart_optimisers: bool = False
     """Clear its optimisers' moments at each discriminator round."""
-    optimistic: bool = True
+    optimistic: bool = False
     """Use Optimistic Adam, for the discriminator too."""
-    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.95
+    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.97
     """Discount."""
     tau: Annotated[float, Positive(1.0)] = 0.02
     """How far the target networks move at each of their updates."""
@@ -110,7 +109,7 @@ class InverseConfig(AlgoConfig):
     """SAC: the entropy's first weight."""
     tune_temperature: bool = True
     """SAC: adjust that weight towards the target entropy."""
-    target_entropy: Annotated[float, Between(-20.0, math.log(2.0))] = -2.0
+    target_entropy: Annotated[float | None, Between(-20.0, math.log(2.0))] = None
     """SAC: the entropy to aim at, per action dimension."""
     total_entropy: Annotated[float | None, Between(-1e4, 1e4)] = None
     """SAC: that entropy over all dimensions, in its place."""
@@ -133,7 +132,7 @@ class InverseConfig(AlgoConfig):
     """The widths of the network that learns the cost."""
     num_discriminators: Annotated[int, Whole(1, 50)] = 1
     """The cost is the lowest of this many networks' outputs."""
-    discriminator_rate: Annotated[float, Positive()] = 3e-4
+    discriminator_rate: Annotated[float | None, Positive()] = None
     """Their step size at the start."""
     discriminator_every: Annotated[int, Whole(1, 10**9)] = 64
     """Policy updates between discriminator rounds."""
@@ -149,8 +148,6 @@ class InverseConfig(AlgoConfig):
     """The share of that side that is the learner's actions in the expert's states."""
     hold_endings: bool = True
     """For the discriminator, a demonstration that was cut short stays at its end."""
-    relative_cost: bool = True
-    """With offsets as inputs, hide from it where on the table things are."""
     discriminator_restarts: bool = False
     """Give each round a new optimiser, at the rate divided by the rounds so far."""
     discriminator_decay: Annotated[float, Between(0.0, 1.0)] = 0.0
@@ -161,18 +158,18 @@ class InverseConfig(AlgoConfig):
     """By default 0.4. At 0, as in Meta-World, it is steep only where the two sides differ."""
     cost_clip: Annotated[float | None, Positive()] = None
     """Limit on the size of the cost."""
-    scale_rewards: bool = True
-    """Centre and scale the learned reward, so that values are of order one."""
+    reward_form: Annotated[str | None, OneOf(("raw", "scaled", "bounded"))] = None
+    """Minus the cost: raw; centred and scaled; or, as in Meta-World, also bounded."""
     absorbing: bool = True
     """Value an episode's end as its last reward for ever, so that ending is no gain in itself."""
-    ending_cost: Annotated[float, Between(0.0, 1e6)] = 3.0
+    ending_cost: Annotated[float, Between(0.0, 1e6)] = 6.0
     """Taken from the value of an episode's end, unless a demonstration has one."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if self.demos is None:
             raise InputError(f"{self.name} needs --demos; `handiwork demos` records them")
         td3 = self.inner.strip().lower() == "td3" if self.inner else is_maze(suite)
-        tuned = _FOR_GYMNASIUM if suite.gymnasium else _FOR_META_WORLD
+        tuned = {name: pair[not suite.gymnasium] for name, pair in _TUNED.items()}
         return tuned | {
             "envs_per_task": math.ceil(tuned["envs_per_task"] / len(suite.tasks)),
             "hidden_sizes": (128, 128),
@@ -187,7 +184,7 @@ class InverseConfig(AlgoConfig):
             raise InputError(f"observed is for Gymnasium environments, not for {suite.name}")
         config = super().resolved(suite, start)
         for name in ("batch_size", "buffer_size", "discriminator_batch_size"):
-            if getattr(self, name) < len(suite.tasks):
+            if getattr(config, name) < len(suite.tasks):
                 raise InputError(f"{name} must be at least the {len(suite.tasks)} tasks")
         assert config.envs_per_task
         if (steps := len(suite.tasks) * config.envs_per_task * self.rollout_steps) > MAX_ROLLOUT:
@@ -195,6 +192,11 @@ class InverseConfig(AlgoConfig):
                 f"tasks * envs_per_task * rollout_steps is {steps:,}; the most is {MAX_ROLLOUT:,}"
             )
         return config
+
+    @property
+    def batch(self) -> int:
+        assert self.batch_size
+        return self.batch_size
 
     @property
     def hybrid(self) -> bool:
@@ -289,7 +291,7 @@ class HyPERConfig(InverseConfig):
         *("imagined_lengths", "epoch_steps", "kept_epochs"),
     )
 
-    rollout_updates: Annotated[int, Whole(0, 100_000)] = 128
+    rollout_updates: Annotated[int, Whole(0, 100_000)] = 96
     """Updates after each rollout."""
     explore: bool = True
     """Sample real actions. If not, they are the actor's best once learning has started."""
@@ -315,7 +317,7 @@ class HyPERConfig(InverseConfig):
     """Real steps between fitting the models and imagining anew."""
     patience: Annotated[int, Whole(1, 1000)] = 10
     """A fit ends after this many epochs in a row that gain under 1% in validation."""
-    fit_updates: Annotated[int | None, Whole(1, 10**9)] = 300
+    fit_updates: Annotated[int | None, Whole(1, 10**9)] = 200
     """It also ends after about this many updates. None sets no limit."""
     validation_share: Annotated[float, Between(0.01, 0.5)] = 0.05
     """The share of the transitions that is held out."""
@@ -333,7 +335,7 @@ class HyPERConfig(InverseConfig):
     """Chance that a batch of rollouts starts from the expert's states, not the learner's."""
     backward: bool = False
     """Take those from the demonstrations' ends at first, and move towards their starts."""
-    real_share: Annotated[float, Between(0.0, 1.0)] = 0.5
+    real_share: Annotated[float, Between(0.0, 1.0)] = 0.6
     """The share of the learner's side of a batch that is real, not imagined."""
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:

@@ -10,7 +10,7 @@ from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.inverse.config import InverseConfig
 from handiwork.files import Tree
-from handiwork.learn.inputs import PLACES, Singles
+from handiwork.learn.inputs import Singles
 from handiwork.learn.networks import Mlp, Params, dense_layers, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.policy.network import Layers
@@ -59,17 +59,11 @@ def update(config: InverseConfig, state: State, batches: Any, rate: Any) -> tupl
 class Discriminator:
     def __init__(self, config: InverseConfig, size: int, rng: np.random.Generator) -> None:
         self._config, self._rng = config, rng
-        # An input whose weights start at zero, and that is zero in training, stays unread.
-        self._read = np.ones(size, np.float32)
-        if config.relative_cost and config.inputs == "offsets":
-            self._read[list(PLACES)] = 0.0
         network = Mlp(config.discriminator_sizes, 1)
         members = tuple(
             initial_params(network, size, 1.0, "orthogonal", rng)
             for _ in range(config.num_discriminators)
         )
-        for member in members:
-            member["params"]["layer_0"]["kernel"] *= self._read[:, None]
         self.learned = State(members, fresh_adam(members))
         self.rounds = 0
         self._centre_and_spread = np.array([0.0, 1.0], np.float32)
@@ -77,20 +71,24 @@ class Discriminator:
     def rewards(self, inputs: Singles, actions: Singles) -> Singles:
         pairs = np.concatenate([inputs, actions], axis=-1)
         costs = np.asarray(cost(self._config, self.learned.members, pairs))
-        if not self._config.scale_rewards:
+        if self._config.reward_form == "raw":
             return -costs
         centre, spread = self._centre_and_spread
-        return (centre - costs) / spread * np.float32(1.0 - self._config.gamma)
+        rewards = (centre - costs) / spread
+        if self._config.reward_form == "bounded":
+            rewards = np.expm1(np.minimum(rewards, 1.0))
+        return rewards * np.float32(1.0 - self._config.gamma)
 
     def round(self, expert: Singles, learner: Singles, done: float) -> dict[str, float]:
         """Learn from pairs of shape (updates, batch, size)."""
         config = self._config
+        assert config.discriminator_rate
         rate = config.discriminator_rate * (1.0 - done if config.anneal else 1.0)
         if config.discriminator_restarts:
             rate = config.discriminator_rate / max(self.rounds, 1)
             self.learned = self.learned._replace(adam=fresh_adam(self.learned.members))
         mix = self._rng.random(expert.shape[:-1], np.float32)
-        batches = expert * self._read, learner * self._read, mix
+        batches = expert, learner, mix
         self.learned, figures = update(config, self.learned, batches, np.float32(rate))
         of_expert, of_learner, spread, penalty = np.asarray(figures).tolist()
         kept = _MEMORY if self.rounds else 0.0

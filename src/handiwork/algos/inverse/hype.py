@@ -52,6 +52,8 @@ class HyPE(Learner):
         self._replay = Replay(config.buffer_size, tasks, 1, 1.0, first)
         seen = np.vstack([expert.steps.obs, *first.obs])
         self._encoder = replace(Encoder.fit(config.inputs, seen, tasks), count=0)
+        if config.hide_places and config.inputs == "offsets":
+            self._encoder = self._encoder.without_places()
         inputs, actions = self._encoder.size, self._pool.sizes[1]
         self._discriminator = Discriminator(config, inputs + actions, rng)
         self._inner: InnerLearner = config.inner_class()(config, inputs, actions, rng)
@@ -148,7 +150,7 @@ class HyPE(Learner):
 
     def _calls(self, updates: int) -> list[int]:
         """Equal parts of that many updates, so that one compiled shape serves."""
-        most = max(_TRANSITIONS_PER_CALL // self._config.batch_size, 1)
+        most = max(_TRANSITIONS_PER_CALL // self._config.batch, 1)
         size = max(n for n in range(1, most + 1) if updates % n == 0)
         return [size] * (updates // size)
 
@@ -164,7 +166,7 @@ class HyPE(Learner):
         assert config.bc_init_steps
         size = self._calls(config.bc_init_steps)[0]
         for _ in range(min(-(-left // size), _CLONING_CALLS)):
-            pairs = self._expert_pairs(self._task_ids(size, config.batch_size))
+            pairs = self._expert_pairs(self._task_ids(size, config.batch))
             rate = np.float32(config.learning_rate)
             layers, self._cloning_adam, loss = clone(layers, self._cloning_adam, *pairs, rate)
             self._counts["cloned"] += size
@@ -189,8 +191,8 @@ class HyPE(Learner):
         return metrics | {"charts/expert_share": share}
 
     def _batches(self, updates: int, share: float) -> Batches:
-        config, task_ids = self._config, self._task_ids(updates, self._config.batch_size)
-        count = round(share * config.batch_size)
+        config, task_ids = self._config, self._task_ids(updates, self._config.batch)
+        count = round(share * config.batch)
         shown = self._expert.sample(task_ids[:, :count], self._rng)
         steps = side_by_side(shown, self._experience(task_ids[:, count:]))
         inputs, gamma = self._encoder(steps.obs, task_ids), np.float32(config.gamma)
