@@ -51,14 +51,17 @@ class Guided(gymnasium.Wrapper):
 
 def episode(policy, env: Guided, seed: int, limit: int) -> dict[str, np.ndarray] | None:
     """One row for each step, up to the goal."""
-    obs, rows = env.reset(seed=seed)[0], []
+    obs, rows, rng = env.reset(seed=seed)[0], [], np.random.default_rng(seed)
 
     def flat() -> np.ndarray:
         return np.hstack([env.seen[k] for k in ("achieved_goal", "observation", "desired_goal")])
 
     for _ in range(limit):
-        row = {"observations": flat(), "actions": policy.act(obs), "seed": seed}
-        obs, *_, info = env.step(row["actions"])
+        # Without noise the ant can come to rest for good.
+        row = {"observations": flat(), "actions": policy.act(obs, rng=rng), "seed": seed}
+        obs, _, toppled, _, info = env.step(row["actions"])
+        if toppled:
+            break
         ending = {
             "rewards": float(info["success"]),
             "terminals": False,
@@ -73,7 +76,7 @@ def episode(policy, env: Guided, seed: int, limit: int) -> dict[str, np.ndarray]
 def main(
     out: Path,
     maze: str = "AntMaze_UMaze-v4",
-    steps: int = 100_000,
+    steps: int = 30_000,
     training_steps: int = 300_000,
     run_dir: Path = Path("runs/guided-ant"),
 ) -> None:
