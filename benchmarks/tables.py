@@ -266,6 +266,44 @@ def teaching() -> str:
     return table(("Policy", *record["task"].split(","), "Mean"), rows)
 
 
+def walkers() -> str:
+    rows = [
+        (f"`zoo:{name}`", *("{mean_return:,.0f} ± {std_return:,.0f}".format(**s) for s in scores))
+        for name in ("hopper", "walker2d")
+        for scores in [read(f"zoo-{name}")["scores"]]
+    ]
+    return table(("Policy", "Return ± deviation", "With a tremble of 0.01"), rows)
+
+
+def inverse(*tasks: str) -> str:
+    rows = []
+    for task in tasks:
+        record = read(f"inverse-{task}")
+        expert = record["demonstrations"].get("expert")
+        measure = "success_rate" if expert is None or expert["success_rate"] else "mean_return"
+        form = "{:.0%}" if measure == "success_rate" else "{:,.0f}"
+        if expert:
+            rows.append((task, "the expert", "", form.format(expert[measure]), "", ""))
+        for method in ("hype", "td3+bc", "mm", "hyper", "hype at half", "bc"):
+            if not (runs := [run for run in record["runs"] if run["method"] == method]):
+                continue
+            scores = [run["score"][measure] for run in runs]
+            mean = statistics.mean(scores) / (expert[measure] if measure == "mean_return" else 1)
+            steps = "0" if method == "bc" else f"{round(runs[0]['env_steps'], -3):,}"
+            minutes = f"{max(run['seconds'] for run in runs) / 60:.1f}"
+            shown = " / ".join(map(form.format, scores))
+            rows.append((task, method, steps, shown, f"{mean:.0%}", minutes))
+    return table(("Task", "Method", "Real steps", "By seed", "Mean", "Longest, minutes"), rows)
+
+
+def inverse_costs() -> str:
+    rows = [
+        (f"`{name}`", f"{each['env_steps']:,}", each["hours"])
+        for name, each in read("inverse-costs")["presets"].items()
+    ]
+    return table(("Preset", "Steps", "Hours on one core, at least"), rows)
+
+
 def using() -> str:
     record = read("using")
     rows = [(f"`{line}`", f"{seconds} s") for line, seconds in record["seconds"].items()]
@@ -349,7 +387,11 @@ def main() -> None:
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += published, mt50, loop, sweep, rounds, race, ablation
-    builders += branching, robustness, cameras, seeing
+    builders += branching, robustness, cameras, seeing, walkers, inverse_costs
+    tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
+    tables["inverse_reaching"] = inverse(
+        "assembly-v3", "basketball-v3", "pick-place-v3", "AntMaze_UMaze-v4"
+    )
     tables |= {build.__name__: build() for build in (*builders, simulator, startup, memory)}
     for name, content in tables.items():
         marker = f"<!-- {name} -->\n"

@@ -36,7 +36,7 @@ _SMALL = {
 }
 _MODELS = {"model_sizes": (32,), "num_models": 2, "num_elites": 2, "model_batch_size": 32}
 HYPE = HyPEConfig(**_SMALL)
-HYPER = HyPERConfig(**_SMALL, **_MODELS, model_every=100, imagined_per_step=5, model_rate=3e-3)
+HYPER = HyPERConfig(**_SMALL, **_MODELS, model_every=100, imagined_per_step=5, pretrain_updates=500)
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +112,18 @@ def test_a_stopped_run_resumes_bit_for_bit(tmp_path, monkeypatch, homing, demos_
         train(tmp_path / "parts", config, demos, **settings)
     train(tmp_path / "parts", config, demos, **settings)
     assert toys.outcome(tmp_path / "parts") == toys.outcome(tmp_path / "whole")
+
+
+def test_moving_the_whole_scene_changes_neither_action_nor_reward(tmp_path, demos_dir):
+    train(tmp_path, HYPE, str(demos_dir), task="push")
+    policy, reward = handiwork.load(tmp_path), handiwork.load_reward(tmp_path)
+    obs = next(e for e in handiwork.load_demos(demos_dir) if e.task == "push-v3").observations
+    along, up, actions = obs.copy(), obs.copy(), policy.act(obs)
+    along[:, [0, 4, 18, 22, 36]] += 0.1
+    up[:, [2, 6, 20, 24, 38]] += 0.1
+    np.testing.assert_allclose(policy.act(along), actions, atol=1e-5)
+    np.testing.assert_allclose(reward(along, actions), reward(obs, actions), atol=1e-5)
+    assert np.abs(policy.act(up) - actions).max() > 1e-3
 
 
 def test_the_report_plots_the_methods_below_the_expert(tmp_path, homing):

@@ -111,9 +111,11 @@ def test_imagined_episodes_end_when_gymnasium_ends_them(task):
             env.reset()
 
 
-def test_short_demonstrations_are_held_at_their_end(tmp_path):
+@pytest.mark.parametrize(("terminated", "share"), [(False, 160 / 200), (True, 10 / 50)])
+def test_demonstrations_that_were_cut_short_are_held_at_their_end(tmp_path, terminated, share):
     table = toys.demonstrations("Line-v0", lambda obs: np.ones(1), 5)
     table["observations"] = np.arange(50.0)[:, None]
+    table["terminals"][-1] = terminated
     np.savez(
         tmp_path / "d.npz",
         **table | {"next_observations": table["observations"] + 1, "timeouts": np.zeros(50)},
@@ -121,5 +123,32 @@ def test_short_demonstrations_are_held_at_their_end(tmp_path):
     with closing(handiwork.make("Line-v0", threads=1)) as pool:
         expert = Expert(str(tmp_path / "d.npz"), pool, False, None, None)
     steps = expert.sample_held(np.zeros(4000, int), 200, np.random.default_rng(0))
-    assert np.mean(steps.obs >= 40) == pytest.approx(160 / 200, abs=0.03)
+    assert np.mean(steps.obs >= 40) == pytest.approx(share, abs=0.03)
     assert not steps.rewards.any()
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"),
+    [("raw", [0, -1, -3]), ("scaled", [1, 0, -2]), ("bounded", [0.859, 0, -0.491])],
+)
+def test_the_forms_of_the_reward(form, expected):
+    """The cost is x, the expert's is 1, and the spread is a half, as is 1 - gamma."""
+    config = HyPEConfig(discriminator_sizes=(1,), reward_form=form, gamma=0.5)
+    judge = discriminator.Discriminator(config, 2, np.random.default_rng(0))
+    layers = [(np.eye(2, 1, dtype="f4"), np.zeros(1, "f4")), (np.eye(1, dtype="f4"), np.zeros(1))]
+    judge.restore(judge.state() | {"scale": np.array([1.0, 0.5], "f4")})
+    judge.learned = judge.learned._replace(members=(dense_params(layers),))
+    rewards = judge.rewards(np.array([[0], [1], [3]], "f4"), np.zeros((3, 1), "f4"))
+    np.testing.assert_allclose(rewards, expected, atol=1e-3)
+
+
+def test_a_trembling_hand_slips_as_often_as_asked():
+    with closing(handiwork.make("Line-v0", envs_per_task=1000, tremble=0.3, threads=1)) as pool:
+        before = pool.reset()[0].copy()
+        moves = (pool.step(np.zeros((1000, 1)))[0] - before)[:, 0]
+    assert np.mean(moves != 0) == pytest.approx(0.3, abs=0.04)
+    assert moves[moves != 0].std() == pytest.approx(12**-0.5, abs=0.03)  # uniform within ±0.5
+    steady, shaky = (
+        handiwork.evaluate("expert", "push", episodes=3, sim="native", tremble=p) for p in (0, 1)
+    )
+    assert (steady["success_rate"], shaky["success_rate"], shaky["tremble"]) == (1, 0, 1)
