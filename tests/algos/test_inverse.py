@@ -153,7 +153,7 @@ def test_resuming_with_other_demonstrations_is_refused(tmp_path, homing):
         ("--demo-steps 1000", "too few steps of Line-v0: 300, and demo_steps is 1,000"),
         (
             "overrides.sampling_schedule=[[0.2,0.2,3e5],[0.2,1e6]]",
-            "expert_share, segment 2 [0.2,1e6]",
+            "expert_share, segment 2 [0.2, 1000000.0]",
         ),
         ("--inner ppo", "inner must be sac, td3, or MODULE:CLASS"),
         ("--inner toys:Line", "lacks the methods update, act"),

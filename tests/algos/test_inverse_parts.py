@@ -38,7 +38,7 @@ def test_optimistic_adam_follows_the_formula_which_optax_departs_from():
 
 def test_the_discriminators_loss_by_hand():
     """Members |x| and 3x on positive x, so the lowest is x with a slope of 1."""
-    config = HyPEConfig(discriminator_sizes=(1,), cost_clip=3.0)
+    config = HyPEConfig(discriminator_sizes=(1,), cost_clip=3.0, cost_slope=0.4)
     one, zero = np.ones((1, 1), "f4"), np.zeros(1, "f4")
     members = tuple(dense_params([(one, zero), (gain * one, zero)]) for gain in (3, 1))
     expert, learner, mix = np.array([[1.0], [1.0]]), np.array([[2.0], [9.0]]), np.array([0.5, 0.5])

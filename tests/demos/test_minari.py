@@ -80,10 +80,10 @@ def poisoned(shape, step, value):
         ([], "holds no episodes"),
         (
             [{}, {"observations": np.ones((4, 49))}],
-            r"episode 1: observations .*\(4, 49\).*\(4, 39\)",
+            r"episode 1 is of another environment: .*\(49, 4\).*\(39, 4\)",
         ),
         ([{"observations": np.ones((3, 39))}], r"episode 0: observations .*\(3, 39\).*\(4, 39\)"),
-        ([{"actions": np.ones((3, 7))}], r"episode 0: actions .*\(3, 7\).*\(3, 4\)"),
+        ([{"actions": np.ones((3, 7))}], r"episode 0 is of another .*\(39, 7\).*\(39, 4\)"),
         ([{}, {"actions": poisoned((3, 4), 2, np.nan)}], "episode 1: actions holds nan at step 2"),
         ([{"rewards": poisoned(3, 1, np.inf)}], "episode 0: rewards holds inf at step 1"),
         ([{"infos": {"success": np.zeros(4)}}], "marked as failed; .* --keep-failed"),

@@ -72,4 +72,5 @@ def test_stock_scoring_in_processes_equals_native_scoring(monkeypatch):
         for sim in ("stock", "native")
     )
     for task, score in stock["tasks"].items():
-        assert native["tasks"][task] == score | {"mean_return": pytest.approx(score["mean_return"])}
+        returns = {key: pytest.approx(score[key]) for key in ("mean_return", "std_return")}
+        assert native["tasks"][task] == score | returns

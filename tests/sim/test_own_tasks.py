@@ -81,6 +81,9 @@ def test_fixtures_joints_and_lists_work_and_an_edit_is_seen(button):
     edited = handiwork.make(button, num_goals=1)
     edited.reset()
     assert edited.step(np.zeros((1, 4)))[1] == pytest.approx(-7, abs=0.6)
+    button.write_text(BUTTON.replace("<geom ", '<joint type="hinge" damping="2"/><geom '))
+    with pytest.raises(InputError, match="of another scene"):
+        handiwork.make(button, num_goals=1).restore(edited.snapshot())
 
 
 @pytest.mark.parametrize(
