@@ -27,7 +27,7 @@ METHODS = {
 _MAZE_DEMOS = RESULTS.parent.parent / "examples" / "maze_demos.py"
 _WALKS = "--episodes 70 --whole --goal-seed 1000"
 _ANT = (
-    "train sac --task Ant-v5 --steps 4e5 --hidden-sizes 128 128 --envs-per-task 8 --n-step 1 "
+    "train sac --task Ant-v5 --steps 3e5 --hidden-sizes 128 128 --envs-per-task 8 --n-step 1 "
     "--steps-per-update 3 --target-entropy -1.2 --threads 1 --no-score --run-dir ant"
 )
 

@@ -291,8 +291,10 @@ class HyPERConfig(InverseConfig):
         *("imagined_lengths", "epoch_steps", "kept_epochs"),
     )
 
-    rollout_updates: Annotated[int, Whole(0, 100_000)] = 96
+    rollout_updates: Annotated[int, Whole(0, 100_000)] = 192
     """Updates after each rollout."""
+    batch_size: Annotated[int | None, Whole(1, 100_000)] = 128
+    """Transitions in an update."""
     explore: bool = True
     """Sample real actions. If not, they are the actor's best once learning has started."""
     num_models: Annotated[int, Whole(1, 50)] = 2
@@ -331,7 +333,7 @@ class HyPERConfig(InverseConfig):
     """Real steps in such an epoch."""
     kept_epochs: Annotated[int, Whole(1, 1000)] = 2
     """Epochs for which imagined steps are kept."""
-    expert_starts: Annotated[float, Between(0.0, 1.0)] = 0.5
+    expert_starts: Annotated[float, Between(0.0, 1.0)] = 0.25
     """Chance that a batch of rollouts starts from the expert's states, not the learner's."""
     backward: bool = False
     """Take those from the demonstrations' ends at first, and move towards their starts."""
