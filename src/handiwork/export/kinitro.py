@@ -19,7 +19,8 @@ _MODULES = """
     __init__.py errors.py extras.py files.py settings.py learn/__init__.py learn/eyes.py
     learn/inputs.py policy/*.py serve/*.py sim/__init__.py sim/actions.py sim/cameras/__init__.py
     sim/gymnasium/__init__.py sim/gymnasium/registry.py sim/pool.py sim/snapshots.py sim/spec.py
-    sim/suites.py wire/__init__.py wire/agent.capnp wire/messages.py
+    sim/suites.py sim/ur5/__init__.py sim/ur5/names.py wire/__init__.py
+    wire/agent.capnp wire/messages.py
 """
 
 

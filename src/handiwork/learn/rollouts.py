@@ -78,6 +78,7 @@ class Collector:
         self.retry_chance = 0.0  # that a failed episode's goal is played again
         self.footholds: Footholds | None = None
         self.starts: Starts | None = None  # where there are no footholds
+        pool.hide_frames()
         self._obs: Floats = pool.reset()[0]
         # Like an `Episode`, but the first value counts the steps from the first success on.
         self._running = np.zeros((pool.num_envs, len(Episode._fields)))

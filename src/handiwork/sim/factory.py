@@ -16,6 +16,7 @@ from handiwork.sim.suites import (
     Suite,
     find_suite,
 )
+from handiwork.sim.ur5.names import ACTION_SPACES
 from handiwork.sim.variation import Ranges
 
 MAX_GOALS = 10_000
@@ -23,8 +24,9 @@ MAX_THREADS = 1024
 GYMNASIUM_GOALS = 2**31  # each is a seed for `reset`
 SIMULATORS = ("native", "stock")
 # A native environment is a row of 3 kB; a stock one is a MuJoCo model of over 20 MB.
-MAX_ENVS = {"native": 200_000, "stock": 1000, "gymnasium": 10_000}
+MAX_ENVS = {"native": 200_000, "stock": 1000, "gymnasium": 10_000, "ur5": 10_000}
 _FOR_ALL = ("one_hot", "tremble")  # the other options are Meta-World's
+_FOR_UR5 = ("tremble", "camera", "action_space")
 
 
 def make(
@@ -51,12 +53,13 @@ def make(
     vary: Mapping[str, Any] | Sequence[str] | None = None,
     camera: Camera | None = None,
     tremble: float = 0.0,
+    action_space: str | None = None,
 ) -> Pool:
     """Make a Gymnasium vector environment that is grouped by task.
 
     Args:
         task: A task, a task's file, a list of those, a suite such as ``"MT10"`` or
-            ``"ML1:push-v3"``, or the id of a Gymnasium environment with box spaces.
+            ``"ML1:push-v3"``, a UR5 scene, or the id of a Gymnasium environment with box spaces.
         envs_per_task: Environments for each task.
         seed: Seeds the choice of each episode's goal; None seeds it from the system.
         goal_seed: The benchmark's seed, which decides what the goals are.
@@ -78,12 +81,13 @@ def make(
         vary: What each episode draws anew, such as ``{"mass": (0.5, 2), "action_delay": (0, 3)}``.
         camera: Give dict observations, with this camera's channels beside ``"observation"``.
         tremble: The chance that a step takes a uniformly random action instead of the one given.
+        action_space: For a UR5 scene: ``"tool_lin"`` or ``"tool_lin_ori"``; by default its own.
     """
     suite = find_suite(task, split)
     sim = check_choice("sim", sim, SIMULATORS)
     num_goals = check_integer("num_goals", num_goals, 1, MAX_GOALS)
     if suite.gymnasium:
-        sim, num_goals = "gymnasium", GYMNASIUM_GOALS
+        sim, num_goals = "ur5" if suite.ur5 else "gymnasium", GYMNASIUM_GOALS
     steps = suite.episode_steps if max_episode_steps is None else max_episode_steps
     most_envs = MAX_ENVS[sim] // len(suite.tasks)
     spec = PoolSpec(
@@ -101,6 +105,7 @@ def make(
         sparse_reward=bool(sparse_reward or goal_dict),
         vary=Ranges().check("vary", vary),
         tremble=check_number("tremble", tremble, 0.0, 1.0),
+        action_space=action_space and check_choice("action_space", action_space, ACTION_SPACES),
     )
     hidden = suite.hides_goal if hide_goal is None else hide_goal
     view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera)
@@ -112,6 +117,10 @@ def make(
     )
 
     # Each simulator's imports take a second or so, and only one is needed.
+    if suite.ur5:
+        from handiwork.sim.ur5.pool import UR5Pool
+
+        return UR5Pool(spec, seed, view, threads)
     if suite.gymnasium:
         from handiwork.sim.gymnasium.pool import GymnasiumPool
 
@@ -137,11 +146,14 @@ def _position(name: str, value: Any, suite: Suite) -> tuple[float, ...] | None:
 
 def _check_options(spec: PoolSpec, view: View) -> None:
     suite = spec.suite
+    if spec.action_space is not None and not suite.ur5:
+        raise InputError(f"action_space is for the UR5 scenes, not for {suite.name}")
     if suite.gymnasium:
+        allowed = _FOR_UR5 if suite.ur5 else _FOR_ALL
         for group in view, spec:
             for field in fields(group):
                 unusual = getattr(group, field.name) != field.default
-                if unusual and field.default is not MISSING and field.name not in _FOR_ALL:
+                if unusual and field.default is not MISSING and field.name not in allowed:
                     raise InputError(f"{field.name} is for Meta-World, not for {suite.name}")
     if view.goal_dict and (len(suite.tasks) > 1 or view.hide_goal):
         raise InputError("goal_dict needs one task, with its goal shown")

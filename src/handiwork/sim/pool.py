@@ -219,6 +219,9 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """For scoring on the stock simulator: draw the first environment in a window."""
         raise NotImplementedError
 
+    def hide_frames(self) -> None:
+        """For learners and scoring, which draw what they need: give states, whatever the name."""
+
     def assign_tasks(self, task_ids: Ints) -> None:
         """For learners: move each environment to the given task when its next episode begins."""
         self._next_task_ids[:] = task_ids

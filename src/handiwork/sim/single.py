@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from handiwork.errors import InputError, check_choice
 from handiwork.sim.factory import make
-from handiwork.sim.pool import INFO_KEYS, Floats, Observations
+from handiwork.sim.pool import Floats, Observations
 
 
 class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
@@ -24,6 +24,8 @@ class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
         self.observation_space = self._pool.single_observation_space
         self.action_space = self._pool.single_action_space
         self._running = False
+        if self._pool.settings.suite.ur5:
+            self.metadata = self.metadata | {"render_fps": 10}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -42,7 +44,7 @@ class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
             raise InputError("call reset() before step(), and after an episode's last step")
         obs, rewards, terminated, truncated, info = self._pool.step(np.asarray(action)[None])
         self._running = not (terminated[0] or truncated[0])
-        outcomes = {key: float(info[key][0]) for key in INFO_KEYS}
+        outcomes = {key: float(values[0]) for key, values in info.items() if key[0] != "_"}
         return _first(obs), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), outcomes
 
     def render(self) -> Any:

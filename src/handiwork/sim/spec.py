@@ -26,6 +26,7 @@ class PoolSpec:
     sparse_reward: bool = False
     vary: tuple[str, ...] = ()  # as `variation.Ranges` gives them
     tremble: float = 0.0
+    action_space: str | None = None  # of a UR5 scene, if not its own
 
     @property
     def goal_source(self) -> tuple[object, ...]:

@@ -13,7 +13,9 @@ import gymnasium
 
 from handiwork.errors import InputError, check_choice
 from handiwork.files import user_path
-from handiwork.sim.gymnasium.registry import find_spec, registered_ids
+from handiwork.sim.gymnasium.registry import OUR_ENTRY_POINT, find_spec, registered_ids
+from handiwork.sim.ur5 import names as ur5
+from handiwork.sim.ur5.names import Name
 
 OFFICIAL_GOALS = 50
 OFFICIAL_GOAL_SEED = 42
@@ -87,6 +89,12 @@ class Suite:
     def longest_episode(self) -> int:
         return MAX_EPISODE_STEPS if self.gymnasium else EPISODE_STEPS
 
+    @property
+    def ur5(self) -> Name | None:
+        """A UR5 scene counts as a Gymnasium id, though it has a native pool."""
+        ours = self.gymnasium and ur5.is_ur5(self.name) and self.name not in registered_ids()
+        return ur5.read_name(self.name) if ours else None
+
     def only(self, task: str) -> "Suite":
         """One task of this suite, with the goals it has here."""
         return replace(self, tasks=(task,))
@@ -107,11 +115,14 @@ def is_foreign(task: str) -> bool:
 
 
 def register_tasks() -> None:
-    """Let ``gymnasium.make("handiwork/push-v3")`` find each task."""
+    """Let ``gymnasium.make("handiwork/push-v3")`` find each task, and the UR5 scenes too."""
     for task in ALL_TASKS:
         if (name := f"handiwork/{task}") not in gymnasium.registry:
-            entry_point, kwargs = "handiwork.sim.single:TaskEnv", {"task": task}
+            entry_point, kwargs = OUR_ENTRY_POINT, {"task": task}
             gymnasium.register(name, entry_point, max_episode_steps=EPISODE_STEPS, kwargs=kwargs)
+    for scene in ur5.usual_names():
+        for name in {str(scene), *ur5.lab_names(scene)} - gymnasium.registry.keys():
+            gymnasium.register(name, OUR_ENTRY_POINT, kwargs={"task": name})
 
 
 def find_suite(text: "str | Sequence[str] | Suite", split: str = "train") -> Suite:
@@ -172,6 +183,10 @@ def _parse(text: str, held_out: bool) -> Suite:
         return _task_list([text])
     if any(map(is_own, parts := re.split("[,;]", text))):
         return _task_list([word for p in parts for word in ([p] if is_own(p) else p.split())])
+    if ur5.is_ur5(text) and not find_spec(text):
+        scene = ur5.read_name(text)
+        steps = ur5.EPISODE_STEPS[scene.scene]
+        return Suite(str(scene), (str(scene),), gymnasium=True, episode_steps=steps)
     head, colon, rest = text.partition(":")
     name = _suite_name(head)
     if name in SUITES and not colon:
@@ -194,7 +209,7 @@ def _parse(text: str, held_out: bool) -> Suite:
 def _task_list(words: Sequence[str]) -> Suite:
     sources: dict[str, str] = {}
     for word in words:
-        if _suite_name(word) in SUITES or word in registered_ids():
+        if _suite_name(word) in SUITES or word in registered_ids() or ur5.is_ur5(word):
             raise InputError(f"a list holds only Meta-World tasks and files; give {word} alone")
         source = _own_file(word) if is_own(word) else find_task(word)
         if (task := Path(source).name) in sources:

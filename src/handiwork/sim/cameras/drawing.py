@@ -22,6 +22,7 @@ from handiwork.sim.cameras import Camera
 from handiwork.sim.cameras.stage import Stage
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import find_suite
+from handiwork.sim.ur5 import filming
 from handiwork.sim.variation import NEUTRAL
 
 _LARGEST_DRAWING = 720  # up to here, a film is drawn at twice the size to smooth its edges
@@ -39,15 +40,18 @@ def photograph(job: dict[str, Any]) -> None:
 def film(path: str) -> None:
     """Read the job in ``path``, and write its RGB frames beside it, with the suffix ``.rgb``."""
     job, arrays = load_arrays(Path(path), "drawing", 1)
-    frames = _metaworld(job, arrays["rows"]) if "rows" in arrays else _replayed(job, **arrays)
+    frames = _native(job, arrays["rows"]) if "rows" in arrays else _replayed(job, **arrays)
     with Path(path).with_suffix(".rgb").open("wb") as file:
         for frame in frames:
             file.write(frame.tobytes())
 
 
-def _metaworld(job: dict[str, Any], rows: Floats) -> Iterator[Any]:
+def _native(job: dict[str, Any], rows: Floats) -> Iterator[Any]:
     samples = 2 if 2 * job["size"] <= _LARGEST_DRAWING else 1
     camera = Camera(job["camera"], job["size"], shadows=job["shadows"], samples=samples)
+    if find_suite(job["suite"]).ur5:
+        yield from filming.frames(job["task"], camera, rows)
+        return
     with closing(Stage(find_suite(job["suite"]).source(job["task"]))) as stage:
         for row in rows:
             yield stage.shoot(camera, np.append(NEUTRAL, row), hide_goal=False, film=True)["rgb"]

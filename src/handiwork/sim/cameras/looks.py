@@ -10,8 +10,7 @@ from PIL import Image
 from handiwork.cache import cached
 from handiwork.files import Arrays
 from handiwork.sim.cameras import shapes
-from handiwork.sim.cameras.segments import ARM, SCENERY, segments
-from handiwork.sim.metaworld.stock import new_env
+from handiwork.sim.cameras.segments import ARM, SCENERY, Segments, segments
 from handiwork.sim.pool import Floats
 from handiwork.sim.storage import cache_folder, short_hash
 from handiwork.sim.suites import is_own
@@ -42,11 +41,17 @@ def load_looks(source: str) -> Arrays:
 
 
 def _looks(source: str) -> Arrays:
+    from handiwork.sim.metaworld.stock import new_env  # a slow import
+
     env = new_env(source)
-    model, scene = env.model, mujoco.MjvScene(env.model, 10_000)
+    return looks_of(env.model, env.data, segments(env.model))
+
+
+def looks_of(model: Any, data: Any, labels: Segments) -> Arrays:
+    scene = mujoco.MjvScene(model, 10_000)
     options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
-    mujoco.mjv_updateScene(model, env.data, options, None, mujoco.MjvCamera(), everything, scene)
-    labels, drawn = segments(model), []
+    mujoco.mjv_updateScene(model, data, options, None, mujoco.MjvCamera(), everything, scene)
+    drawn = []
     for shown in scene.geoms[: scene.ngeom]:
         is_site = shown.objtype == mujoco.mjtObj.mjOBJ_SITE
         known = is_site or shown.objtype == mujoco.mjtObj.mjOBJ_GEOM

@@ -7,6 +7,7 @@ the camera need no clipping. Only the faces that end up visible are lit.
 import ctypes
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ JOB = np.dtype(
 )
 
 
+@cache
 def compile_painter() -> Callable[[int], None]:
     """`_paint` as a ctypes function, which runs without the GIL."""
     return ctypes.CFUNCTYPE(None, ctypes.c_ssize_t)(compile_to_c(_paint, types.void(types.intp)))

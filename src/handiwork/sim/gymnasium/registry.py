@@ -11,10 +11,12 @@ from gymnasium.envs.registration import EnvSpec
 from handiwork.errors import InputError
 from handiwork.extras import require
 
+OUR_ENTRY_POINT = "handiwork.sim.single:TaskEnv"
+
 
 def registered_ids() -> list[str]:
     """Others' environments, with each one's versions in rising order."""
-    specs = (spec for spec in gymnasium.registry.values() if spec.namespace != "handiwork")
+    specs = (spec for spec in gymnasium.registry.values() if spec.entry_point != OUR_ENTRY_POINT)
     return [spec.id for spec in sorted(specs, key=lambda spec: spec.version or 0)]
 
 
