@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
     from handiwork.algos.ppo.config import PPOConfig
     from handiwork.algos.sac.config import SACConfig
+    from handiwork.algos.skills.config import SkillsConfig
+    from handiwork.algos.skills.master_config import MasterConfig
     from handiwork.demos.sources import load_demos
     from handiwork.evaluation.goal_images import goal_images
     from handiwork.evaluation.protocol import evaluate
@@ -36,9 +38,11 @@ __all__ = [
     "HyPEConfig",
     "HyPERConfig",
     "InputError",
+    "MasterConfig",
     "PPOConfig",
     "RLAgent",
     "SACConfig",
+    "SkillsConfig",
     "evaluate",
     "goal_images",
     "load",
@@ -57,9 +61,11 @@ _HOMES = {
     "DAggerConfig": "algos.imitation.config",
     "HyPEConfig": "algos.inverse.config",
     "HyPERConfig": "algos.inverse.config",
+    "MasterConfig": "algos.skills.master_config",
     "PPOConfig": "algos.ppo.config",
     "RLAgent": "policy.agent",
     "SACConfig": "algos.sac.config",
+    "SkillsConfig": "algos.skills.config",
     "evaluate": "evaluation.protocol",
     "goal_images": "evaluation.goal_images",
     "load": "policy.loading",

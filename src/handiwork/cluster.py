@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -69,11 +69,13 @@ class Cluster:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of large arguments
             return self.ask(self.client.submit, function, *arguments, pure=False, **options)
 
-    def gather(self, function: Callable[..., bytes], jobs: Mapping[str, Any]) -> list[bytes]:
+    def gather(
+        self, function: Callable[..., bytes], jobs: Iterable[tuple[str, Any]]
+    ) -> list[bytes]:
         """Call ``function`` with each job's arguments, on the worker it names or another."""
         futures = [
             self.submit(function, *arguments, workers=[worker], allow_other_workers=True)
-            for worker, arguments in jobs.items()
+            for worker, arguments in jobs
         ]
         try:
             return self.ask(self.client.gather, futures)

@@ -89,6 +89,17 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def grouped(groups: Mapping[str, Arrays]) -> Arrays:
+    """Each group's arrays, under ``GROUP/NAME``."""
+    return {f"{group}/{name}": a for group, own in groups.items() for name, a in own.items()}
+
+
+def under(group: str, arrays: Arrays) -> Arrays:
+    """One group of what `grouped` gave."""
+    prefix = f"{group}/"
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+
 def save_arrays(
     path: Path, kind: str, version: int, header: Mapping[str, Any], arrays: Arrays
 ) -> None:

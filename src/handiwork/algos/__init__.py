@@ -5,6 +5,8 @@ from handiwork.algos.interface import AlgoConfig
 from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.sac.config import SACConfig
+from handiwork.algos.skills.config import SkillsConfig
+from handiwork.algos.skills.master_config import MasterConfig
 
 ALGORITHMS: dict[str, type[AlgoConfig]] = {
     config.name: config
@@ -12,5 +14,6 @@ ALGORITHMS: dict[str, type[AlgoConfig]] = {
         *(PPOConfig, SACConfig),
         *(BCConfig, DAggerConfig, CameraConfig),
         *(HyPEConfig, HyPERConfig),
+        *(SkillsConfig, MasterConfig),
     )
 }

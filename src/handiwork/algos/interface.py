@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Protocol, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
 
 from handiwork.errors import InputError
 from handiwork.files import Tree
@@ -33,12 +33,23 @@ class Learner(Protocol):
         return
 
 
+class Cadence(NamedTuple):
+    """Iterations between the loop's chores, beside the run's own intervals in steps."""
+
+    evaluation: int | None = None
+    offline: int | None = None  # keeping the policy, to be scored later
+    checkpoint: int | None = None
+    log: int | None = None
+    eval_steps: int | None = None  # the length of an evaluation's episodes, if not the official one
+
+
 @dataclass(frozen=True, kw_only=True)
 class AlgoConfig(Settings, ABC):
     """The base of a frozen dataclass whose fields are an algorithm's flags."""
 
     name: ClassVar[str]
-    collects_on_clusters: ClassVar[bool] = False  # its learner uses `Collector.cluster`
+    takes_frames: ClassVar[bool] = False  # it can learn on a UR5 name with a camera
+    default_task: ClassVar[str | None] = None
     default_goals: ClassVar[int] = OFFICIAL_GOALS  # to train on, for each task
     # By a run folder's format version: what runs up to it did in place of settings added later.
     former_settings: ClassVar[dict[int, dict[str, Any]]] = {}
@@ -74,6 +85,8 @@ class AlgoConfig(Settings, ABC):
             raise InputError(f"num_tasks is {self.num_tasks}, but {num_tasks} were named")
         if suite.gymnasium and self.inputs == "offsets":
             raise InputError(f"inputs for {suite.name} must be standardised or raw, not offsets")
+        if suite.ur5 and suite.ur5.views and not self.takes_frames:
+            raise InputError(f"{self.name} learns from states; use {suite.ur5.without_cameras()}")
         defaults: dict[str, Any] = {
             "num_tasks": num_tasks,
             "episode_steps": suite.episode_steps if suite.gymnasium else 150,
@@ -110,6 +123,13 @@ class AlgoConfig(Settings, ABC):
 
     def default_tremble(self, suite: Suite) -> float:
         return 0.0
+
+    def spreads(self, suite: Suite) -> bool:
+        """Whether its learner can use `Collector.cluster` on these tasks."""
+        return False
+
+    def cadence(self) -> Cadence:
+        return Cadence()
 
     def check(self, pool: Pool) -> None:
         """Refuse files that do not fit ``pool``, before the run writes anything."""

@@ -46,6 +46,7 @@ def main(arguments: list[str]) -> None:
     if kind == "onnx":
         require("onnx", "--format onnx")
     policy = load_trained(options.model_path, "export")
+    policy.check_standalone()
     task = None if options.task is None else policy.task_name(options.task)
     if kind == "kinitro" and task is None and len(policy.tasks) > 1:
         logging.getLogger(__name__).info("with no --task, observations need the task's one-hot")

@@ -3,6 +3,7 @@
 import tyro
 
 from handiwork.sim.suites import ALL_TASKS, HELD_OUT, SUITES
+from handiwork.sim.ur5.names import usual_names
 
 
 def main(arguments: list[str]) -> None:
@@ -14,4 +15,5 @@ def list_tasks() -> None:
     groups = SUITES | {f"{name}(test)": tasks for name, tasks in HELD_OUT.items()}
     for task in sorted(ALL_TASKS):
         print(f"{task:30}", *(name for name, tasks in groups.items() if task in tasks))
-    print("\n--task takes a task or its file, a comma list, a suite, ML1:TASK or a Gymnasium id.")
+    print("\nUR5 scenes:", *(name for name in usual_names() if name.views < 2), sep="\n")
+    print("\n--task takes one of those, a task's file, a comma list, ML1:TASK or a Gymnasium id.")

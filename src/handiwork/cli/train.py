@@ -5,6 +5,7 @@ from typing import Annotated
 
 import tyro
 
+from handiwork.algos import ALGORITHMS
 from handiwork.cli.overrides import split_off
 from handiwork.cli.tables import print_scores
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered
@@ -40,7 +41,8 @@ def main(arguments: list[str]) -> None:
     )
     flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
     values = _over_stored(algorithm, {"tensorboard": True} | layered(algorithm, flags, theirs))
-    if values.get("task") is None:
+    values["task"] = values.get("task") or ALGORITHMS[algorithm].default_task
+    if values["task"] is None:
         raise InputError("say what to train on, as in --task push-v3 or --task MT10")
     settings, config = config_files.build(algorithm, values, find_suite(values["task"]))
     run = train(config, values["task"], **asdict(settings))

@@ -6,6 +6,7 @@ from typing import Any
 import tyro
 
 from handiwork.algos import ALGORITHMS
+from handiwork.cli import rlbc
 from handiwork.cli.flags import REGISTRY
 from handiwork.errors import InputError, check_choice
 from handiwork.run import config_files
@@ -42,6 +43,8 @@ def given_flags(
     algorithm: str, arguments: list[str], command: str, about: str, own: object, run: RunSettings
 ) -> Values:
     """The settings that the command line names, and no defaults."""
+    if algorithm == "master":
+        arguments, about = rlbc.translated(arguments), f"{about}\n\n{rlbc.HELP}"
     defaults = {command: own, "run": run, algorithm: ALGORITHMS[algorithm]()}
     groups: Any = make_dataclass(
         "Train", [(name, type(value), field(default=value)) for name, value in defaults.items()]

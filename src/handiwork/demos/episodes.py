@@ -47,6 +47,7 @@ class Demonstration:
     goal: int | None = None
     rows: Rows | None = None
     poses: Floats | None = None  # a Gymnasium environment's qpos, qvel and any goal, at each step
+    captions: tuple[str, ...] = ()  # for videos, one for each step; they are not stored
 
     def __repr__(self) -> str:
         return f"<{'failed ' * self.failed}episode of {self.task}, {len(self.actions)} steps>"

@@ -1,7 +1,6 @@
 """The official protocol: deterministic actions, up to 500 steps, success at any step."""
 
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -18,6 +17,7 @@ from handiwork.policy.loading import POLICY_FILE, load
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.processes import in_processes
 from handiwork.progress import Progress
+from handiwork.sim.display import check_display
 from handiwork.sim.factory import usable_cores
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
@@ -130,11 +130,9 @@ def _wants_window(render_mode: str | None, sim: str) -> bool:
     modes = ("human", "rgb_array")
     if render_mode is None or check_choice("render_mode", render_mode, modes) != "human":
         return False
-    if sim != "stock":
-        raise InputError("render_mode human shows Meta-World tasks on the stock simulator only")
-    # GLFW ends the process when it finds no display.
-    if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
-        raise InputError("render_mode human needs a display, and none is set; leave it out")
+    if sim not in ("stock", "ur5"):
+        raise InputError("render_mode human shows UR5 scenes, and the stock simulator only")
+    check_display("render_mode human")
     return True
 
 

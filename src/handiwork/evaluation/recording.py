@@ -70,4 +70,5 @@ class Recorder:
                 goal_seed=self.trial.goal_seed,
                 goal=goal,
                 rows=Rows.packed(np.array(states)) if states else None,
+                captions=tuple(own.captions.tolist()),
             )

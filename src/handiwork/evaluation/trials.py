@@ -18,7 +18,7 @@ from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find
 from handiwork.sim.variation import Ranges, read_ranges
 
 MAX_EPISODES = 100_000
-_SIDE_BY_SIDE = {"stock": 1, "native": 50, "gymnasium": 10}
+_SIDE_BY_SIDE = {"stock": 1, "native": 50, "gymnasium": 10, "ur5": 50}
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ class Trial:
 
     @property
     def source(self) -> str:
+        if self.suite.ur5:
+            return "ur5"
         return "gymnasium" if self.suite.gymnasium else self.sim
 
     @property
@@ -115,20 +117,21 @@ class Trial:
 
     def pool(self, task: str, side_by_side: bool) -> Pool:
         """A pool for one task alone: none then waits for another, and one model is in memory."""
-        return make(
+        pool = make(
             self.suite.only(task),
             min(self.episodes, _SIDE_BY_SIDE[self.source]) if side_by_side else 1,
             goal_seed=self.goal_seed,
             num_goals=self.num_goals,
             max_episode_steps=self.max_steps,
-            threads=1
-            if self.suite.gymnasium
-            else self.threads,  # starting processes would take longer
+            # Starting processes would take longer.
+            threads=1 if self.source == "gymnasium" else self.threads,
             sim=self.sim,
             progress=False,
             vary=self.vary,
             tremble=self.tremble,
         )
+        pool.hide_frames()
+        return pool
 
 
 class Step(NamedTuple):
@@ -140,6 +143,7 @@ class Step(NamedTuple):
     successes: NDArray[np.bool_]
     terminated: NDArray[np.bool_]
     next_obs: Floats
+    captions: Any  # as the policy gave them
 
 
 def steps(
@@ -167,9 +171,9 @@ def steps(
         actions = disturb(actions)
         obs, rewards, terminated, truncated, info = pool.step(actions)
         successes = going & (info.get("success", 0.0) > 0)
-        yield Step(
-            going, actions, rewards, successes, terminated, np.asarray(info.get("final_obs", obs))
-        )
+        final = np.asarray(info.get("final_obs", obs))
+        captions = policy.captions(carry) or [""] * pool.num_envs
+        yield Step(going, actions, rewards, successes, terminated, final, captions)
         solved_for += successes | (solved_for > 0)
         going = going & ~(terminated | truncated)
         if steps_after_success is not None and not pool.settings.suite.gymnasium:

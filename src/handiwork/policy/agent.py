@@ -40,6 +40,7 @@ class RLAgent:
         task: str | None = None,
     ) -> None:
         self.policy = policy = load_or_default(model_path)
+        policy.check_standalone()
         if action_space is not None and action_space.shape != (policy.action_size,):
             raise InputError(
                 f"this policy's actions have shape ({policy.action_size},), not that of "

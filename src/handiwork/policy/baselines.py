@@ -9,6 +9,7 @@ from handiwork.policy.interface import Carry, Policy
 from handiwork.sim.actions import UNIT_BOUNDS, Actions
 from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, is_foreign
+from handiwork.sim.ur5.names import is_ur5
 
 
 class ExpertPolicy(Policy):
@@ -19,6 +20,17 @@ class ExpertPolicy(Policy):
         from metaworld.policies import ENV_POLICY_MAP  # a slow import
 
         self._experts = [ENV_POLICY_MAP[task]() for task in self.tasks]
+
+    def on(self, pool: Pool) -> Policy:
+        """In a UR5 scene, it is the scripted skills in their reference order."""
+        if not pool.settings.suite.ur5:
+            return super().on(pool)
+        from handiwork.policy.hierarchy.policy import SkillPolicy  # no submission has it
+
+        return SkillPolicy(pool.tasks[0]).on(pool)
+
+    def task_id(self, task: str | None) -> int:
+        return 0 if task not in self.tasks and is_ur5(task or "") else super().task_id(task)
 
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
         actions = np.empty((len(obs), ACTION_SIZE), np.float32)

@@ -84,6 +84,13 @@ class Policy(ABC):
     def step(self, carry: Carry, obs: Any, task_ids: Ints) -> tuple[Carry, Actions]:
         """Actions within their bounds, for checked observations and indices into ``tasks``."""
 
+    def captions(self, carry: Carry) -> list[str] | None:
+        """For videos: what each episode did in the step that gave ``carry``."""
+        return None
+
+    def check_standalone(self) -> None:
+        """Refuse to go on if it acts only in a pool of ours."""
+
     def sample(self, obs: Any, task_ids: Ints, rng: np.random.Generator) -> Actions:
         """Actions with the policy's exploration noise, if it has any."""
         return self.step(self.initial_carry(len(obs)), obs, task_ids)[1]
@@ -103,6 +110,7 @@ class Policy(ABC):
             task: One name, or one for each observation. A single-task policy needs none.
             rng: If given, add the noise that the policy explored with.
         """
+        self.check_standalone()
         array, images = self.read(obs)
         seen, task_ids = self.checked(array, task, images)
         if rng is None:

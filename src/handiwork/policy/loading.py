@@ -14,7 +14,7 @@ from handiwork.policy.orbax import find_agent, load_agent
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.sim.suites import is_own, suite_of
 
-NEWEST_FORMAT = 3
+NEWEST_FORMAT = 4
 POLICY_FILE = "policy.safetensors"
 DEFAULT_MODEL = "zoo:mt50"
 ZOO = Path(__file__).with_name("zoo")
@@ -59,6 +59,10 @@ def is_address(model: object) -> bool:
 
 def read_policy(path: Path) -> TrainedPolicy:
     header, arrays = load_arrays(path, "policy", NEWEST_FORMAT)
+    if "hierarchy" in header:
+        from handiwork.policy.hierarchy.policy import SkillPolicy  # no submission has it
+
+        return SkillPolicy.from_stored(header, arrays, str(path))
     kind = CameraPolicy if "eyes" in header else NetworkPolicy
     return kind.from_stored(header, arrays, str(path))
 
@@ -75,7 +79,8 @@ def load_trained(model: str | Path, purpose: str) -> TrainedPolicy:
 
 def load_network(model: str | Path, purpose: str) -> NetworkPolicy:
     if not isinstance(policy := load_trained(model, purpose), NetworkPolicy):
-        raise InputError(f"{model} is a camera policy; give one that acts on states, to {purpose}")
+        kind = "camera" if policy.frames else "skill"
+        raise InputError(f"{model} is a {kind} policy; give a plain state policy, to {purpose}")
     return policy
 
 

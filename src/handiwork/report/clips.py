@@ -8,6 +8,7 @@ from handiwork.errors import HandiworkError
 from handiwork.evaluation.protocol import play
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
+from handiwork.policy.hierarchy.policy import SkillPolicy
 from handiwork.policy.loading import POLICY_FILE, load, own_tasks
 from handiwork.report.runs import Record
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
@@ -35,8 +36,11 @@ def shots(run: Record, studio: Studio) -> list[Shot]:
 def _shots(run: Record, studio: Studio) -> list[Shot]:
     policy = load(run.path)
     # Naming a Gymnasium environment can import a module, which reading a run must not do.
-    if not (task := own_tasks(policy)) or not set(policy.tasks) <= set(ALL_TASKS):
-        return [Shot("Reports film Meta-World tasks only; handiwork video films this one.")]
+    ours = isinstance(policy, SkillPolicy) or set(policy.tasks) <= set(ALL_TASKS)
+    if not (task := own_tasks(policy)) or not ours:
+        return [
+            Shot("Reports film Meta-World tasks and skills only; handiwork video films this one.")
+        ]
     goal_seed = run.settings.get("goal_seed", OFFICIAL_GOAL_SEED)
     trial = Trial.checked(task, goal_seed=goal_seed, split="train")
     # The worst tasks first: a failure is found soonest there, and a success says most.

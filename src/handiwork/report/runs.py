@@ -101,7 +101,7 @@ def _read(name: str, path: Path) -> Record:
             "score": result["score"],
             "taught": bool(result.get("taught")),
         }
-    outcome["taught"] |= bool(settings.keys() & {"demos", "teacher"})
+    outcome["taught"] |= bool(settings.keys() & {"demos", "teacher", "augmentation"})
     return Record(name, path, settings, metrics, **outcome)
 
 

@@ -78,6 +78,10 @@ class RunFolder:
     def save_policy(self, policy: TrainedPolicy) -> None:
         policy.save(self.path / POLICY_FILE)
 
+    def keep_policy(self, policy: TrainedPolicy, env_steps: int) -> None:
+        (self.path / "offline").mkdir(exist_ok=True)
+        policy.save(self.path / "offline" / f"{env_steps}.safetensors")
+
     def save_result(self, result: Mapping[str, Any]) -> None:
         versions = {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
         record = {"format_version": FORMAT_VERSION, **result, "versions": versions}

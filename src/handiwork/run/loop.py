@@ -5,11 +5,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
-from handiwork.algos.interface import Learner
+from handiwork.algos.interface import Cadence, Learner
 from handiwork.errors import HandiworkError
 from handiwork.evaluation.scores import Evaluation
 from handiwork.learn.rollouts import Collector
@@ -61,10 +61,17 @@ class Loop:
     checkpoints: Checkpoints
     bar: Progress
     bookkeeping_seconds: float = 0.0  # spent on metrics and checkpoints
+    cadence: Cadence = field(default_factory=Cadence)
+    iterations: int = 0
+
+    @property
+    def evaluates(self) -> bool:
+        return bool(self.settings.eval_every or self.cadence.evaluation)
 
     def run(self, resumed: bool) -> None:
         """Train until the budget is spent, and at least once in a new run. End on a checkpoint."""
         collector, budget, settings = self.collector, self.budget, self.settings
+        cadence = self.cadence
         if resumed and budget.spent(collector.env_steps) == 1.0:
             return
         self.folder.result_file.unlink(missing_ok=True)
@@ -75,22 +82,28 @@ class Loop:
             while True:
                 losses = self.learner.iterate(done)
                 policy = self._sound_policy(losses)
+                self.iterations += 1
                 before, steps, seconds = marks[-1][0], collector.env_steps, budget.seconds()
                 marks.append((steps, seconds))
                 speed = (steps - marks[0][0]) / (seconds - marks[0][1])
                 done, stopping = budget.spent(steps), bool(signals)
 
                 saving = done == 1.0 or _passed(settings.checkpoint_every, before, steps)
-                if settings.checkpoint_every is None:
+                saving |= self._due(cadence.checkpoint)
+                if settings.checkpoint_every is None and cadence.checkpoint is None:
                     saving |= seconds - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
                 scores = {}
-                if settings.eval_every and (saving or _passed(settings.eval_every, before, steps)):
+                due = _passed(settings.eval_every, before, steps) or self._due(cadence.evaluation)
+                if due or (saving and settings.eval_every):
                     scores = evaluation_scalars(self.evaluate(policy))
                 with self._bookkeeping():
                     metrics = {"charts/SPS": speed} | episode_metrics(collector) | losses | scores
-                    if scores or done == 1.0 or _passed(settings.log_every, before, steps):
+                    due = _passed(settings.log_every, before, steps) and not cadence.log
+                    if scores or done == 1.0 or due or self._due(cadence.log):
                         self.journal.log(steps, seconds, metrics)
                         self._show(done, metrics)
+                    if self._due(cadence.offline):
+                        self.folder.keep_policy(policy, steps)
                     if saving or stopping:
                         self._save(policy, metrics)
                         saved_at = budget.seconds()
@@ -100,6 +113,9 @@ class Loop:
                     )
                 if stopping or done == 1.0:
                     return
+
+    def _due(self, interval: int | None) -> bool:
+        return _passed(interval, self.iterations - 1, self.iterations)
 
     def _sound_policy(self, losses: dict[str, float]) -> TrainedPolicy:
         policy = self.learner.policy()
@@ -126,6 +142,7 @@ class Loop:
         state = {
             "seconds": self.budget.seconds(),
             "bookkeeping_seconds": self.bookkeeping_seconds,
+            "iterations": self.iterations,
             "collector": self.collector.state(),
             "learner": self.learner.state(),
         }

@@ -67,12 +67,10 @@ def train(
     assert run.num_goals and run.tremble is not None
     if run.wandb_project:
         require("wandb", "wandb_project")
-    if run.scheduler and (
-        suite.gymnasium or run.sim != "native" or not config.collects_on_clusters
-    ):
+    if run.scheduler and (run.sim != "native" or not config.spreads(suite)):
         raise InputError(
-            "scheduler spreads PPO's rollouts on the native simulator only; leave it out, or give "
-            "it to `handiwork sweep`"
+            "scheduler spreads PPO's rollouts on the native simulator only, and a master's; leave "
+            "it out, or give it to `handiwork sweep`"
         )
     path = run.run_dir or default_path(run.data_dir, config.name, suite, run.seed, run.resume)
     folder = RunFolder(path, run.resume)
@@ -119,10 +117,11 @@ def train(
                 bar.say(f"Resuming from step {collector.env_steps:,}")
             if server and (address := server.address()):
                 bar.say(f"TensorBoard is at {address}")
-            assess = partial(
-                score, episodes=run.eval_episodes, num_goals=run.num_goals, sim=run.sim
-            )
+            cadence, goals = config.cadence(), run.num_goals
+            assess = partial(score, episodes=run.eval_episodes, num_goals=goals, sim=run.sim)
+            assess = partial(assess, max_steps=cadence.eval_steps)
             loop = Loop(run, budget, collector, learner, assess, folder, journal, checkpoints, bar)
+            loop.cadence, loop.iterations = cadence, state.get("iterations", 0)
             loop.bookkeeping_seconds = state.get("bookkeeping_seconds", 0.0)
             loop.run(resumed=bool(state))
         pool.close()
@@ -137,7 +136,7 @@ def train(
             "best_checkpoint": checkpoints.best.relative_to(folder.path).as_posix(),
         }
         evaluation = score(policy, progress=progress) if run.score else None
-        if evaluation and not run.eval_every:  # a curve of evaluations has its last point
+        if evaluation and not loop.evaluates:  # a curve of evaluations has its last point
             journal.show(collector.env_steps, evaluation_scalars(evaluation))
         seconds = budget.seconds()
         folder.save_result(result | {"seconds": seconds, "score": evaluation})

@@ -54,6 +54,8 @@ def _tile(clip: Clip, index: int) -> Image.Image:
     top, name = size - bar, str(clip.episode.task).removesuffix("-v3")
     draw.rectangle((0, top, size, size), fill=_COLOURS[outcome])
     draw.rectangle((0, 0, size - 1, size - 1), outline=_COLOURS[outcome], width=max(1, size // 96))
+    if clip.episode.captions and (caption := clip.episode.captions[clip.steps[index]]):
+        name = f"{name.removeprefix('UR5-').removesuffix('Env-v0')}: {caption}"
     font = _fitting_font(name, 0.7 * bar, size - 1.4 * bar)
     draw.text((0.3 * bar, top + bar / 2), name, _INK, font, anchor="lm")
     for stroke in _MARKS[outcome]:

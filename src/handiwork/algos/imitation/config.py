@@ -127,6 +127,7 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
         teacher = load(self.teacher)
         for task in pool.tasks:
             teacher.task_id(task)
+        teacher.on(pool).check_standalone()
         if teacher.frames:
             raise InputError(f"the teacher must act on states, and {self.teacher} needs a camera")
         needs_goal = isinstance(teacher, ExpertPolicy) or teacher.hides_goal is False

@@ -62,7 +62,6 @@ class PPOConfig(RewardConfig):
     """Proximal policy optimisation, with defaults tuned for wall-clock time."""
 
     name: ClassVar[str] = "ppo"
-    collects_on_clusters: ClassVar[bool] = True
     structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash", "action_repeat")
     former_settings: ClassVar[dict[int, dict[str, Any]]] = {2: _BEFORE_THE_RECIPE}
 
@@ -156,6 +155,9 @@ class PPOConfig(RewardConfig):
             if suite.gymnasium
             else max(300_000, 120_000 * len(suite.tasks), 4800 * len(suite.tasks) ** 2)
         )
+
+    def spreads(self, suite: Suite) -> bool:
+        return not suite.gymnasium
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.ppo.learner import PPO  # loads JAX

@@ -6,10 +6,7 @@ losing one costs only that part's time, and checkpoints are the same as without 
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -19,18 +16,16 @@ from threadpoolctl import threadpool_limits
 
 from handiwork.cluster import Cluster, check_version
 from handiwork.errors import MAX_SEED
-from handiwork.files import Arrays
+from handiwork.files import Arrays, grouped, under
+from handiwork.learn import lending
 from handiwork.learn.exploration import Shoves
 from handiwork.learn.footholds import Finds, Footholds
-from handiwork.learn.rollouts import Collector, Episode, Rollout
+from handiwork.learn.rollouts import Collector, Rollout
 from handiwork.policy.network import NetworkPolicy
-from handiwork.sim.factory import make
-from handiwork.sim.pool import Floats, Pool
+from handiwork.sim.pool import Floats
 
 _POOL_SETTINGS = ("goal_seed", "num_goals", "max_episode_steps", "vary", "tremble")
 _RULES = ("action_repeat", "reward", "steps_after_success", "retry_chance")
-_spare: list[tuple[str, Pool]] = []  # on a worker: the last pool, and what it was made from
-_spare_lock = Lock()
 
 
 def collect(
@@ -48,7 +43,7 @@ def collect(
     shared["chances"] = chances
     shared |= {"visits": footholds.visits} if footholds else {}
     lent = _per_env(collector, shoves)
-    jobs = {}
+    jobs = []
     for (address, threads), share in zip(
         workers, np.array_split(np.arange(spec.envs_per_task), len(workers)), strict=True
     ):
@@ -66,8 +61,7 @@ def collect(
             "seed": int(pool.np_random.integers(MAX_SEED)),
         }
         arrays = shared | {name: array[envs] for name, array in lent.items()}
-        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        jobs[address] = json.dumps(order), safetensors.numpy.save(arrays)
+        jobs.append((address, (json.dumps(order), lending.packed(arrays))))
     replies = [safetensors.numpy.load(reply) for reply in cluster.gather(_collect_part, jobs)]
 
     def whole(name: str, axis: int = 0) -> NDArray[Any]:
@@ -75,8 +69,7 @@ def collect(
 
     _take_over(collector, shoves, {name: whole(name) for name in lent})
     collector.env_steps += decisions * collector.action_repeat * pool.num_envs
-    for task, *episode in whole("episodes").tolist():
-        collector.recent[int(task)].append(Episode(*episode))
+    lending.note_episodes(collector, whole("episodes"))
     if footholds:
         footholds.visits += sum(reply["visits"] - footholds.visits for reply in replies)
         footholds.finds.append(Finds(*(whole(f"finds/{name}") for name in Finds._fields)))
@@ -87,9 +80,9 @@ def _collect_part(text: str, content: bytes) -> bytes:
     """A worker's side."""
     order, arrays = json.loads(text), safetensors.numpy.load(content)
     check_version("a worker", version("handiwork"), order["version"])
-    policy = NetworkPolicy.from_stored(order["policy"], _under("policy", arrays), "a sent policy")
+    policy = NetworkPolicy.from_stored(order["policy"], under("policy", arrays), "a sent policy")
     rng = np.random.default_rng([order["seed"], 1])
-    with _pool(order["pool"]) as pool, threadpool_limits(1, user_api="blas"):
+    with lending.spare_pool(order["pool"]) as pool, threadpool_limits(1, user_api="blas"):
         pool.reset(seed=order["seed"])
         collector, shoves = Collector(pool), Shoves(pool.num_envs, order["shove_steps"], rng)
         vars(collector).update(order["rules"])
@@ -105,8 +98,7 @@ def _collect_part(text: str, content: bytes) -> bytes:
             policy.squash,
         )
         reply = _per_env(collector, shoves) | {"shoved": shoved}
-    episodes = [(task, *one) for task, recent in enumerate(collector.recent) for one in recent]
-    reply["episodes"] = np.array(episodes, float).reshape(-1, 1 + len(Episode._fields))
+    reply["episodes"] = lending.finished_episodes(collector)
     reply |= {f"rollout/{name}": array for name, array in rollout._asdict().items()}
     if footholds := collector.footholds:
         reply["visits"] = footholds.visits
@@ -116,44 +108,14 @@ def _collect_part(text: str, content: bytes) -> bytes:
 
 
 def _per_env(collector: Collector, shoves: Shoves) -> Arrays:
-    """Everything that has a row for each environment."""
-    state = collector.state()
-    groups = {"pool": state["pool"], "shoves": shoves.state()}
-    arrays = {f"{group}/{n}": array for group, own in groups.items() for n, array in own.items()}
-    arrays |= {name: state[name] for name in ("running", "from_foothold")}
+    arrays = lending.per_env(collector) | grouped({"shoves": shoves.state()})
     if footholds := collector.footholds:
         arrays |= {"planned": footholds.planned, "has_plan": footholds.has_plan}
     return arrays
 
 
 def _take_over(collector: Collector, shoves: Shoves, arrays: Arrays) -> None:
-    """The inverse of `_per_env`."""
-    state = collector.state()
-    state["pool"] = _under("pool", arrays)
-    collector.restore(state | {name: arrays[name] for name in ("running", "from_foothold")})
-    shoves.restore(_under("shoves", arrays))
+    lending.take_over(collector, arrays)
+    shoves.restore(under("shoves", arrays))
     if footholds := collector.footholds:
         footholds.planned[:], footholds.has_plan[:] = arrays["planned"], arrays["has_plan"]
-
-
-def _under(group: str, arrays: Arrays) -> Arrays:
-    prefix = f"{group}/"
-    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
-
-
-@contextmanager
-def _pool(making: dict[str, Any]) -> Iterator[Pool]:
-    """The pool of the last rollout if it fits and is free, since making one takes seconds."""
-    with _spare_lock:
-        key, pool = _spare.pop() if _spare else ("", None)
-    if pool is None or key != json.dumps(making):
-        if pool:
-            pool.close()
-        pool = make(**making, progress=False)
-    try:
-        yield pool
-    finally:
-        with _spare_lock:
-            if _spare:
-                _spare.pop()[1].close()
-            _spare.append((json.dumps(making), pool))

@@ -17,6 +17,7 @@ from handiwork.algos.explorer import Anchors
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
 from handiwork.learn.networks import Mlp, Params, initial_params, zeroed
+from handiwork.learn.surrogate import clipped_surrogate
 
 Metrics = dict[str, jax.Array]
 
@@ -107,9 +108,7 @@ def loss(
     means = _means(config, params, samples.inputs)
     log_probs = _log_probs(params, means, samples.task_ids, samples.actions)
     log_ratio = log_probs - samples.log_probs
-    ratio = jnp.exp(log_ratio)
-    clipped = jnp.clip(ratio, 1 - config.clip_range, 1 + config.clip_range)
-    policy_loss = -jnp.minimum(ratio * samples.advantages, clipped * samples.advantages).mean()
+    policy_loss, metrics = clipped_surrogate(log_ratio, samples.advantages, config.clip_range)
     log_std = params["log_std"][samples.task_ids]
     entropy = (log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(axis=-1).mean()
 
@@ -126,13 +125,7 @@ def loss(
         total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
     if anchors := samples.anchors:
         total += cloning_weight * (anchors.known * ((means - anchors.outputs) ** 2).sum(-1)).mean()
-    return total, {
-        "losses/policy_loss": policy_loss,
-        "losses/entropy_loss": entropy,
-        "losses/value_function": value_loss,
-        "losses/approx_kl": (ratio - 1 - log_ratio).mean(),
-        "losses/clip_fracs": (ratio != clipped).mean(dtype=jnp.float32),
-    }
+    return total, metrics | {"losses/entropy_loss": entropy, "losses/value_function": value_loss}
 
 
 def _prepare(

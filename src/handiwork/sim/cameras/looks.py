@@ -47,7 +47,8 @@ def _looks(source: str) -> Arrays:
     return looks_of(env.model, env.data, segments(env.model))
 
 
-def looks_of(model: Any, data: Any, labels: Segments) -> Arrays:
+def looks_of(model: Any, data: Any, labels: Segments, cell: float = _CELL) -> Arrays:
+    """Flat sides are cut into cells of about that width."""
     scene = mujoco.MjvScene(model, 10_000)
     options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
     mujoco.mjv_updateScene(model, data, options, None, mujoco.MjvCamera(), everything, scene)
@@ -55,7 +56,7 @@ def looks_of(model: Any, data: Any, labels: Segments) -> Arrays:
     for shown in scene.geoms[: scene.ngeom]:
         is_site = shown.objtype == mujoco.mjtObj.mjOBJ_SITE
         known = is_site or shown.objtype == mujoco.mjtObj.mjOBJ_GEOM
-        if not known or shown.rgba[3] < _FAINTEST or not (mesh := _mesh(model, shown)):
+        if not known or shown.rgba[3] < _FAINTEST or not (mesh := _mesh(model, shown, cell)):
             continue
         texels = _texels(model, shown, mesh)
         if is_site:
@@ -94,13 +95,13 @@ def _light(light: Any) -> list[float]:
     return [*light.dir, *strengths, light.headlight, light.castshadow]
 
 
-def _mesh(model: Any, shown: Any) -> shapes.Mesh | None:
+def _mesh(model: Any, shown: Any, cell: float) -> shapes.Mesh | None:
     size = shown.size.astype(np.float64)
     match shown.type:
         case _GEOM.mjGEOM_PLANE:
-            return shapes.sheet(np.append(np.where(size[:2] > 0, size[:2], 4.0), 0.0), _CELL)
+            return shapes.sheet(np.append(np.where(size[:2] > 0, size[:2], 4.0), 0.0), cell)
         case _GEOM.mjGEOM_BOX:
-            return shapes.box(size, _CELL if _texture(model, shown) is None else _TEXTURED_CELL)
+            return shapes.box(size, cell if _texture(model, shown) is None else _TEXTURED_CELL)
         case _GEOM.mjGEOM_CYLINDER:
             return shapes.cylinder(size[0], size[2])
         case _GEOM.mjGEOM_CAPSULE:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from handiwork.sim.pool import Floats
+from handiwork.sim.ur5.names import EPISODE_STEPS
 from handiwork.sim.ur5.scene import (
     BOWL,
     GAP,
@@ -26,6 +27,7 @@ _RISE_HEIGHT = _GRASP_HEIGHT + 0.11
 
 class Bowl(Scene):
     title = "Bowl"
+    episode_steps = EPISODE_STEPS["Bowl"]
     props = (BOWL, _CUBE)
     skills = ("grasp", "lift", "go to the bowl", "go to the cube")
     order = (3, 0, 1, 2)

@@ -14,7 +14,12 @@ from handiwork.sim.ur5.scene import DROP_RADIUS, STEP_SECONDS, STROKE, Prop, Sce
 PHYSICS_STEPS = 5
 SERVO_LAG = 0.06  # seconds: each joint's damping over its stiffness
 # The view of videos and windows.
-SPECTATOR = {"lookat": np.array([0.46, 0, 0.15]), "distance": 1.25, "azimuth": 205, "elevation": -27}
+SPECTATOR = {
+    "lookat": np.array([0.46, 0, 0.15]),
+    "distance": 1.25,
+    "azimuth": 205,
+    "elevation": -27,
+}
 _STIFFNESS = (3000, 3000, 2000, 400, 400, 200)
 _TORQUES = (150, 150, 150, 28, 28, 28)
 _MASSES = (3.7, 8.393, 2.33, 1.219, 1.219, 0.1879)

@@ -41,8 +41,11 @@ class UR5Pool(Pool):
         super().__init__(spec, seed, False, (states, actions))
         self._arguments, self._threads = (spec, seed, view, threads), threads
         self._rows = np.zeros(self.num_envs, layout.row_type(self.scene))
-        self._paused = np.zeros(self.num_envs, bool)
-        self._physics, self._window = Physics(self.scene, self.num_envs, threads), Window(self.scene)
+        self.paused = np.zeros(self.num_envs, bool)
+        self._physics, self._window = (
+            Physics(self.scene, self.num_envs, threads),
+            Window(self.scene),
+        )
         if view.camera and not self.name.views:
             raise InputError(f"{self.name} gives states; for frames, {self.name._replace(views=1)}")
         self._camera = _checked(view.camera or _USUAL_CAMERA) if self.name.views else None
@@ -86,7 +89,7 @@ class UR5Pool(Pool):
         self._use_space(Box(-np.inf, np.inf, self._obs.shape[1:], np.float64))
 
     def pause(self, mask: NDArray[np.bool_]) -> None:
-        self._paused |= mask
+        self.paused |= mask
 
     def rows(self) -> Floats:
         return layout.as_numbers(self._rows).copy()
@@ -134,12 +137,12 @@ class UR5Pool(Pool):
         if not len(envs):
             return self._obs[envs]
         self._rows[envs] = layout.start(self.scene, self.settings.goal_seed + self._goals[envs])
-        self._paused[envs] = False
+        self.paused[envs] = False
         return self.scene.observe(layout.world(self.scene, self._rows[envs]))
 
     def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
         obs, outcomes = self._obs.copy(), np.zeros((self.num_envs, 3))
-        if len(envs := np.flatnonzero(~self._paused)):
+        if len(envs := np.flatnonzero(~self.paused)):
             obs[envs], outcomes[envs] = self._step(envs, actions[envs])
         return obs, outcomes
 
@@ -167,7 +170,7 @@ class UR5Pool(Pool):
         return super()._state() | {"rows": layout.as_numbers(self._rows)}
 
     def _after_restore(self) -> None:
-        self._paused[:] = False
+        self.paused[:] = False
 
 
 def _checked(camera: object) -> Camera:

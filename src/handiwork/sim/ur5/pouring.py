@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handiwork.sim.pool import Floats
+from handiwork.sim.ur5.names import EPISODE_STEPS
 from handiwork.sim.ur5.scene import (
     BOWL,
     DROP_RADIUS,
@@ -51,6 +52,7 @@ class _Pouring(Scene):
 
     def __init__(self, drops: int, *containers: Prop) -> None:
         self.title = type(self).__name__ + "NoDrops" * (not drops)
+        self.episode_steps = EPISODE_STEPS[type(self).__name__]
         self.props = (BOWL, *(container._replace(drops=drops) for container in containers))
         self.notes = len(containers)  # for how many steps each has been empty
         self._drops = drops

@@ -71,6 +71,7 @@ class Plan(NamedTuple):
 
 class Scene(ABC):
     title: str
+    episode_steps: int  # the official limit
     props: tuple[Prop, ...]
     skills: tuple[str, ...]
     order: tuple[int, ...]  # the skills that solve it

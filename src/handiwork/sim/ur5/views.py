@@ -44,7 +44,7 @@ class Easel:
         self._scene, self._model, self._threads = scene, base_model(scene), threads
         self._data = mujoco.MjData(self._model)
         mujoco.mj_forward(self._model, self._data)
-        self._looks = looks_of(self._model, self._data, _segments(self._model, scene))
+        self._looks = looks_of(self._model, self._data, _segments(self._model, scene), cell=4.0)
         self._props = [self._model.body(prop.name).id for prop in scene.props]
         self._painters = ThreadPoolExecutor(threads, thread_name_prefix="handiwork-camera")
         raster.compile_painter()  # before several threads want it
@@ -56,7 +56,10 @@ class Easel:
         each = {"poses": self._poses(qpos, scales, strayed), "eyes": eyes(strayed)}
         shared = looks | empty_layer(camera) | {"shown": np.ones(len(looks["labels"]), bool)}
         size = min(_FRAMES_PER_JOB, -(-count // self._threads))
-        shared["tints"], shared["lighting"] = np.tile(looks["shape_tints"], (size, 1, 1)), np.ones(size)
+        shared["tints"], shared["lighting"] = (
+            np.tile(looks["shape_tints"], (size, 1, 1)),
+            np.ones(size),
+        )
 
         def job(first: int) -> Arrays:
             own = {name: array[first : first + size] for name, array in each.items()}

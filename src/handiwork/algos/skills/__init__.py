@@ -1,0 +1,1 @@
+"""RLBC (Strudel et al., arXiv 1908.00722): cloned skills, and a PPO master that chooses them."""

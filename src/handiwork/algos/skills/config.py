@@ -1,0 +1,116 @@
+"""The settings of cloning skills, and what they share with a master's."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+from handiwork.algos.interface import AlgoConfig, Learner
+from handiwork.errors import InputError, check_integer
+from handiwork.learn.rollouts import Collector
+from handiwork.learn.skills.augmentation import PRESETS
+from handiwork.learn.skills.backbones import ARCHITECTURES, BACKBONES
+from handiwork.learn.skills.lens import INPUT_TYPES
+from handiwork.policy.network import NetworkPolicy
+from handiwork.settings import Between, OneOf, Rule, Whole
+from handiwork.sim.suites import Suite
+from handiwork.sim.ur5.names import MAX_VIEWS
+
+_MAX_RECORDED_STEPS = 20_000_000  # at up to 500 bytes each
+_MAX_IMAGE_BATCH = 512  # a ResNet's gradient takes about 50 MB for each
+
+
+class _Horizons(Rule):
+    def check(self, name: str, value: Any) -> tuple[int, ...]:
+        if not isinstance(value, tuple | list) or not 1 <= len(value) <= 8 or value[0] != 1:
+            raise InputError(f"{name} must list up to 8 steps that begin with 1, not {value!r}")
+        return tuple(check_integer(name, steps, 1, 1000) for steps in value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UR5Config(AlgoConfig):
+    takes_frames: ClassVar[bool] = True
+    structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "input_type")
+
+    input_type: Annotated[str | None, OneOf(INPUT_TYPES)] = None
+    """What a camera gives: depth (the default) or rgbd."""
+    augmentation: Annotated[str, OneOf(tuple(PRESETS))] = "none"
+    """How training frames are spoilt: none, kinect2_learned, dropout, white_noise, cutout,
+    posterise or all."""
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if not suite.ur5:
+            raise InputError(
+                f"{self.name} needs a UR5 scene, such as UR5-BowlRandCamEnv-v0, not {suite.name}"
+            )
+        if start:
+            raise InputError(f"{self.name} cannot start from a policy; leave model_path out")
+        return super().resolved(suite, start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkillsConfig(UR5Config):
+    """Record a UR5 scene's scripted skills, and clone them into one network that sees."""
+
+    name: ClassVar[str] = "skills"
+    structure: ClassVar[tuple[str, ...]] = (
+        *UR5Config.structure,
+        *("backbone", "architecture", "stack", "horizons", "episodes", "noise", "idle_steps"),
+        *("grip_lead", "validation_share"),
+    )
+
+    backbone: Annotated[str, OneOf(BACKBONES)] = "compact"
+    """compact, a perceptron over a map around the gripper; or resnet18, over images."""
+    architecture: Annotated[str, OneOf(ARCHITECTURES)] = "film"
+    """film modulates by the skill; skills has a head for each; flat clones the whole task."""
+    stack: Annotated[int, Whole(1, 8)] = 3
+    """How many of the latest frames the network sees."""
+    horizons: Annotated[tuple[int, ...], _Horizons()] = (1,)
+    """Steps ahead whose actions are predicted. Only the first is played."""
+    episodes: Annotated[int, Whole(1, 100_000)] = 500
+    """Demonstrations to record. Failed ones are kept."""
+    views: Annotated[int | None, Whole(1, MAX_VIEWS)] = None
+    """Random views of each: as many as the task's name says, or else a new one at each use."""
+    noise: Annotated[float, Between(0.0, 2.0)] = 0.5
+    """The strongest pushes on a demonstration's arm, as a share of its speed."""
+    idle_steps: Annotated[int, Whole(0, 100)] = 6
+    """Steps that a demonstration rests after each skill."""
+    grip_lead: Annotated[int, Whole(0, 100)] = 0
+    """Steps by which the gripper's labels switch early."""
+    validation_share: Annotated[float, Between(0.0, 0.5)] = 0.05
+    """The share of the demonstrations that is held out."""
+    batch_size: Annotated[int, Whole(1, 4096)] = 256
+    """Steps in each update."""
+    round_batches: Annotated[int, Whole(1, 64)] = 16
+    """Batches that are drawn at a time."""
+    passes: Annotated[int, Whole(1, 100)] = 2
+    """Over each such round, since drawing frames costs more than learning from them."""
+
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        assert suite.ur5
+        return {
+            "envs_per_task": min(50, self.episodes),
+            "hidden_sizes": (256, 256, 256) if self.backbone == "compact" else (32, 64, 128, 256),
+            "learning_rate": 1e-3,
+            "input_type": "depth",
+            "views": suite.ur5.views if suite.ur5.views > 1 else None,
+        }
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if suite.ur5 and not suite.ur5.views:
+            seeing = suite.ur5._replace(views=1, randomised=True)
+            raise InputError(f"skills are cloned from a camera; use {seeing}, not {suite.name}")
+        if self.backbone == "resnet18":
+            check_integer("with resnet18, batch_size", self.batch_size, 1, _MAX_IMAGE_BATCH)
+        config = super().resolved(suite, start)
+        assert config.episode_steps
+        most = _MAX_RECORDED_STEPS // config.episode_steps
+        check_integer(f"episodes of {config.episode_steps:,} steps", self.episodes, 1, most)
+        return config
+
+    def default_steps(self, suite: Suite) -> int:
+        assert suite.ur5
+        return {"Bowl": 1_000_000, "SimplePour": 1_500_000, "Salad": 2_500_000}[suite.ur5.scene]
+
+    def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
+        from handiwork.algos.skills.cloning import Cloning  # loads JAX
+
+        return Cloning(self, collector, seed)

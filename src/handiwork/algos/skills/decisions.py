@@ -1,0 +1,96 @@
+"""Collecting a master's choices. An environment chooses again as soon as its own skill ends."""
+
+from typing import Any
+
+import numpy as np
+
+from handiwork.files import Arrays, grouped, under
+from handiwork.learn.inputs import Singles
+from handiwork.learn.rollouts import Collector
+from handiwork.policy.hierarchy.policy import Seen, SkillPolicy
+from handiwork.sim.pool import Floats, Ints
+
+MOST_PER_STEP = 2  # choices that one step can complete in one environment
+
+
+class Decisions:
+    """A choice is open until the next one, or until its episode terminates.
+
+    One that the time limit cuts off is dropped: the choice before it bootstraps from a state in
+    which the master does choose, and the middle of a skill is not such a state.
+    """
+
+    def __init__(self, collector: Collector, policy: SkillPolicy) -> None:
+        assert policy.master
+        self._collector, envs = collector, collector.pool.num_envs
+        self._carry, self._fresh = policy.initial_carry(envs), policy.initial_carry(1)
+        self._open = {
+            "inputs": np.zeros((envs, policy.master.network.size), np.float32),
+            "skills": np.full(envs, -1),  # -1 for none
+            "log_probs": np.zeros(envs, np.float32),
+            "rewards": np.zeros(envs, np.float32),
+            "goals": np.zeros(envs, np.int64),
+        }
+
+    def collect(
+        self,
+        policy: SkillPolicy,
+        count: int,
+        augmentation: str,
+        rng: np.random.Generator,
+        shown: bool,
+    ) -> Arrays:
+        """At least ``count`` complete choices, by environment and then in order.
+
+        ``linked`` says that the next one in the arrays followed it in its episode.
+        """
+        pool, carry, own, master = self._collector.pool, self._carry, self._open, policy.master
+        assert master
+        parts: list[Arrays] = []
+
+        def close(envs: Ints, next_inputs: Singles, terminated: bool) -> None:
+            begun = own["skills"][envs] >= 0
+            part = {name: array[envs] for name, array in own.items()}
+            part |= {"envs": envs, "next_inputs": next_inputs}
+            part["terminated"] = np.full(len(envs), terminated)
+            parts.append({name: array[begun] for name, array in part.items()})
+
+        def act(obs: Floats, task_ids: Ints) -> Any:
+            policy.look(carry, seen := Seen(pool, obs, augmentation, rng))
+            if len(envs := np.flatnonzero(carry["due"])):
+                close(envs, inputs := policy.inputs(carry, seen, envs), terminated=False)
+                log_probs = master.log_probs(inputs)
+                skills = (log_probs + rng.gumbel(size=log_probs.shape)).argmax(axis=1)
+                policy.begin(carry, envs, skills)
+                own["inputs"][envs], own["skills"][envs], own["rewards"][envs] = inputs, skills, 0.0
+                own["log_probs"][envs] = log_probs[np.arange(len(envs)), skills]
+                own["goals"][envs] = pool.goals[envs]
+            return policy.move(carry, seen)
+
+        while sum(len(part["envs"]) for part in parts) < count:
+            step = self._collector.collect(act, 1)
+            own["rewards"] += step.rewards[0]
+            # A master that sees the time would learn nothing true from a dropped last choice.
+            final = step.terminated[0] | (step.truncated[0] & master.senses.timestep)
+            if len(envs := np.flatnonzero(final)):
+                close(envs, own["inputs"][envs], terminated=True)
+            if (ended := step.terminated[0] | step.truncated[0]).any():
+                own["skills"][ended] = -1
+                for name, array in carry.items():
+                    array[ended] = self._fresh[name]
+            if shown:
+                pool.show()
+        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        order = np.argsort(found["envs"], kind="stable")
+        found = {name: array[order] for name, array in found.items()}
+        same = (np.diff(found.pop("envs")) == 0) & (np.diff(found.pop("goals")) == 0)
+        return found | {"linked": np.append(same, False)}
+
+    def state(self) -> Arrays:
+        """Each array has a row for each environment."""
+        return grouped({"carry": self._carry, "open": self._open})
+
+    def restore(self, arrays: Arrays) -> None:
+        for group, own in ("carry", self._carry), ("open", self._open):
+            for name, array in under(group, arrays).items():
+                own[name][:] = array

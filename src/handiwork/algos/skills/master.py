@@ -1,0 +1,115 @@
+"""The master's effects: choosing skills with the current policy, and feeding the update."""
+
+import hashlib
+import math
+
+import jax
+import numpy as np
+from flax.serialization import from_state_dict, to_state_dict
+
+from handiwork.algos.interface import Learner
+from handiwork.algos.skills import remote
+from handiwork.algos.skills.decisions import MOST_PER_STEP, Decisions
+from handiwork.algos.skills.master_config import MasterConfig
+from handiwork.algos.skills.update import Batch, State, optimiser, update
+from handiwork.errors import InputError
+from handiwork.files import Tree
+from handiwork.learn.inputs import Encoder
+from handiwork.learn.networks import zeroed
+from handiwork.learn.rollouts import Collector
+from handiwork.learn.skills.heads import MasterNetwork
+from handiwork.learn.skills.layers import Layers, initial_weights
+from handiwork.learn.skills.lens import Lens
+from handiwork.policy.hierarchy.parts import Master, Senses
+from handiwork.policy.hierarchy.policy import SkillPolicy
+from handiwork.sim.ur5.pool import UR5Pool
+from handiwork.sim.ur5.scene import SUCCESS_REWARD
+
+
+class MasterLearner(Learner):
+    def __init__(self, config: MasterConfig, collector: Collector, seed: int) -> None:
+        pool = collector.pool
+        assert isinstance(pool, UR5Pool) and config.input_type and config.action_memory is not None
+        self._config, self._collector, self._scene = config, collector, pool.scene
+        self._rng = np.random.default_rng([seed, 1])
+        self._skills = skills = config.cloned_skills(pool.settings.suite)
+        lens, states, maps = None, pool.observations(), (1, pool.sizes[0])
+        if skills:
+            lens, network = skills.network.lens, skills.network
+            last = network.features(Layers(np, skills.weights), *network.blank_inputs())
+            maps = last.shape[1], last.shape[3] * network.num_skills
+        elif pool.name.views:
+            lens = Lens("map", config.input_type)
+            maps = 1, math.prod(lens.shape)
+        assert config.inputs
+        self._encoder = Encoder.fit(config.inputs, states[:, :0] if lens else states, 0)
+        self._senses, count = (
+            Senses(lens, config.action_memory, config.add_timestep),
+            len(pool.scene.skills),
+        )
+        kernel = config.master_conv_filters if config.master_type == "conv" else None
+        self._network = MasterNetwork(
+            maps, self._senses.others(count), count, config.widths, kernel
+        )
+        # The critic starts at zero, so nothing moves the actor until there has been a reward.
+        weights = initial_weights(self._network.shapes(), self._rng, gain=1.0)
+        self._learned = State(weights, zeroed(optimiser(config).init, weights))
+        self._decisions = Decisions(collector, self.policy())
+
+    def policy(self) -> SkillPolicy:
+        config, skills = self._config, self._skills
+        weights = {name: np.array(array) for name, array in self._learned.weights.items()}
+        moments = np.array([self._encoder.mean, self._encoder.std])
+        master = Master(self._senses, self._network, weights, moments)
+        timescales = config.timescales(self._scene) if skills else ()
+        task = self._collector.pool.tasks[0]
+        return SkillPolicy(task, master, skills, timescales, config.check_skills_silency)
+
+    def iterate(self, done: float) -> dict[str, float]:
+        config, collector, policy, rng = self._config, self._collector, self.policy(), self._rng
+        assert policy.master
+        envs = collector.pool.num_envs
+        if collector.cluster:
+            found = remote.collect(config, collector, self._decisions, policy)
+        else:
+            how = config.augmentation, rng, config.render
+            found = self._decisions.collect(policy, envs * config.decisions, *how)
+        count, states = len(found["skills"]), found["inputs"][:, : len(self._encoder.mean)]
+        found |= {name: policy.master.normalised(found[name]) for name in ("inputs", "next_inputs")}
+        found |= {"rewards": found["rewards"] / SUCCESS_REWARD, "real": np.ones(count, bool)}
+        spare = envs * (config.decisions + MOST_PER_STEP) - count
+        batch = Batch(**{n: np.pad(a, [(0, spare), (0, 0)][: a.ndim]) for n, a in found.items()})
+        size = envs * config.decisions // config.num_gradient_steps
+        passes = [rng.permutation(count) for _ in range(config.num_epochs)]
+        order = np.array(passes)[:, : size * config.num_gradient_steps].reshape(-1, size)
+        rate = np.float32(config.learning_rate_at(done))
+        self._learned, metrics = update(config, self._network, self._learned, batch, order, rate)
+        self._encoder = self._encoder.updated(states.astype(np.float64))
+        shares = np.bincount(found["skills"], minlength=len(self._scene.skills)) / count
+        return {name: float(value) for name, value in jax.device_get(metrics).items()} | {
+            f"metrics/skill_{skill}_share": share for skill, share in enumerate(shares.tolist())
+        }
+
+    def state(self) -> Tree:
+        return {
+            "learned": to_state_dict(jax.device_get(self._learned)),
+            "encoder": dict(vars(self._encoder)),
+            "decisions": self._decisions.state(),
+            "random": dict(self._rng.bit_generator.state),
+            "skills": self._digest(),
+        }
+
+    def restore(self, state: Tree) -> None:
+        if state["skills"] != self._digest():
+            raise InputError(
+                f"cannot resume: {self._config.checkpoint_path} does not hold the skills that this "
+                "run began with; its own policy.safetensors does"
+            )
+        self._learned = from_state_dict(self._learned, state["learned"])
+        self._encoder = Encoder(**state["encoder"])
+        self._decisions.restore(state["decisions"])
+        self._rng.bit_generator.state = state["random"]
+
+    def _digest(self) -> str:
+        arrays = sorted(self._skills.arrays().items()) if self._skills else []
+        return hashlib.sha256(b"".join(array.tobytes() for _, array in arrays)).hexdigest()

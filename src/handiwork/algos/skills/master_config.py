@@ -1,0 +1,223 @@
+"""A master's settings, and the checks that they fit its scene and its skills."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Self
+
+from handiwork.algos.interface import Cadence, Learner
+from handiwork.algos.skills.config import UR5Config
+from handiwork.errors import InputError, check_integer
+from handiwork.learn.rollouts import Collector
+from handiwork.policy.hierarchy.parts import ClonedSkills
+from handiwork.policy.hierarchy.policy import SkillPolicy
+from handiwork.policy.loading import load
+from handiwork.policy.network import NetworkPolicy
+from handiwork.settings import Between, Location, OneOf, Positive, Rule, Whole
+from handiwork.sim.display import check_display
+from handiwork.sim.suites import MAX_EPISODE_STEPS, Suite
+from handiwork.sim.ur5.names import ACTION_SPACES, read_name
+from handiwork.sim.ur5.scene import Scene
+from handiwork.sim.ur5.scenes import scene_of
+
+_MAX_DECISIONS = 20_000  # of a rollout, at up to 700 kB each with a ResNet's maps
+_INTERVAL = Whole(1, 10**9)
+
+
+class _Timescale(Rule):
+    """A whole number or a table of them by skill, as JSON text, which is also its normal form."""
+
+    def check(self, name: str, value: Any) -> str:
+        rule = f'{name} must be a number of steps, or JSON such as {{"0": 50, "1": 35}}'
+        if isinstance(value, str):
+            try:
+                value = json.loads(value.strip().strip("'").replace("'", '"'))
+            except (ValueError, RecursionError):
+                raise InputError(f"{rule}, not {value!r}") from None
+        if isinstance(value, list | tuple):
+            value = dict(enumerate(value))
+        if not isinstance(value, Mapping):
+            return str(check_integer(name, value, 1, MAX_EPISODE_STEPS))
+        steps = {
+            str(skill).strip(): check_integer(f"skill {skill}'s {name}", each, 1, MAX_EPISODE_STEPS)
+            for skill, each in value.items()
+        }
+        return json.dumps(steps, sort_keys=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MasterConfig(UR5Config):
+    """PPO that chooses among a UR5 scene's skills. It sees states, or frames if the name has Cam."""
+
+    name: ClassVar[str] = "master"
+    default_task: ClassVar[str] = "UR5-BowlCamEnv-v0"
+    structure: ClassVar[tuple[str, ...]] = (
+        *UR5Config.structure,
+        *("hrlbc_setup", "timescale", "check_skills_silency", "action_memory", "add_timestep"),
+        *("master_type", "master_num_channels", "master_conv_filters"),
+    )
+
+    checkpoint_path: Annotated[str | None, Location()] = None
+    """Cloned skills: what `train skills` made."""
+    hrlbc_setup: bool = False
+    """Choose among those cloned skills, in place of the scripts. A checkpoint path implies it."""
+    timescale: Annotated[str | None, _Timescale()] = None
+    """Steps that a cloned skill runs for: 50, or {"0": 50, "1": 35, ...}; by default enough."""
+    check_skills_silency: bool = False
+    """Let the scene end a cloned skill at once if its precondition fails, as a script would."""
+    num_skills: Annotated[int | None, Whole(1, 1000)] = None
+    """If given, it must be the scene's."""
+    mime_action_space: Annotated[str | None, OneOf(ACTION_SPACES)] = None
+    """If given, it must be one that the scene's skills can use."""
+    action_memory: Annotated[int | None, Whole(0, 100)] = None
+    """How many of its last choices the master sees: by default 0 with states, and 2 with frames."""
+    add_timestep: bool = False
+    """Let it see how much of the episode has passed."""
+    master_type: Annotated[str, OneOf(("conv", "fc"))] = "conv"
+    """Over a ResNet's maps: conv, or fc over their averages. Other inputs have dense layers."""
+    master_num_channels: Annotated[int, Whole(1, 2048)] = 64
+    """The width of its two layers, where hidden_sizes is not given."""
+    master_conv_filters: Annotated[int, Whole(1, 7)] = 3
+    """The side of its convolutions."""
+    decisions: Annotated[int, Whole(1, _MAX_DECISIONS)] = 12
+    """Choices per environment between updates, on average."""
+    dask_batch_size: Annotated[int | None, Whole(1, 100_000)] = None
+    """With --scheduler: environments in each job; by default half of them."""
+    gamma: Annotated[float, Between(0.0, 1.0)] = 0.95
+    """Discount, once per choice."""
+    use_gae: bool = True
+    """Estimate advantages with gae_lambda, and not from whole bootstrapped returns."""
+    gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.5
+    """Decay of the advantage trace."""
+    num_epochs: Annotated[int, Whole(1, 1000)] = 10
+    """Passes over each rollout."""
+    num_gradient_steps: Annotated[int, Whole(1, _MAX_DECISIONS)] = 4
+    """Minibatches per epoch."""
+    clip_range: Annotated[float, Positive()] = 0.2
+    """How far the probability ratio may move before it earns nothing more."""
+    entropy_coefficient: Annotated[float, Between(0.0, 10.0)] = 0.05
+    """Weight of the entropy bonus."""
+    value_coefficient: Annotated[float, Between(0.0, 1000.0)] = 1.0
+    """Weight of the critic's loss."""
+    max_grad_norm: Annotated[float, Positive()] = 0.5
+    """Limit on the gradient's norm."""
+    adam_epsilon: Annotated[float, Positive(1.0)] = 1e-5
+    """Added to Adam's denominator."""
+    eval_interval: Annotated[int | None, _INTERVAL] = None
+    """Updates between evaluations."""
+    eval_offline: bool = False
+    """In place of each evaluation, save the policy under offline/; by default every 10 updates."""
+    eval_max_length_factor: Annotated[float, Positive(100.0)] = 1.0
+    """How much longer than a training episode one of those evaluations may be."""
+    save_interval: Annotated[int | None, _INTERVAL] = None
+    """Updates between checkpoints."""
+    log_interval: Annotated[int | None, _INTERVAL] = None
+    """Updates between lines of metrics."""
+    render: bool = False
+    """Show the first environment in a window."""
+
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        assert suite.ur5
+        skills = self.cloned_skills(suite)
+        return {
+            "envs_per_task": 32,
+            "hidden_sizes": (self.master_num_channels,) * 2,
+            "learning_rate": 1e-3,
+            "action_memory": 2 if suite.ur5.views else 0,
+            "input_type": skills.network.input_type if skills else "depth",
+        }
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if suite.ur5:
+            self._check_scene(scene_of(suite.name))
+        if self.render:
+            check_display("render")
+        config = super().resolved(suite, start)
+        assert config.envs_per_task
+        batch = config.envs_per_task * self.decisions
+        if not self.num_gradient_steps <= batch <= _MAX_DECISIONS:
+            raise InputError(
+                f"environments * decisions is {batch:,}; it must be from the number of minibatches "
+                f"({self.num_gradient_steps:,}) to {_MAX_DECISIONS:,}"
+            )
+        return replace(config, hrlbc_setup=self.checkpoint_path is not None)
+
+    def cloned_skills(self, suite: Suite) -> ClonedSkills | None:
+        """Those at ``checkpoint_path``. Refuse any that are for another scene or camera."""
+        if (path := self.checkpoint_path) is None:
+            return None
+        ours, policy = read_name(suite.name), load(path)
+        if not isinstance(policy, SkillPolicy) or not (skills := policy.skills):
+            raise InputError(f"{path} holds no cloned skills; make them with `train skills`")
+        if skills.network.architecture == "flat":
+            raise InputError(f"{path} is a flat clone, with no skills to choose among")
+        theirs, given = read_name(policy.task), skills.network.input_type
+        if theirs.title != ours.title:
+            raise InputError(f"{path} was cloned for the scene {theirs.title}, not {ours.title}")
+        if not ours.views:
+            raise InputError(f"cloned skills need a camera; use {theirs}, not {ours}")
+        if ours.randomised and not theirs.randomised:
+            raise InputError(
+                f"{path} was cloned for a fixed camera, and {ours} moves it; use {theirs}, or "
+                "clone them again"
+            )
+        if self.input_type not in (None, given):
+            raise InputError(f"{path} was cloned for a {given} camera, not {self.input_type}")
+        return skills
+
+    def timescales(self, scene: Scene) -> tuple[int, ...]:
+        count = len(scene.skills)
+        if self.timescale is None:
+            return scene.timescales
+        if isinstance(steps := json.loads(self.timescale), int):
+            return (steps,) * count
+        names = list(map(str, range(count)))
+        for problem, skills in (
+            ("misses", set(names) - set(steps)),
+            ("names", set(steps) - set(names)),
+        ):
+            if skills:
+                raise InputError(
+                    f"timescale {problem} skill {', '.join(sorted(skills))}; {_skills_of(scene)}"
+                )
+        return tuple(steps[name] for name in names)
+
+    def spreads(self, suite: Suite) -> bool:
+        return True
+
+    def cadence(self) -> Cadence:
+        assert self.episode_steps
+        longest = min(round(self.episode_steps * self.eval_max_length_factor), MAX_EPISODE_STEPS)
+        return Cadence(
+            evaluation=None if self.eval_offline else self.eval_interval,
+            offline=(self.eval_interval or 10) if self.eval_offline else None,
+            checkpoint=self.save_interval,
+            log=self.log_interval,
+            eval_steps=max(longest, 1),
+        )
+
+    def default_steps(self, suite: Suite) -> int:
+        assert suite.ur5
+        return {"Bowl": 150_000, "SimplePour": 150_000, "Salad": 1_000_000}[suite.ur5.scene]
+
+    def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
+        from handiwork.algos.skills.master import MasterLearner  # loads JAX
+
+        return MasterLearner(self, collector, seed)
+
+    def _check_scene(self, scene: Scene) -> None:
+        if self.num_skills not in (None, len(scene.skills)):
+            raise InputError(f"num_skills is {self.num_skills}, but {_skills_of(scene)}")
+        if self.mime_action_space == "tool_lin" != scene.action_space:
+            raise InputError(f"{scene.title} turns the gripper, so it needs tool_lin_ori")
+        self.timescales(scene)
+        for name in "hrlbc_setup", "timescale", "check_skills_silency":
+            if getattr(self, name) and self.checkpoint_path is None:
+                raise InputError(
+                    f"{name} is for cloned skills; give checkpoint_path what `train skills` made"
+                )
+
+
+def _skills_of(scene: Scene) -> str:
+    listed = ", ".join(f"{number} {name}" for number, name in enumerate(scene.skills))
+    return f"{scene.title} has {len(scene.skills)} skills: {listed}"

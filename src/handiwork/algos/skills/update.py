@@ -1,0 +1,83 @@
+"""PPO with a discrete choice, as pure functions. A choice is one step, however long its skill."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from handiwork.algos.skills.master_config import MasterConfig
+from handiwork.learn.advantages import generalised_advantages, moments_by_task
+from handiwork.learn.skills.heads import MasterNetwork
+from handiwork.learn.skills.layers import Layers
+from handiwork.learn.surrogate import clipped_surrogate
+
+Metrics = dict[str, jax.Array]
+
+
+class State(NamedTuple):
+    weights: Any
+    adam: Any
+
+
+class Batch(NamedTuple):
+    """Choices end to end, padded to a fixed length."""
+
+    inputs: Any
+    next_inputs: Any
+    skills: Any
+    log_probs: Any
+    rewards: Any
+    terminated: Any
+    linked: Any  # the next one followed it in its episode
+    real: Any
+
+
+def optimiser(config: MasterConfig) -> Any:
+    limit = optax.clip_by_global_norm(config.max_grad_norm)
+    return optax.chain(limit, optax.scale_by_adam(eps=config.adam_epsilon))
+
+
+def estimates(config: MasterConfig, network: MasterNetwork, weights: Any, batch: Batch) -> Any:
+    """Standardised advantages, and returns."""
+    net = Layers(jnp, weights)
+    values, next_values = network.values(net, batch.inputs), network.values(net, batch.next_inputs)
+    advantages = generalised_advantages(
+        *(batch.rewards, values, next_values, batch.terminated, ~batch.linked),
+        *(config.gamma, config.gae_lambda if config.use_gae else 1.0),
+    )
+    mean, variance = moments_by_task(advantages, jnp.where(batch.real, 0, -1), 1)
+    return (advantages - mean) / (jnp.sqrt(variance) + 1e-5), values + advantages
+
+
+def loss(
+    config: MasterConfig, network: MasterNetwork, weights: Any, samples: Any
+) -> tuple[jax.Array, Metrics]:
+    (inputs, skills, before, advantages, returns), net = samples, Layers(jnp, weights)
+    log_probs = jax.nn.log_softmax(network.logits(net, inputs))
+    chosen = jnp.take_along_axis(log_probs, skills[:, None], axis=1)[:, 0]
+    policy_loss, metrics = clipped_surrogate(chosen - before, advantages, config.clip_range)
+    entropy = -(jnp.exp(log_probs) * log_probs).sum(axis=1).mean()
+    value_loss = 0.5 * ((network.values(net, inputs) - returns) ** 2).mean()
+    total = policy_loss + config.value_coefficient * value_loss
+    metrics |= {"losses/entropy_loss": entropy, "losses/value_function": value_loss}
+    return total - config.entropy_coefficient * entropy, metrics
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def update(
+    config: MasterConfig, network: MasterNetwork, state: State, batch: Batch, order: Any, rate: Any
+) -> tuple[State, Metrics]:
+    """Take a gradient step for each row of indices in ``order``."""
+    samples = batch.inputs, batch.skills, batch.log_probs
+    samples += estimates(config, network, state.weights, batch)
+    gradient = jax.grad(partial(loss, config, network), has_aux=True)
+
+    def step(state: State, chosen: Any) -> tuple[State, Metrics]:
+        gradients, metrics = gradient(state.weights, [array[chosen] for array in samples])
+        directions, adam = optimiser(config).update(gradients, state.adam)
+        return State(optax.tree.add_scale(state.weights, -rate, directions), adam), metrics
+
+    state, metrics = jax.lax.scan(step, state, order)
+    return state, jax.tree.map(jnp.mean, metrics)

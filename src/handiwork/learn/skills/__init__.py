@@ -1,0 +1,1 @@
+"""What skills and their master see, and their networks. One definition serves NumPy and JAX."""

@@ -1,0 +1,91 @@
+"""Layers over named weights. ``xp`` is NumPy or ``jax.numpy``."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from handiwork.files import Arrays
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+class Layers:
+    """With ``moments``, normalisation uses the batch's own, and leaves them there."""
+
+    def __init__(self, xp: Any, weights: Mapping[str, Any], moments: dict[str, Any] | None = None):
+        self.xp, self._weights, self._moments = xp, weights, moments
+
+    def weight(self, name: str, shape: tuple[int, ...]) -> Any:
+        return self._weights[name]
+
+    def dense(self, name: str, x: Any, width: int) -> Any:
+        kernel = self.weight(f"{name}/kernel", (x.shape[-1], width))
+        flat = x.reshape(-1, x.shape[-1]) @ kernel + self.weight(f"{name}/bias", (width,))
+        return flat.reshape(*x.shape[:-1], width)
+
+    def conv(self, name: str, x: Any, width: int, side: int, stride: int = 1) -> Any:
+        """As one matrix product, which a CPU does far faster than XLA's convolutions."""
+        return self.dense(name, self.xp.concatenate(self._taps(x, side, stride), axis=3), width)
+
+    def max_pool(self, x: Any) -> Any:
+        """3 by 3 with a stride of 2, for values that are not negative."""
+        return reduce(self.xp.maximum, self._taps(x, 3, 2))
+
+    def norm(self, name: str, x: Any) -> Any:
+        mean, variance, scale, bias = (
+            self.weight(f"{name}/{part}", x.shape[-1:])
+            for part in ("mean", "variance", "scale", "bias")
+        )
+        if self._moments is not None:
+            mean, variance = x.mean(axis=(0, 1, 2)), x.var(axis=(0, 1, 2))
+            self._moments |= {f"{name}/mean": mean, f"{name}/variance": variance}
+        return (x - mean) * (scale / self.xp.sqrt(variance + 1e-5)) + bias
+
+    def film(self, name: str, x: Any, one_hots: Any) -> Any:
+        """Feature-wise linear modulation (Perez et al., arXiv 1709.07871)."""
+        shape = len(x), *[1] * (x.ndim - 2), x.shape[-1]
+        gamma, beta = (
+            (one_hots @ self.weight(f"{name}/{part}", (one_hots.shape[1], shape[-1]))).reshape(
+                shape
+            )
+            for part in ("gamma", "beta")
+        )
+        return (1 + gamma) * x + beta
+
+    def relu(self, x: Any) -> Any:
+        return self.xp.maximum(x, 0)
+
+    def _taps(self, x: Any, side: int, stride: int) -> list[Any]:
+        (height, width), around = x.shape[1:3], (side // 2, (side - 1) // 2)
+        padded = self.xp.pad(x, ((0, 0), around, around, (0, 0))) if side > 1 else x
+        return [
+            padded[:, row : row + height : stride, column : column + width : stride]
+            for row in range(side)
+            for column in range(side)
+        ]
+
+
+def shapes_of(forward: Callable[[Layers], object]) -> Shapes:
+    """Of the weights that a network asks for when it runs."""
+    shapes: Shapes = {}
+
+    class Noting(Layers):
+        def weight(self, name: str, shape: tuple[int, ...]) -> Any:
+            return np.zeros(shapes.setdefault(name, shape), np.float32)
+
+    forward(Noting(np, {}))
+    return shapes
+
+
+def initial_weights(shapes: Shapes, rng: np.random.Generator, gain: float) -> Arrays:
+    """Layers named ``out`` start at zero."""
+
+    def drawn(name: str, shape: tuple[int, ...]) -> Any:
+        if name.endswith("kernel") and not name.endswith("out/kernel"):
+            return gain * math.sqrt(3.0 / shape[0]) * rng.uniform(-1.0, 1.0, shape)
+        return np.full(shape, float(name.endswith(("scale", "variance"))))
+
+    return {name: drawn(name, shape).astype(np.float32) for name, shape in shapes.items()}
