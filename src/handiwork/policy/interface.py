@@ -90,6 +90,7 @@ class Policy(ABC):
 
     def check_standalone(self) -> None:
         """Refuse to go on if it acts only in a pool of ours."""
+        return
 
     def sample(self, obs: Any, task_ids: Ints, rng: np.random.Generator) -> Actions:
         """Actions with the policy's exploration noise, if it has any."""

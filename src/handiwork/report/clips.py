@@ -38,9 +38,7 @@ def _shots(run: Record, studio: Studio) -> list[Shot]:
     # Naming a Gymnasium environment can import a module, which reading a run must not do.
     ours = isinstance(policy, SkillPolicy) or set(policy.tasks) <= set(ALL_TASKS)
     if not (task := own_tasks(policy)) or not ours:
-        return [
-            Shot("Reports film Meta-World tasks and skills only; handiwork video films this one.")
-        ]
+        return [Shot("Reports film Meta-World and skills only; handiwork video films this one.")]
     goal_seed = run.settings.get("goal_seed", OFFICIAL_GOAL_SEED)
     trial = Trial.checked(task, goal_seed=goal_seed, split="train")
     # The worst tasks first: a failure is found soonest there, and a success says most.

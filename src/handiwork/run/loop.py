@@ -133,7 +133,8 @@ class Loop:
         if pool.settings.suite.gymnasium and "charts/mean_episodic_return" in metrics:
             note += f"  return {metrics['charts/mean_episodic_return']:,.1f}"
         rates = dict(zip(pool.tasks, self.collector.success_rates(), strict=True))
-        self.bar.update(done, note, rates if pool.reports_success else None)
+        known = pool.reports_success and any(self.collector.recent)
+        self.bar.update(done, note, rates if known else None)
 
     def _save(self, policy: TrainedPolicy, metrics: dict[str, float]) -> None:
         # A stop skips the evaluation, and training episodes are no match for evaluated ones.

@@ -1,10 +1,6 @@
-"""Cloning a scene's skills into one network.
+"""Cloning a scene's skills into one network."""
 
-Demonstrations keep poses and no frames. Those are drawn as they are needed, so that many views
-of many episodes take little memory.
-"""
-
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,10 +11,12 @@ from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.interface import Learner
 from handiwork.algos.skills import demonstrations
+from handiwork.algos.skills.album import Album
 from handiwork.algos.skills.config import SkillsConfig
 from handiwork.files import Arrays, Tree
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.rollouts import Collector
+from handiwork.learn.skills.augmentation import Bytes
 from handiwork.learn.skills.backbones import SkillNetwork
 from handiwork.learn.skills.layers import Layers, initial_weights
 from handiwork.learn.skills.lens import arm_features
@@ -29,10 +27,7 @@ from handiwork.sim.ur5.pool import UR5Pool
 
 _VELOCITY_WEIGHT = 0.9
 _MOMENT_RATE = 0.1
-_CLIP_STEPS = 8  # in a row, which share frames
-_CLIPS_AT_ONCE = 16  # small enough for the processor's cache
 _VALIDATION_EVERY = 10  # rounds
-_ANY_VIEW = 2**31
 
 
 class Batch(NamedTuple):
@@ -72,7 +67,7 @@ class Cloning(Learner):
     def __init__(self, config: SkillsConfig, collector: Collector, seed: int) -> None:
         assert isinstance(collector.pool, UR5Pool) and config.input_type
         self._config, self._collector, self._pool = config, collector, collector.pool
-        self._rng = np.random.default_rng([seed, 1])
+        self._seed, self._rng = seed, np.random.default_rng([seed, 1])
         self._network = SkillNetwork(
             *(config.backbone, config.architecture, config.input_type, config.widths, config.stack),
             *(len(self._pool.scene.skills), len(config.horizons)),
@@ -94,26 +89,18 @@ class Cloning(Learner):
         if len(self._lengths) < config.episodes:
             self._record()
             return {"metrics/demonstrations": len(self._lengths)}
-        # The last episodes are held out.
-        edge = sum(
-            self._lengths[: config.episodes - int(config.episodes * config.validation_share)]
-        )
-        count = config.batch_size * config.round_batches
-        batch_of, rate = self._draw(0, edge, count), np.float32(config.learning_rate_at(done))
-        values = []
-        for _ in range(config.passes):
-            for chosen in self._rng.permutation(count).reshape(config.round_batches, -1):
-                self._learned, value = update(self._network, self._learned, batch_of(chosen), rate)
-                values.append(value)
-        metrics = {"losses/cloning_loss": float(np.mean(jax.device_get(values)))}
-        if edge < sum(self._lengths) and not self._rounds % _VALIDATION_EVERY:
-            batch = self._draw(edge, sum(self._lengths), config.batch_size)(
-                slice(config.batch_size)
-            )
-            value = _held_out_loss(self._network, self._learned["weights"], batch)
-            metrics["losses/held_out_loss"] = float(value)
+        self._album.draw_round(self._rounds)
         self._rounds += 1
-        self._collector.env_steps += count
+        rate, values = np.float32(config.learning_rate_at(done)), []
+        for _ in range(config.passes * config.round_batches):
+            batch = self._batch(*self._album.sample(config.batch_size, self._rng))
+            self._learned, value = update(self._network, self._learned, batch, rate)
+            values.append(value)
+        metrics = {"losses/cloning_loss": float(np.mean(jax.device_get(values)))}
+        if self._rounds % _VALIDATION_EVERY == 1 and (held_out := self._album.held_out(self._rng)):
+            value = _held_out_loss(self._network, self._learned["weights"], self._batch(*held_out))
+            metrics["losses/held_out_loss"] = float(value)
+        self._collector.env_steps += config.batch_size * config.round_batches
         return metrics
 
     def state(self) -> Tree:
@@ -146,35 +133,18 @@ class Cloning(Learner):
         moves = self._steps["actions"][:, 0, 1:]
         self._velocities = np.array([moves.mean(axis=0), moves.std(axis=0)])
 
-    def _draw(self, first: int, end: int, count: int) -> Any:
-        """Draw at least ``count`` of those steps. Return what makes a `Batch` of some of them."""
-        config, steps, rng, lens = self._config, self._steps, self._rng, self._network.lens
-        clips, length = -(-count // _CLIP_STEPS), _CLIP_STEPS + config.stack - 1
-        # A clip may run on into the next episode, so that every step is drawn as often.
-        offsets = rng.integers(end - first, size=(clips, 1)) + np.arange(length)
-        shown = first + offsets % (end - first)
-        views = np.repeat(rng.integers(config.views or _ANY_VIEW, size=(clips, 1)), length, axis=1)
-        camera, parts = lens.camera(config.augmentation), []
-        for start in range(0, clips, _CLIPS_AT_ONCE):
-            at, view = (array[start : start + _CLIPS_AT_ONCE].ravel() for array in (shown, views))
-            rows = {name: steps[name][at] for name in ("qpos", "scales", "seed")}
-            frames = self._pool.draw(camera, rows, view)
-            parts.append(lens.take(frames, steps["arms"][at], config.augmentation, rng, length))
-        percepts, shown = np.concatenate(parts), shown.ravel()
-        newest = np.arange(len(shown)).reshape(clips, length)[:, config.stack - 1 :].ravel()
-        mean, std = self._velocities
+    @cached_property
+    def _album(self) -> Album:
+        return Album(self._config, self._pool, self._network.lens, self._steps, self._seed)
 
-        def batch_of(chosen: Ints) -> Batch:
-            at = shown[newest[chosen]]
-            back = np.minimum(np.arange(config.stack)[::-1], steps["age"][at, None])
-            actions = steps["actions"][at]
-            return Batch(
-                percepts[newest[chosen, None] - back],
-                arm_features(steps["arms"][at]),
-                steps["skills"][at].astype(np.int32),
-                steps["late"][at],
-                (actions[..., 0] > 0).astype(np.int32),
-                (actions[..., 1:] - mean) / np.maximum(std, 1e-6),
-            )
-
-        return batch_of
+    def _batch(self, percepts: Bytes, at: Ints) -> Batch:
+        steps, (mean, std) = self._steps, self._velocities
+        actions = steps["actions"][at]
+        return Batch(
+            percepts,
+            arm_features(steps["arms"][at]),
+            steps["skills"][at].astype(np.int32),
+            steps["late"][at],
+            (actions[..., 0] > 0).astype(np.int32),
+            (actions[..., 1:] - mean) / np.maximum(std, 1e-6),
+        )

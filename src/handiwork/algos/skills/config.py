@@ -1,5 +1,6 @@
 """The settings of cloning skills, and what they share with a master's."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
@@ -8,13 +9,14 @@ from handiwork.errors import InputError, check_integer
 from handiwork.learn.rollouts import Collector
 from handiwork.learn.skills.augmentation import PRESETS
 from handiwork.learn.skills.backbones import ARCHITECTURES, BACKBONES
-from handiwork.learn.skills.lens import INPUT_TYPES
+from handiwork.learn.skills.lens import INPUT_TYPES, Lens
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, OneOf, Rule, Whole
 from handiwork.sim.suites import Suite
 from handiwork.sim.ur5.names import MAX_VIEWS
 
 _MAX_RECORDED_STEPS = 20_000_000  # at up to 500 bytes each
+_MAX_KEPT_BYTES = 16e9
 _MAX_IMAGE_BATCH = 512  # a ResNet's gradient takes about 50 MB for each
 
 
@@ -54,7 +56,7 @@ class SkillsConfig(UR5Config):
     structure: ClassVar[tuple[str, ...]] = (
         *UR5Config.structure,
         *("backbone", "architecture", "stack", "horizons", "episodes", "noise", "idle_steps"),
-        *("grip_lead", "validation_share"),
+        *("grip_lead", "validation_share", "batch_size", "round_batches", "kept_rounds"),
     )
 
     backbone: Annotated[str, OneOf(BACKBONES)] = "compact"
@@ -81,8 +83,10 @@ class SkillsConfig(UR5Config):
     """Steps in each update."""
     round_batches: Annotated[int, Whole(1, 64)] = 16
     """Batches that are drawn at a time."""
-    passes: Annotated[int, Whole(1, 100)] = 2
-    """Over each such round, since drawing frames costs more than learning from them."""
+    passes: Annotated[int, Whole(1, 100)] = 4
+    """How often a drawn step is learned from, since drawing costs more than learning."""
+    kept_rounds: Annotated[int, Whole(1, 1000)] = 24
+    """How many of the latest rounds the batches come from."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         assert suite.ur5
@@ -101,7 +105,14 @@ class SkillsConfig(UR5Config):
         if self.backbone == "resnet18":
             check_integer("with resnet18, batch_size", self.batch_size, 1, _MAX_IMAGE_BATCH)
         config = super().resolved(suite, start)
-        assert config.episode_steps
+        assert config.episode_steps and config.input_type
+        lens = Lens("map" if self.backbone == "compact" else "image", config.input_type)
+        kept = 2 * self.batch_size * self.round_batches * self.kept_rounds * math.prod(lens.shape)
+        if kept > _MAX_KEPT_BYTES:
+            raise InputError(
+                f"batch_size * round_batches * kept_rounds would keep {kept / 1e9:,.0f} GB of "
+                f"frames; the most is {_MAX_KEPT_BYTES / 1e9:.0f}"
+            )
         most = _MAX_RECORDED_STEPS // config.episode_steps
         check_integer(f"episodes of {config.episode_steps:,} steps", self.episodes, 1, most)
         return config

@@ -29,7 +29,7 @@ from handiwork.sim.ur5.scene import SUCCESS_REWARD
 class MasterLearner(Learner):
     def __init__(self, config: MasterConfig, collector: Collector, seed: int) -> None:
         pool = collector.pool
-        assert isinstance(pool, UR5Pool) and config.input_type and config.action_memory is not None
+        assert isinstance(pool, UR5Pool) and config.input_type
         self._config, self._collector, self._scene = config, collector, pool.scene
         self._rng = np.random.default_rng([seed, 1])
         self._skills = skills = config.cloned_skills(pool.settings.suite)

@@ -47,7 +47,7 @@ class _Timescale(Rule):
 
 @dataclass(frozen=True, kw_only=True)
 class MasterConfig(UR5Config):
-    """PPO that chooses among a UR5 scene's skills. It sees states, or frames if the name has Cam."""
+    """PPO that chooses among a UR5 scene's skills, from states or, on a Cam name, frames."""
 
     name: ClassVar[str] = "master"
     default_task: ClassVar[str] = "UR5-BowlCamEnv-v0"
@@ -69,8 +69,8 @@ class MasterConfig(UR5Config):
     """If given, it must be the scene's."""
     mime_action_space: Annotated[str | None, OneOf(ACTION_SPACES)] = None
     """If given, it must be one that the scene's skills can use."""
-    action_memory: Annotated[int | None, Whole(0, 100)] = None
-    """How many of its last choices the master sees: by default 0 with states, and 2 with frames."""
+    action_memory: Annotated[int, Whole(0, 100)] = 2
+    """How many of its last choices the master sees."""
     add_timestep: bool = False
     """Let it see how much of the episode has passed."""
     master_type: Annotated[str, OneOf(("conv", "fc"))] = "conv"
@@ -79,11 +79,11 @@ class MasterConfig(UR5Config):
     """The width of its two layers, where hidden_sizes is not given."""
     master_conv_filters: Annotated[int, Whole(1, 7)] = 3
     """The side of its convolutions."""
-    decisions: Annotated[int, Whole(1, _MAX_DECISIONS)] = 12
+    decisions: Annotated[int, Whole(1, _MAX_DECISIONS)] = 4
     """Choices per environment between updates, on average."""
     dask_batch_size: Annotated[int | None, Whole(1, 100_000)] = None
     """With --scheduler: environments in each job; by default half of them."""
-    gamma: Annotated[float, Between(0.0, 1.0)] = 0.95
+    gamma: Annotated[float, Between(0.0, 1.0)] = 0.9
     """Discount, once per choice."""
     use_gae: bool = True
     """Estimate advantages with gae_lambda, and not from whole bootstrapped returns."""
@@ -91,7 +91,7 @@ class MasterConfig(UR5Config):
     """Decay of the advantage trace."""
     num_epochs: Annotated[int, Whole(1, 1000)] = 10
     """Passes over each rollout."""
-    num_gradient_steps: Annotated[int, Whole(1, _MAX_DECISIONS)] = 4
+    num_gradient_steps: Annotated[int, Whole(1, _MAX_DECISIONS)] = 2
     """Minibatches per epoch."""
     clip_range: Annotated[float, Positive()] = 0.2
     """How far the probability ratio may move before it earns nothing more."""
@@ -117,13 +117,11 @@ class MasterConfig(UR5Config):
     """Show the first environment in a window."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        assert suite.ur5
         skills = self.cloned_skills(suite)
         return {
             "envs_per_task": 32,
             "hidden_sizes": (self.master_num_channels,) * 2,
             "learning_rate": 1e-3,
-            "action_memory": 2 if suite.ur5.views else 0,
             "input_type": skills.network.input_type if skills else "depth",
         }
 

@@ -128,7 +128,8 @@ class SkillPolicy(TrainedPolicy):
     def inputs(self, carry: Arrays, seen: Seen, envs: Ints) -> Singles:
         """What the master chooses from."""
         assert self.master
-        senses, parts = self.master.senses, [seen.states[envs]]
+        senses = self.master.senses
+        parts: list[Any] = [seen.states[envs]]
         if self.skills:
             parts = [self.skills.features(carry["percepts"][envs], seen.arms(envs))]
         elif senses.lens:

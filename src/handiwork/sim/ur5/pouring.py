@@ -74,8 +74,8 @@ class _Pouring(Scene):
             spilt = tipped & ~emptied
         world.notes[:] = emptied * (world.notes + 1)
         fallen = (ups[..., 2] < 0.5) & (containers[..., 2] < 0.04)
-        failed = spilt.any(axis=1) | fallen.any(axis=1)
-        return (world.notes >= 2).all(axis=1) & ~failed, failed
+        failed = np.any(np.hstack([spilt, fallen]), axis=1)
+        return (world.notes.min(axis=1) >= 2) & ~failed, np.asarray(failed)
 
     def _layout(self, rng: np.random.Generator, across: list[float]) -> Layout:
         tool = rng.uniform((0.5, -0.25, 0.2), (0.75, 0.25, 0.3))

@@ -46,7 +46,7 @@ def start(scene: Scene, seeds: Ints) -> Rows:
     lowest, highest = np.array([prop.scales for prop in scene.props]).T
     for row, seed in zip(rows, seeds.tolist(), strict=True):
         rng = np.random.default_rng(seed)
-        row["scales"] = scales = rng.uniform(lowest, highest)
+        row["scales"] = scales = rng.uniform(lowest, highest, len(lowest))
         layout, poses, drops = scene.layout(rng, scales), [], []
         for prop, scale, (x, y), yaw in zip(scene.props, scales, *layout[1:], strict=True):
             poses += [x, y, prop.height * scale / 2, np.cos(yaw / 2), 0.0, 0.0, np.sin(yaw / 2)]
