@@ -1,7 +1,6 @@
 """The master's effects: choosing skills with the current policy, and feeding the update."""
 
 import hashlib
-import math
 
 import jax
 import numpy as np
@@ -19,7 +18,7 @@ from handiwork.learn.networks import zeroed
 from handiwork.learn.rollouts import Collector
 from handiwork.learn.skills.heads import MasterNetwork
 from handiwork.learn.skills.layers import Layers, initial_weights
-from handiwork.learn.skills.lens import Lens
+from handiwork.learn.skills.lens import Lens, coarse
 from handiwork.policy.hierarchy.parts import Master, Senses
 from handiwork.policy.hierarchy.policy import SkillPolicy
 from handiwork.sim.ur5.pool import UR5Pool
@@ -40,11 +39,11 @@ class MasterLearner(Learner):
             maps = last.shape[1], last.shape[3] * network.num_skills
         elif pool.name.views:
             lens = Lens("map", config.input_type)
-            maps = 1, math.prod(lens.shape)
+            maps = 1, coarse(np.zeros((1, *lens.shape), np.uint8)).size
         assert config.inputs
         self._encoder = Encoder.fit(config.inputs, states[:, :0] if lens else states, 0)
         self._senses, count = (
-            Senses(lens, config.action_memory, config.add_timestep),
+            Senses(lens, config.action_memory, config.recency, config.add_timestep),
             len(pool.scene.skills),
         )
         kernel = config.master_conv_filters if config.master_type == "conv" else None
@@ -67,7 +66,7 @@ class MasterLearner(Learner):
 
     def iterate(self, done: float) -> dict[str, float]:
         config, collector, policy, rng = self._config, self._collector, self.policy(), self._rng
-        assert policy.master
+        assert policy.master and config.decisions
         envs = collector.pool.num_envs
         if collector.cluster:
             found = remote.collect(config, collector, self._decisions, policy)

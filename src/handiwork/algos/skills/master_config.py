@@ -53,7 +53,14 @@ class MasterConfig(UR5Config):
     default_task: ClassVar[str] = "UR5-BowlCamEnv-v0"
     structure: ClassVar[tuple[str, ...]] = (
         *UR5Config.structure,
-        *("hrlbc_setup", "timescale", "check_skills_silency", "action_memory", "add_timestep"),
+        *(
+            "hrlbc_setup",
+            "timescale",
+            "check_skills_silency",
+            "action_memory",
+            "recency",
+            "add_timestep",
+        ),
         *("master_type", "master_num_channels", "master_conv_filters"),
     )
 
@@ -71,6 +78,8 @@ class MasterConfig(UR5Config):
     """If given, it must be one that the scene's skills can use."""
     action_memory: Annotated[int, Whole(0, 100)] = 2
     """How many of its last choices the master sees."""
+    recency: bool = True
+    """Let it see which skills have run, and how lately. A frame hardly shows an empty bottle."""
     add_timestep: bool = False
     """Let it see how much of the episode has passed."""
     master_type: Annotated[str, OneOf(("conv", "fc"))] = "conv"
@@ -79,11 +88,11 @@ class MasterConfig(UR5Config):
     """The width of its two layers, where hidden_sizes is not given."""
     master_conv_filters: Annotated[int, Whole(1, 7)] = 3
     """The side of its convolutions."""
-    decisions: Annotated[int, Whole(1, _MAX_DECISIONS)] = 4
-    """Choices per environment between updates, on average."""
+    decisions: Annotated[int | None, Whole(1, _MAX_DECISIONS)] = None
+    """Choices per environment between updates, on average: by default 4, or 8 in Salad."""
     dask_batch_size: Annotated[int | None, Whole(1, 100_000)] = None
     """With --scheduler: environments in each job; by default half of them."""
-    gamma: Annotated[float, Between(0.0, 1.0)] = 0.9
+    gamma: Annotated[float, Between(0.0, 1.0)] = 0.95
     """Discount, once per choice."""
     use_gae: bool = True
     """Estimate advantages with gae_lambda, and not from whole bootstrapped returns."""
@@ -121,6 +130,7 @@ class MasterConfig(UR5Config):
         return {
             "envs_per_task": 32,
             "hidden_sizes": (self.master_num_channels,) * 2,
+            "decisions": 8 if read_name(suite.name).scene == "Salad" else 4,
             "learning_rate": 1e-3,
             "input_type": skills.network.input_type if skills else "depth",
         }
@@ -131,8 +141,8 @@ class MasterConfig(UR5Config):
         if self.render:
             check_display("render")
         config = super().resolved(suite, start)
-        assert config.envs_per_task
-        batch = config.envs_per_task * self.decisions
+        assert config.envs_per_task and config.decisions
+        batch = config.envs_per_task * config.decisions
         if not self.num_gradient_steps <= batch <= _MAX_DECISIONS:
             raise InputError(
                 f"environments * decisions is {batch:,}; it must be from the number of minibatches "

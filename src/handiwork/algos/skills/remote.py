@@ -24,7 +24,7 @@ def collect(
 ) -> Arrays:
     """As `Decisions.collect`, with a job for each ``dask_batch_size`` environments."""
     cluster, pool = collector.cluster, collector.pool
-    assert cluster
+    assert cluster and config.decisions
     spec, size = pool.settings, config.dask_batch_size or -(-pool.num_envs // 2)
     lent, weights = _per_env(collector, decisions), grouped({"policy": policy.arrays()})
     workers, jobs = itertools.cycle(sorted(cluster.wait_for_workers().items())), []

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from handiwork.learn.skills.layers import Layers, Shapes, shapes_of
-from handiwork.learn.skills.lens import ARM_FEATURES, Lens
+from handiwork.learn.skills.lens import ARM_FEATURES, LEVELS_PER_LOG, MAP_LAYERS, Lens, cell_offsets
 
 BACKBONES = ("compact", "resnet18")
 ARCHITECTURES = ("film", "skills", "flat")
 OUTPUTS = 8  # for each horizon: logits for closing and opening, and six standardised velocities
+_SPOTS, _SPOT_WIDTH = 4, 24
+_SHARPNESS = 2.0
 _HEAD_WIDTH = 64  # of a ResNet's blocks for one skill
 
 
@@ -55,7 +57,7 @@ class SkillNetwork:
         cues = xp.concatenate([one_hots, late[:, None].astype(np.float32)], axis=1)
         film = cues if self.architecture == "film" else None
         if self.backbone == "compact":
-            x = self._perceptron(net, percepts.astype(np.float32) / 64, arms, film)
+            x = self._perceptron(net, percepts.astype(np.float32), arms, film)
         else:
             x = self._resnet(net, percepts.astype(np.float32) / 127.5 - 1, film)
         if self.architecture != "skills":
@@ -67,9 +69,14 @@ class SkillNetwork:
 
     def _perceptron(self, net: Layers, maps: Any, arms: Any, film: Any) -> Any:
         count, stack, side, _, depth = maps.shape
+        near = maps[:, :, side // 4 : -side // 4, side // 4 : -side // 4]
         # Older maps only show motion, and half the detail does for that.
-        older = maps[:, :-1].reshape(count, stack - 1, side // 2, 2, side // 2, 2, depth)
-        parts = maps[:, -1], older.mean(axis=(3, 5))
+        older = near[:, :-1].reshape(count, stack - 1, side // 4, 2, side // 4, 2, depth)
+        parts = (
+            near[:, -1] / 128,
+            older.mean(axis=(3, 5)) / 128,
+            3.0 * _spots(net, maps[:, -1], film),
+        )
         x = net.xp.concatenate([part.reshape(count, -1) for part in parts], axis=1)
         for index, width in enumerate(self.widths):
             x = net.dense(f"layer{index}", x, width) + net.dense(f"arm{index}", 0.3 * arms, width)
@@ -92,6 +99,45 @@ class SkillNetwork:
             else:
                 x = _block(net, f"{name}/{part}", x, _HEAD_WIDTH, 1, late)
         return x
+
+
+def _spots(net: Layers, maps: Any, film: Any) -> Any:
+    """The directions and distances of a few things that the network picks out of a map.
+
+    One detector scores every block of cells, and each spot is the centre of the surface that
+    scores well. A perceptron over the whole map would have to meet each thing in each place.
+    """
+    xp, (count, side) = net.xp, maps.shape[:2]
+    blocks, offsets = side // 2, cell_offsets().astype(np.float32)
+    areas = xp.expm1(maps[..., :MAP_LAYERS] / LEVELS_PER_LOG)
+    distances = np.abs(np.arange(blocks)[:, None] - np.arange(side) // 2)
+    own, *wider = ((distances <= reach).astype(np.float32) for reach in range(3))
+
+    def summed(rows: Any, columns: Any, planes: Any) -> Any:
+        return (rows @ planes @ columns.T).reshape(count, -1, blocks**2).swapaxes(1, 2)
+
+    areas = xp.moveaxis(areas, 3, 1)
+    parts = [0.5 * xp.log1p(summed(each, each, areas)) for each in (own, *wider)]
+    colours = xp.moveaxis(maps[..., MAP_LAYERS:], 3, 1)
+    parts += [summed(own, own, colours) / 256] if maps.shape[3] > MAP_LAYERS else []
+    # A block's size, for telling large things from small.
+    sizes = np.log1p(np.abs(own @ offsets) / 0.06)
+    sizes = np.stack(np.meshgrid(sizes, sizes, indexing="ij"), axis=-1).reshape(-1, 2)
+    x = net.dense("spots/areas", xp.concatenate(parts, axis=2), _SPOT_WIDTH)
+    x = net.relu(x + net.dense("spots/sizes", sizes, _SPOT_WIDTH))
+    x = net.relu(net.dense("spots/mix", x, _SPOT_WIDTH))
+    scores = net.dense(
+        "spots/scores", x if film is None else net.film("spots/film", x, film), _SPOTS
+    )
+    weights = xp.exp(_SHARPNESS * (scores - scores.max(axis=1, keepdims=True)))
+    low = areas[:, :2].sum(axis=1, keepdims=True) + 1e-4  # what stands on the table
+    pairs = (own, own), (own * offsets, own), (own, own * offsets)
+    moments = (
+        xp.concatenate([summed(*pair, low) for pair in pairs], axis=2).swapaxes(1, 2) @ weights
+    )
+    spots = moments[:, 1:] / moments[:, :1]
+    lengths = xp.sqrt((spots**2).sum(axis=1, keepdims=True) + 0.03**2)
+    return xp.concatenate([spots / lengths, 0.5 * xp.log(lengths / 0.03)], axis=1)
 
 
 def _block(net: Layers, name: str, x: Any, width: int, stride: int, film: Any) -> Any:

@@ -13,11 +13,17 @@ from handiwork.sim.jit import compile_to_c, pointer
 from handiwork.sim.pool import Floats
 
 _LAYERS = (0.008, 0.04, 0.075, 0.125, 0.2)  # their edges, as heights above the table
-# Cells are a centimetre wide under the gripper, and ever wider out to the map's reach.
-_FOVEA, _REACH = 0.03, 0.65
 _SIZES = ("frames", "height", "width", "channels", "side")
 _ARRAYS = ("pixels", "metres", "across", "up", "eyes", "tools", "sums", "maps")
-_JOB = np.dtype([*[(name, np.int64) for name in _SIZES], *[(name, np.intp) for name in _ARRAYS]])
+_JOB = np.dtype(
+    [
+        *[(name, np.int64) for name in _SIZES],
+        *[(name, np.intp) for name in _ARRAYS],
+        ("fovea", np.float64),
+        ("reach", np.float64),
+        ("levels", np.float64),
+    ]
+)
 
 
 def count_points(
@@ -28,17 +34,18 @@ def count_points(
     eyes: Floats,
     tools: Floats,
     side: int,
+    scales: tuple[float, float, float],
 ) -> Bytes:
     """Maps (n, side, side, 4 layers and any colours) of ``pixels`` (n, height, width, channels).
 
     ``metres`` is the depth of each level. For each metre of it, a column lies ``across`` to the
-    right, and a row ``up``.
+    right, and a row ``up``. ``scales`` are the map's fovea, reach and levels, as in `lens`.
     """
     shape = side, side, len(_LAYERS) - 2 + pixels.shape[3]
     given = (np.ascontiguousarray(a, np.float64) for a in (metres, across, up, eyes, tools))
     maps = np.empty((len(pixels), *shape), np.uint8)
     arrays = [np.ascontiguousarray(pixels), *given, np.empty(shape), maps]
-    job = np.array((*pixels.shape, side, *(array.ctypes.data for array in arrays)), _JOB)
+    job = np.array((*pixels.shape, side, *(array.ctypes.data for array in arrays), *scales), _JOB)
     _compiled()(job.ctypes.data)
     return maps
 
@@ -63,7 +70,7 @@ def _count(job_address: int) -> None:
     sums = carray(pointer(job.sums), (side * side, layers + colours), np.float64)
     maps = carray(pointer(job.maps), (job.frames, side * side, layers + colours), np.uint8)
     middle = (side - 1) / 2
-    spread = middle / math.asinh(_REACH / _FOVEA)
+    spread = middle / math.asinh(job.reach / job.fovea)
     for frame in range(job.frames):
         eye = eyes[frame]
         for cell in range(side * side):
@@ -79,11 +86,11 @@ def _count(job_address: int) -> None:
                 x = eye[9] + depth * (eye[0] * across[column] + eye[1] * up[row] - eye[2])
                 y = eye[10] + depth * (eye[3] * across[column] + eye[4] * up[row] - eye[5])
                 x, y = x - tools[frame, 0], y - tools[frame, 1]
-                if max(abs(x), abs(y)) >= 0.999 * _REACH:
+                if max(abs(x), abs(y)) >= 0.999 * job.reach:
                     continue
                 x, y = (
-                    middle + spread * math.asinh(x / _FOVEA),
-                    middle + spread * math.asinh(y / _FOVEA),
+                    middle + spread * math.asinh(x / job.fovea),
+                    middle + spread * math.asinh(y / job.fovea),
                 )
                 layer = (z >= _LAYERS[1]) + (z >= _LAYERS[2]) + (z >= _LAYERS[3])
                 # Each point is shared among four cells, so that the map moves smoothly with it.
@@ -99,7 +106,7 @@ def _count(job_address: int) -> None:
             for layer in range(layers):
                 area = sums[cell, layer]
                 maps[frame, cell, layer] = (
-                    int(min(56.0 * math.log1p(area), 255.0) + 0.5) if area else 0
+                    int(min(job.levels * math.log1p(area), 255.0) + 0.5) if area else 0
                 )
                 total += area
             for plane in range(layers, layers + colours):

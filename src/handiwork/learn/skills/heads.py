@@ -39,8 +39,8 @@ class MasterNetwork:
         if self.kernel is None:
             x = x.mean(axis=(1, 2), keepdims=True)
         kernel = min(self.kernel or 1, x.shape[1])
-        # Adam moves every weight alike, so thousands of inputs would saturate the first layer.
-        x = x * min(1.0, math.sqrt(256 / (channels * kernel**2)))
+        # Adam moves every weight alike, so many inputs would drown out the other values.
+        x = x * min(1.0, math.sqrt(64 / (channels * kernel**2)))
         for index, width in enumerate(self.widths):
             x = net.conv(f"{name}/layer{index}", x, width, kernel)
             if self.others and not index:

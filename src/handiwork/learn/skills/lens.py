@@ -17,7 +17,10 @@ NEAREST, FARTHEST = 0.5, 2.0  # metres, which 0 and 255 stand for
 ARM_FEATURES = 5
 _METRES_PER_LEVEL = (FARTHEST - NEAREST) / 255
 _IMAGE_SIDE, _CROPPED_SIDE = 240, 224
-_MAP_SIDE, _MAP_LAYERS = 24, 4
+_MAP_SIDE, MAP_LAYERS = 24, 4
+LEVELS_PER_LOG = 56.0  # a map holds this times the logarithm of one plus the area seen in a cell
+# Cells are a centimetre wide under the gripper, and ever wider out to the map's reach.
+_FOVEA, _REACH = 0.03, 0.65
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Lens:
     def shape(self) -> tuple[int, int, int]:
         colours = 3 * (self.input_type == "rgbd")
         if self.kind == "map":
-            return _MAP_SIDE, _MAP_SIDE, _MAP_LAYERS + colours
+            return _MAP_SIDE, _MAP_SIDE, MAP_LAYERS + colours
         return _CROPPED_SIDE, _CROPPED_SIDE, 1 + colours
 
     def camera(self, augmentation: str = "none") -> Camera:
@@ -86,7 +89,27 @@ class Lens:
         across, up = left + np.arange(width) - middle, middle - top - np.arange(height)
         metres = np.linspace(NEAREST, FARTHEST, 256)
         metres[[0, -1]] = 100.0  # either end means no reading, which lies outside the map
-        return count_points(pixels, metres, step * across, step * up, eyes, tools, _MAP_SIDE)
+        return count_points(
+            pixels,
+            metres,
+            step * across,
+            step * up,
+            eyes,
+            tools,
+            _MAP_SIDE,
+            (_FOVEA, _REACH, LEVELS_PER_LOG),
+        )
+
+
+def cell_offsets() -> Floats:
+    """Metres from the gripper to the middle of each of a map's rows, or of its columns."""
+    return _FOVEA * np.sinh(np.linspace(-1.0, 1.0, _MAP_SIDE) * math.asinh(_REACH / _FOVEA))
+
+
+def coarse(maps: Bytes) -> Singles:
+    """With a ninth of the cells. A master sees too few rewards to fit more."""
+    blocks = maps.reshape(len(maps), _MAP_SIDE // 3, 3, _MAP_SIDE // 3, 3, -1)
+    return blocks.mean(axis=(2, 4), dtype=np.float32) / 64
 
 
 def arm_features(arms: Floats) -> Singles:

@@ -59,10 +59,12 @@ class Senses:
 
     lens: Lens | None  # with none, the state
     memory: int  # how many of its last choices
+    recency: bool  # whether each skill has run, and how many have since
     timestep: bool
 
     def others(self, num_skills: int) -> int:
-        return ARM_FEATURES * bool(self.lens) + self.memory * num_skills + self.timestep
+        per_skill = self.memory + 2 * self.recency
+        return ARM_FEATURES * bool(self.lens) + per_skill * num_skills + self.timestep
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from handiwork.errors import InputError
 from handiwork.files import Arrays, grouped, under
 from handiwork.learn.inputs import Singles
 from handiwork.learn.skills.augmentation import Bytes
-from handiwork.learn.skills.lens import Lens, arm_features
+from handiwork.learn.skills.lens import Lens, arm_features, coarse
 from handiwork.policy.hierarchy.parts import ClonedSkills, Master
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.sim.actions import Actions
@@ -94,6 +94,7 @@ class SkillPolicy(TrainedPolicy):
             "skill": np.full(episodes, -1),
             "choices": np.zeros(episodes, np.int64),
             "memory": np.full((episodes, memory), -1),
+            "since": np.full((episodes, len(self.scene.skills)), -1),  # -1 if it has not run
             "due": np.ones(episodes, bool),  # for a choice
             "repeated": np.zeros(episodes, bool),
         }
@@ -133,9 +134,12 @@ class SkillPolicy(TrainedPolicy):
         if self.skills:
             parts = [self.skills.features(carry["percepts"][envs], seen.arms(envs))]
         elif senses.lens:
-            parts = [seen.percepts(senses.lens, envs) / np.float32(64)]
+            parts = [coarse(seen.percepts(senses.lens, envs))]
         parts += [arm_features(seen.arms(envs))] if senses.lens else []
         parts.append(carry["memory"][envs, :, None] == np.arange(len(self.scene.skills)))
+        if senses.recency:
+            since = carry["since"][envs]
+            parts += [since >= 0, (since >= 0) * 0.5 ** np.abs(since)]
         if senses.timestep:
             parts.append(carry["steps"][envs] / self.scene.episode_steps)
         return np.hstack([part.reshape(len(envs), -1) for part in parts], dtype=np.float32)
@@ -164,6 +168,9 @@ class SkillPolicy(TrainedPolicy):
             over = (carry["settled"] >= scripts.SETTLING_STEPS) | (clocks >= scripts.LONGEST_SCRIPT)
         silent &= clocks == 0
         actions[silent] = 0.0
+        started, since = (clocks == 0) & ~silent, carry["since"]
+        since += started[:, None] & (since >= 0)
+        since[started, skills[started]] = 0
         carry["due"][:] = over | silent
         carry["clock"] += 1
         carry["steps"] += 1

@@ -66,7 +66,8 @@ class Bowl(Scene):
         def hovering(thing: Floats, place: Floats) -> Plan:
             place = at_height(place, _HOVER_HEIGHT)
             arrived = np.linalg.norm(place - tool, axis=1) < 0.015
-            return Plan(thing[:, 2] < 0.1, place, is_open | arrived)
+            # From down among the things, a straight way would knock them about.
+            return Plan((thing[:, 2] < 0.1) & (tool[:, 2] > 0.07), place, is_open | arrived)
 
         nearest = np.where((to_cube < to_bowl)[:, None], cube, bowl)
         return [
