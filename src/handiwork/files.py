@@ -140,3 +140,8 @@ def _checksum(text: str, arrays: Arrays) -> NDArray[np.uint8]:
         digest.update(f"{name}{array.dtype}{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).data)
     return np.frombuffer(digest.digest(), np.uint8)
+
+
+def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    """Fields as they were before JSON made lists of their tuples."""
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

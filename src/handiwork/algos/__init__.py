@@ -3,6 +3,7 @@
 from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
 from handiwork.algos.interface import AlgoConfig
 from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
+from handiwork.algos.meta.config import MAMLConfig, PEARLConfig, RL2Config
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.sac.config import SACConfig
 from handiwork.algos.skills.config import SkillsConfig
@@ -14,6 +15,7 @@ ALGORITHMS: dict[str, type[AlgoConfig]] = {
         *(PPOConfig, SACConfig),
         *(BCConfig, DAggerConfig, CameraConfig),
         *(HyPEConfig, HyPERConfig),
+        *(RL2Config, MAMLConfig, PEARLConfig),
         *(SkillsConfig, MasterConfig),
     )
 }

@@ -49,6 +49,7 @@ class AlgoConfig(Settings, ABC):
 
     name: ClassVar[str]
     takes_frames: ClassVar[bool] = False  # it can learn on a UR5 name with a camera
+    adapts: ClassVar[bool] = False  # it needs no task id, and so can learn on ML10 and ML45
     default_task: ClassVar[str | None] = None
     default_goals: ClassVar[int] = OFFICIAL_GOALS  # to train on, for each task
     # By a run folder's format version: what runs up to it did in place of settings added later.
@@ -83,6 +84,11 @@ class AlgoConfig(Settings, ABC):
         num_tasks = len(suite.tasks)
         if self.num_tasks not in (None, num_tasks):
             raise InputError(f"num_tasks is {self.num_tasks}, but {num_tasks} were named")
+        if suite.hides_task and not self.adapts:
+            raise InputError(
+                f"{self.name} needs a task id, and {suite.name} gives none; train rl2, maml or "
+                "pearl there, or use an MT suite"
+            )
         if suite.gymnasium and self.inputs == "offsets":
             raise InputError(f"inputs for {suite.name} must be standardised or raw, not offsets")
         if suite.ur5 and suite.ur5.views and not self.takes_frames:
@@ -112,7 +118,10 @@ class AlgoConfig(Settings, ABC):
 
     def learning_rate_at(self, done: float) -> float:
         assert self.learning_rate
-        return self.learning_rate * (1.0 - done if self.anneal else 1.0)
+        return self.learning_rate * self.pace_at(done)
+
+    def pace_at(self, done: float) -> float:
+        return 1.0 - done if self.anneal else 1.0
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
         """The settings that a starting policy fixes. Refuse one that this algorithm cannot take."""
@@ -127,6 +136,10 @@ class AlgoConfig(Settings, ABC):
     def spreads(self, suite: Suite) -> bool:
         """Whether its learner can use `Collector.cluster` on these tasks."""
         return False
+
+    def scored_episodes(self, suite: Suite) -> int | None:
+        """For each training task in a run's final score, if not the official number."""
+        return None
 
     def cadence(self) -> Cadence:
         return Cadence()

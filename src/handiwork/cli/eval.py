@@ -13,9 +13,10 @@ from handiwork.cli.flags import LogLevel, parse, set_log_level
 from handiwork.cli.tables import print_scores
 from handiwork.cli.tasks import list_tasks
 from handiwork.errors import InputError
-from handiwork.evaluation.protocol import play
+from handiwork.evaluation.protocol import official_episodes, play
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.loading import DEFAULT_MODEL, load_or_default, own_tasks
+from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 
@@ -29,8 +30,8 @@ class Options:
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
     """A policy file, a run or checkpoint folder, zoo:NAME, capnp://HOST:PORT, expert or random;
     else zoo:mt50."""
-    episodes: int = OFFICIAL_GOALS
-    """Episodes per task, dealt to its goals in turn."""
+    episodes: int | None = None
+    """Episodes per task, dealt to its goals in turn: 50. For a meta-learner, trials: 40 or 45."""
     max_steps: Annotated[int | None, tyro.conf.arg(aliases=["--steps"])] = None
     """Cut episodes off here, instead of at the official limit."""
     sim: Annotated[str, tyro.conf.arg(metavar="{stock,native}")] = "stock"
@@ -40,7 +41,9 @@ class Options:
     num_goals: int = OFFICIAL_GOALS
     """Goals per task."""
     split: Annotated[str | None, tyro.conf.arg(metavar="{train,test}")] = None
-    """The side of an ML suite, by default the held-out one."""
+    """The side of an ML suite, by default the held-out one, or both for a meta-learner."""
+    curve: bool = True
+    """Also score a meta-learner after each adaptation episode."""
     vary: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=LOW:HIGH...")] = ()
     """Draw these for each episode, such as mass=0.5:2 action-delay=0:3."""
     tremble: float = 0.0
@@ -77,7 +80,7 @@ def main(arguments: list[str]) -> None:
         task = (options.model_path and own_tasks(policy)) or DEFAULT_TASK
     trial = Trial.checked(
         task,
-        episodes=options.episodes,
+        episodes=official_episodes(policy, task) if options.episodes is None else options.episodes,
         max_steps=options.max_steps,
         sim=options.sim,
         goal_seed=options.goal_seed,
@@ -86,6 +89,7 @@ def main(arguments: list[str]) -> None:
         vary=options.vary,
         frames=options.frames,
         tremble=options.tremble,
+        curve=options.curve,
     )
     progress = logging.getLogger(__name__).isEnabledFor(logging.INFO)
     about = {"model": model, "taught": policy.taught}
@@ -96,10 +100,13 @@ def main(arguments: list[str]) -> None:
     if options.plot is not None:
         raise InputError("plot needs something to plot against, as in --sweep mass=0.5,1,2")
     episodes = playing(trial)
+    evaluation = episodes.evaluation()
+    if options.split is None and isinstance(policy, MetaPolicy):
+        evaluation["training"] = playing(trial.training_side()).evaluation()
     if options.json:
-        print(json.dumps({**about, **episodes.evaluation()}))
+        print(json.dumps({**about, **evaluation}))
     else:
         print(f"Model: {model}" + (" (taught)" if policy.taught else ""))
-        print_scores(episodes.evaluation())
+        print_scores(evaluation)
     if options.tensorboard:
         log_evaluation(episodes, options.log_dir)

@@ -7,10 +7,14 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from handiwork.evaluation.scores import Evaluation, Score
+from handiwork.evaluation.scores import SIDES, Evaluation, Score
 
 
 def print_scores(evaluation: Evaluation) -> None:
+    if "training" in evaluation:
+        print_scores(evaluation["training"])
+    if "split" in evaluation:
+        print(f"\n{SIDES[evaluation['split']]} of {evaluation['suite']}")
     figures = ("Success", "95% interval", "Episodes", "Mean return")
     columns = (Column(title, justify="right") for title in figures)
     table = Table(Column("Task", overflow="fold"), *columns, box=box.SIMPLE, pad_edge=False)
@@ -20,6 +24,9 @@ def print_scores(evaluation: Evaluation) -> None:
         table.add_section()
         table.add_row("All", *_cells(evaluation), style="bold")
     Console().print(table)
+    if curve := evaluation.get("adaptation"):
+        rates = " ".join(f"{100 * rate:.0f}" for rate in curve["success_rate"])
+        print(f"Percent after 0 to {len(curve['success_rate']) - 1} adaptation episodes: {rates}")
     rate = evaluation["success_rate"]
     figure = (
         f"Mean return {evaluation['mean_return']:.1f}"

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from handiwork.errors import InputError, check_choice
+from handiwork.evaluation.adaptation import ADAPTATION_EPISODES, score_goals
 from handiwork.evaluation.scores import Episodes, Evaluation
-from handiwork.evaluation.trials import Trial, steps
+from handiwork.evaluation.trials import Trial, outcomes, steps
+from handiwork.files import Arrays
 from handiwork.policy.interface import Policy
 from handiwork.policy.loading import POLICY_FILE, load
+from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.processes import in_processes
 from handiwork.progress import Progress
 from handiwork.sim.display import check_display
 from handiwork.sim.factory import usable_cores
-from handiwork.sim.pool import Floats
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, find_suite
 
 _EPISODES_PER_PROCESS = 100  # fewer would not repay its start
 _MAX_PROCESSES = 16
@@ -30,7 +32,7 @@ def evaluate(
     policy: Policy | str | os.PathLike[str],
     task: str | Sequence[str],
     *,
-    episodes: int = OFFICIAL_GOALS,
+    episodes: int | None = None,
     max_steps: int | None = None,
     sim: str = "stock",
     goal_seed: int = OFFICIAL_GOAL_SEED,
@@ -41,27 +43,32 @@ def evaluate(
     vary: Mapping[str, Any] | Sequence[str] | None = None,
     frames: str | None = None,
     tremble: float = 0.0,
+    curve: bool = True,
 ) -> Evaluation:
     """Score a policy. As in the benchmark, an episode and its return end at the first success.
 
     Args:
         policy: A policy, or anything that `handiwork.load` takes.
         task: A task, a list of tasks, a suite, or a Gymnasium id, whose episodes run to their end.
-        episodes: Episodes per task. Episode ``i`` plays goal ``i % num_goals``.
+        episodes: Episodes per task, by default 50. Episode ``i`` plays goal ``i % num_goals``.
+            For a meta-learner they are trials, by default 40, or 45 in ML45.
         max_steps: Cut episodes off here, instead of at the official limit.
         sim: ``"stock"`` or ``"native"``.
         goal_seed: The benchmark's seed; one not trained on gives unseen goals.
         num_goals: Goals per task.
-        split: The side of an ML suite, by default the held-out one.
+        split: The side of an ML suite, by default the held-out one. A meta-learner then gets
+            the other one too, under ``"training"``.
         threads: Cores to use; by default all.
         progress: Show progress on standard error.
         vary: What each episode draws anew, as for `handiwork.make`.
         frames: For a camera policy: ``"fast"``, or ``"stock"``, which take far longer.
         tremble: The chance that a step takes a random action instead of the policy's.
+        curve: Also score a meta-learner after each adaptation episode.
     """
+    policy = policy if isinstance(policy, Policy) else load(policy)
     trial = Trial.checked(
         task,
-        episodes=episodes,
+        episodes=official_episodes(policy, task) if episodes is None else episodes,
         max_steps=max_steps,
         sim=sim,
         goal_seed=goal_seed,
@@ -71,24 +78,32 @@ def evaluate(
         vary=vary,
         frames=frames,
         tremble=tremble,
+        curve=curve,
     )
-    return play(policy, trial, progress=progress).evaluation()
+    evaluation = play(policy, trial, progress=progress).evaluation()
+    if split is None and isinstance(policy, MetaPolicy):
+        evaluation["training"] = play(policy, trial.training_side(), None, progress).evaluation()
+    return evaluation
+
+
+def official_episodes(policy: Policy, task: str | Sequence[str]) -> int:
+    return find_suite(task).official_trials if isinstance(policy, MetaPolicy) else OFFICIAL_GOALS
 
 
 def play(
-    policy: Policy | str | os.PathLike[str],
+    policy: Policy,
     trial: Trial,
     render_mode: str | None = None,
     progress: bool = False,
 ) -> Episodes:
     """The episodes behind `evaluate`. With ``render_mode="human"`` they play in a window."""
     shown = _wants_window(render_mode, trial.source)
-    policy = policy if isinstance(policy, Policy) else load(policy)
     trial.admit(policy)
     tasks = trial.suite.tasks
-    worth = len(tasks) * trial.episodes // _EPISODES_PER_PROCESS
+    each = ADAPTATION_EPISODES if isinstance(policy, MetaPolicy) else 1
+    worth = len(tasks) * trial.episodes * each // _EPISODES_PER_PROCESS
     processes = min(trial.threads or usable_cores(), len(tasks), worth, _MAX_PROCESSES)
-    results = np.zeros((len(tasks), 3, trial.episodes))
+    results: list[Any] = [None] * len(tasks)
     with Progress(f"Scoring on the {trial.source} simulator", progress) as bar:
         if (
             trial.source == "stock"
@@ -111,7 +126,8 @@ def play(
                     bar.update((index + done) / len(tasks), tasks[index])
 
                 results[index] = _score_task(policy, trial, name, shown, report)
-    successes, returns, lengths = results.swapaxes(0, 1)
+    found = {name: np.array([own[name] for own in results]) for name in results[0]}
+    successes, returns, lengths = found["outcomes"].swapaxes(0, 1)
     return Episodes(
         trial.suite,
         trial.source,
@@ -123,6 +139,8 @@ def play(
         trial.vary,
         policy.frames and (trial.frames or policy.frames),
         trial.tremble,
+        trial.split if trial.suite.hides_goal else None,
+        found["curve"].mean(axis=3) if "curve" in found else None,
     )
 
 
@@ -136,9 +154,10 @@ def _wants_window(render_mode: str | None, sim: str) -> bool:
     return True
 
 
-def _score_job(job: dict[str, Any]) -> list[list[float]]:
+def _score_job(job: dict[str, Any]) -> dict[str, Any]:
     policy, task = load(job.pop("model")), job.pop("task")
-    return _score_task(policy, Trial.checked(job.pop("suite"), **job), task).tolist()
+    results = _score_task(policy, Trial.checked(job.pop("suite"), **job), task)
+    return {name: array.tolist() for name, array in results.items()}
 
 
 def _score_task(
@@ -147,21 +166,19 @@ def _score_task(
     task: str,
     shown: bool = False,
     report: Callable[[float], None] = lambda done: None,
-) -> Floats:
-    """Each episode's success, return and length, in three rows."""
+) -> Arrays:
+    """The episodes' `outcomes`, and any curve of them."""
     with closing(trial.pool(task, policy.side_by_side)) as pool:
         actor, batches, parts = trial.actor(policy, pool), trial.batches(pool.num_envs), []
+        after_step = pool.show if shown else lambda: None
         for episodes in batches:
-            successes, returns, lengths = results = np.zeros((3, pool.num_envs))
-            for step in steps(actor, pool, *trial.begin(pool, episodes), steps_after_success=0):
-                np.maximum(successes, step.successes, out=successes)
-                returns += step.going * step.rewards
-                lengths += step.going
-                if shown:
-                    pool.show()
-            parts.append(results[:, : len(episodes)])
+            if isinstance(actor, MetaPolicy):
+                parts.append(score_goals(actor, trial, pool, episodes, after_step))
+            else:
+                played = steps(actor, pool, *trial.begin(pool, episodes), steps_after_success=0)
+                parts.append({"outcomes": outcomes(played, after_step)[:, : len(episodes)]})
             report(len(parts) / len(batches))
-    results = np.hstack(parts)
+    results = {name: np.concatenate([own[name] for own in parts], axis=-1) for name in parts[0]}
     if not pool.reports_success:
-        results[0] = np.nan
+        results["outcomes"][0] = np.nan
     return results

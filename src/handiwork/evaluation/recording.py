@@ -1,14 +1,18 @@
-"""Recording a policy's episodes."""
+"""Recording a policy's episodes. A meta-learner first adapts to each one's goal."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from handiwork.demos.episodes import Demonstration, Rows
+from handiwork.evaluation.adaptation import Acting, adapting, fed_steps
 from handiwork.evaluation.trials import Step, Trial, steps
 from handiwork.policy.interface import Policy
+from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Ints, Pool
 
@@ -49,10 +53,14 @@ class Recorder:
             noise = self.noise * (high - low) / 2 * rng.standard_normal(actions.shape, np.float32)
             return np.clip(actions + noise, low, high)
 
+        actor = self.trial.actor(self.policy, pool)
+        play: Any = partial(steps, actor)
+        if isinstance(actor, MetaPolicy):
+            *_, agents = adapting(actor, self.trial, pool, episodes)
+            play = partial(fed_steps, Acting(agents))
         obs, going = self.trial.begin(pool, episodes)
-        actor, goals = self.trial.actor(self.policy, pool), pool.goals[going]
-        history, rows = [], [pool.rows()]
-        for step in steps(actor, pool, obs, going, self.steps_after_success, disturb):
+        history, rows, goals = [], [pool.rows()], pool.goals[going]
+        for step in play(pool, obs, going, self.steps_after_success, disturb):
             history.append(step)
             rows.append(pool.rows())
         played = Step(*map(np.array, zip(*history, strict=True)))

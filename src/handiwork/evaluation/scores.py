@@ -8,7 +8,15 @@ from typing import NotRequired, TypedDict, cast
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import Suite
 
+SIDES = {"train": "Training side", "test": "Held-out side"}
 _Z = NormalDist().inv_cdf(0.975)
+
+
+class Adaptation(TypedDict):
+    """For each number of adaptation episodes, from none up."""
+
+    success_rate: list[float]
+    mean_length: list[float]  # an episode ends at its first success
 
 
 class Score(TypedDict):
@@ -17,6 +25,7 @@ class Score(TypedDict):
     episodes: int
     mean_return: float
     std_return: float
+    adaptation: NotRequired[Adaptation]
 
 
 class Evaluation(Score):
@@ -29,6 +38,8 @@ class Evaluation(Score):
     vary: NotRequired[list[str]]
     frames: NotRequired[str]
     tremble: NotRequired[float]
+    split: NotRequired[str]
+    training: NotRequired["Evaluation"]  # a meta-learner's, beside its held-out score
 
 
 @dataclass(frozen=True)
@@ -45,12 +56,23 @@ class Episodes:
     vary: tuple[str, ...] = ()
     frames: str | None = None
     tremble: float = 0.0
+    split: str | None = None  # of an ML suite
+    curves: Floats | None = None  # a meta-learner's mean outcomes, (tasks, 3, adaptations + 1)
 
     def evaluation(self) -> Evaluation:
         rows = zip(self.suite.tasks, self.successes, self.returns, strict=True)
         tasks = {task: score(wins, returns, self.num_goals) for task, wins, returns in rows}
         overall = score(self.successes, self.returns, self.num_goals * len(tasks))
-        notes = {"vary": list(self.vary), "frames": self.frames, "tremble": self.tremble}
+        if self.curves is not None:
+            curves = *self.curves, self.curves.mean(axis=0)
+            for own, (wins, _, lengths) in zip([*tasks.values(), overall], curves, strict=True):
+                own["adaptation"] = {"success_rate": wins.tolist(), "mean_length": lengths.tolist()}
+        notes = {
+            "split": self.split,
+            "vary": list(self.vary),
+            "frames": self.frames,
+            "tremble": self.tremble,
+        }
         how = {"suite": self.suite.name, "sim": self.sim, "goal_seed": self.goal_seed}
         how |= {name: note for name, note in notes.items() if note}
         return cast(Evaluation, {**overall, "tasks": tasks, **how})

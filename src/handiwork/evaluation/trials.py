@@ -1,6 +1,6 @@
 """What scoring and recording share: checked settings, and playing episodes side by side."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 from zlib import crc32
@@ -36,6 +36,7 @@ class Trial:
     vary: tuple[str, ...] = ()
     frames: str | None = None  # for a camera policy, in place of its own choice
     tremble: float = 0.0
+    curve: bool = True  # also score a meta-learner after each adaptation episode
 
     @classmethod
     def checked(
@@ -52,6 +53,7 @@ class Trial:
         vary: Any = None,
         frames: str | None = None,
         tremble: float = 0.0,
+        curve: bool = True,
     ) -> Self:
         split = split or ("test" if find_suite(task).hides_goal else "train")
         suite = find_suite(task, split)
@@ -69,6 +71,7 @@ class Trial:
             Ranges().check("vary", vary),
             None if frames is None else check_choice("frames", frames, MODES),
             check_number("tremble", tremble, 0.0, 1.0),
+            bool(curve),
         )
 
     @property
@@ -91,6 +94,9 @@ class Trial:
     def only(self, task: str) -> Self:
         return replace(self, suite=self.suite.only(task))
 
+    def training_side(self) -> Self:
+        return replace(self, suite=find_suite(self.suite.name, "train"), split="train")
+
     def batches(self, size: int) -> list[Ints]:
         """One task's episodes, in the groups that a pool of that size plays side by side."""
         return np.split(np.arange(self.episodes), range(size, self.episodes, size))
@@ -107,6 +113,11 @@ class Trial:
 
     def admit(self, policy: Policy) -> None:
         """Refuse a policy that does not know the tasks, or that sees goals another way."""
+        if self.suite.hides_task and policy.needs_task:
+            raise InputError(
+                f"this policy needs a task id, and {self.suite.name} gives none; score it on an MT "
+                "suite, or train rl2, maml or pearl"
+            )
         for name in self.suite.tasks:
             policy.task_id(name)
         if policy.hides_goal not in (None, self.suite.hides_goal):
@@ -178,3 +189,12 @@ def steps(
         going = going & ~(terminated | truncated)
         if steps_after_success is not None and not pool.settings.suite.gymnasium:
             going &= solved_for <= steps_after_success
+
+
+def outcomes(played: Iterable[Step], after_step: Callable[[], None]) -> Floats:
+    """Each episode's success, return and length, in three rows."""
+    totals: Any = 0.0
+    for step in played:
+        totals = totals + np.array([step.successes, step.going * step.rewards, step.going])
+        after_step()
+    return np.vstack([totals[0] > 0, totals[1:]])

@@ -76,6 +76,7 @@ class Collector:
         self.reward = "dense"  # one of `REWARDS`
         self.steps_after_success: int | None = None  # then an episode is cut off
         self.retry_chance = 0.0  # that a failed episode's goal is played again
+        self.keeps_goals = False  # every episode's is, until `restart` gives another
         self.footholds: Footholds | None = None
         self.starts: Starts | None = None  # where there are no footholds
         pool.hide_frames()
@@ -83,6 +84,16 @@ class Collector:
         # Like an `Episode`, but the first value counts the steps from the first success on.
         self._running = np.zeros((pool.num_envs, len(Episode._fields)))
         self._from_foothold = np.zeros(pool.num_envs, bool)  # such episodes are not counted
+
+    @property
+    def obs(self) -> Floats:
+        """What the next actions will be chosen from."""
+        return self._obs
+
+    def restart(self, envs: NDArray[np.bool_], goals: Ints) -> None:
+        """Drop the episodes under way in ``envs``, and start these goals there."""
+        self._obs, _ = self.pool.reset(options={"reset_mask": envs, "goals": goals})
+        self._running[envs] = 0.0
 
     def collect(self, act: Act, decisions: int, squash: bool = False) -> Rollout:
         """Act that many times in every environment. The rollout holds what ``act`` returned."""
@@ -134,6 +145,8 @@ class Collector:
         for env in np.flatnonzero(ended & ~self._from_foothold):
             episode = Episode(float(solved[env]), *self._running[env, 1:].tolist())
             self.recent[task_ids[env]].append(episode)
+        if self.keeps_goals:
+            self.restart(ended, goals)
         self._running[ended], self._from_foothold[ended] = 0.0, False
         if starts := self.footholds or self.starts:
             self._obs, moved = starts.enter(ended)

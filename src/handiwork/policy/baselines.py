@@ -46,6 +46,7 @@ class RandomPolicy(Policy):
     """Each episode gets a new random stream; the series of streams is the same for every load."""
 
     tasks = ALL_TASKS
+    needs_task = False
 
     def __init__(self) -> None:
         self._streams = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite, is_o
 Carry = Any
 Images = NDArray[Any]  # (n, height, width, 3), from 0 to 255
 
-_MAX_OBSERVATION = 1e9  # far beyond any scene, and far from overflowing a float32 network
+MAX_OBSERVATION = 1e9  # far beyond any scene, and far from overflowing a float32 network
 
 
 class Sight(NamedTuple):
@@ -36,6 +36,11 @@ class Policy(ABC):
     hides_goal: bool | None = None  # whether it learned with the goal's slot at zero, if it learned
     taught: bool | None = False  # whether experts or demonstrations went into it, if known
     side_by_side = True  # whether it can play several episodes at once
+
+    @property
+    def needs_task(self) -> bool:
+        """Whether it must be told which task it is on."""
+        return len(self.tasks) > 1
 
     @property
     def observation_size(self) -> int:
@@ -130,7 +135,7 @@ class Policy(ABC):
                 f"observations must have shape ({size},) or (n, {size}), without a one-hot, "
                 f"not {array.shape}"
             )
-        if not np.maximum.reduce(np.abs(array), None, initial=0.0) <= _MAX_OBSERVATION:
+        if not np.maximum.reduce(np.abs(array), None, initial=0.0) <= MAX_OBSERVATION:
             raise InputError("the observation holds NaN, or a value too large to be a position")
         batch = array.reshape(-1, size)
         if task is None or isinstance(task, str):

@@ -14,7 +14,7 @@ from handiwork.policy.orbax import find_agent, load_agent
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.sim.suites import is_own, suite_of
 
-NEWEST_FORMAT = 4
+NEWEST_FORMAT = 5
 POLICY_FILE = "policy.safetensors"
 DEFAULT_MODEL = "zoo:mt50"
 ZOO = Path(__file__).with_name("zoo")
@@ -63,6 +63,10 @@ def read_policy(path: Path) -> TrainedPolicy:
         from handiwork.policy.hierarchy.policy import SkillPolicy  # no submission has it
 
         return SkillPolicy.from_stored(header, arrays, str(path))
+    if "meta" in header:
+        from handiwork.policy.meta.stored import TrainedMetaPolicy  # nor has it this
+
+        return TrainedMetaPolicy.from_stored(header, arrays, str(path))
     kind = CameraPolicy if "eyes" in header else NetworkPolicy
     return kind.from_stored(header, arrays, str(path))
 
@@ -79,7 +83,7 @@ def load_trained(model: str | Path, purpose: str) -> TrainedPolicy:
 
 def load_network(model: str | Path, purpose: str) -> NetworkPolicy:
     if not isinstance(policy := load_trained(model, purpose), NetworkPolicy):
-        kind = "camera" if policy.frames else "skill"
+        kind = "camera" if policy.frames else "meta-learner's" if policy.hides_goal else "skill"
         raise InputError(f"{model} is a {kind} policy; give a plain state policy, to {purpose}")
     return policy
 

@@ -119,7 +119,7 @@ def train(
                 bar.say(f"TensorBoard is at {address}")
             cadence, goals = config.cadence(), run.num_goals
             assess = partial(score, episodes=run.eval_episodes, num_goals=goals, sim=run.sim)
-            assess = partial(assess, max_steps=cadence.eval_steps)
+            assess = partial(assess, max_steps=cadence.eval_steps, curve=False)
             loop = Loop(run, budget, collector, learner, assess, folder, journal, checkpoints, bar)
             loop.cadence, loop.iterations = cadence, state.get("iterations", 0)
             loop.bookkeeping_seconds = state.get("bookkeeping_seconds", 0.0)
@@ -135,7 +135,10 @@ def train(
             "bookkeeping_seconds": loop.bookkeeping_seconds,
             "best_checkpoint": checkpoints.best.relative_to(folder.path).as_posix(),
         }
-        evaluation = score(policy, progress=progress) if run.score else None
+        score = partial(score, policy, progress=progress)
+        evaluation = score(episodes=config.scored_episodes(suite)) if run.score else None
+        if run.score and suite.hides_goal:  # apart, so that no sweep ranks runs by it
+            result["held_out"] = score(split="test")
         if evaluation and not loop.evaluates:  # a curve of evaluations has its last point
             journal.show(collector.env_steps, evaluation_scalars(evaluation))
         seconds = budget.seconds()

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from handiwork.errors import InputError
-from handiwork.files import Arrays, load_arrays, new_file, save_arrays, user_path
+from handiwork.files import Arrays, load_arrays, new_file, save_arrays, user_path, with_tuples
 from handiwork.settings import Location
 from handiwork.sim.spec import PoolSpec
 from handiwork.sim.suites import Suite
@@ -49,10 +49,6 @@ def as_snapshot(saved: Stored) -> Snapshot:
     if not isinstance(saved, str | os.PathLike):
         raise InputError(f"give what snapshot() gave, or its file, not {type(saved).__name__}")
     header, arrays = load_arrays(user_path(saved), "snapshot", FORMAT_VERSION)
-    spec = _with_tuples(header["spec"])
-    spec["suite"] = Suite(**_with_tuples(spec["suite"]))
+    spec = with_tuples(header["spec"])
+    spec["suite"] = Suite(**with_tuples(spec["suite"]))
     return Snapshot(PoolSpec(**spec), arrays, header["random_state"])
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -90,6 +90,15 @@ class Suite:
         return MAX_EPISODE_STEPS if self.gymnasium else EPISODE_STEPS
 
     @property
+    def hides_task(self) -> bool:
+        return self.name in HELD_OUT
+
+    @property
+    def official_trials(self) -> int:
+        """Goals that a meta-learner is scored on, for each task."""
+        return 45 if self.name == "ML45" else 40
+
+    @property
     def ur5(self) -> Name | None:
         """A UR5 scene counts as a Gymnasium id, though it has a native pool."""
         ours = self.gymnasium and ur5.is_ur5(self.name) and self.name not in registered_ids()

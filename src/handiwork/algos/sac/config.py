@@ -31,10 +31,11 @@ class Recipe:
     optimistic: bool = False
 
     @classmethod
-    def of(cls, config: object) -> Self:
+    def of(cls, config: object, **others: Any) -> Self:
         """From a resolved config's settings of the same names."""
         names = (field.name for field in fields(cls))
-        return cls(**{name: getattr(config, name) for name in names if hasattr(config, name)})
+        own = {name: getattr(config, name) for name in names if hasattr(config, name)}
+        return cls(**own | others)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -114,7 +114,7 @@ def critic_targets(recipe: Recipe, state: State, batch: Batch) -> jax.Array:
     return batch.rewards + batch.discounts * (values - temperatures * log_probs)
 
 
-def _critic_loss(
+def critic_loss(
     recipe: Recipe, critics: tuple[Params, ...], batch: Batch, targets: jax.Array
 ) -> tuple[jax.Array, Metrics]:
     values = q_values(recipe, critics, batch.inputs, batch.task_ids, batch.actions)
@@ -122,7 +122,7 @@ def _critic_loss(
     return loss, {"losses/qf_loss": loss, "losses/qf_values": values.mean()}
 
 
-def _acting_loss(
+def acting_loss(
     recipe: Recipe, acting: Params, critics: tuple[Params, ...], batch: Batch, pace: Pace
 ) -> tuple[jax.Array, Metrics]:
     """The actor's loss plus the temperatures'; neither reaches the other's parameters."""
@@ -163,7 +163,7 @@ def update(recipe: Recipe, state: State, batches: Batch, pace: Pace) -> tuple[St
         return {name: jnp.array([value, 1.0]) for name, value in metrics.items()}
 
     def update_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
-        gradient = jax.grad(partial(_acting_loss, recipe), has_aux=True)
+        gradient = jax.grad(partial(acting_loss, recipe), has_aux=True)
         gradients, metrics = gradient(state.acting, state.critics, batch, pace)
         acting, adam = move(state.acting, state.acting_adam, gradients, pace.actor_rate)
         return acting, adam, counted(metrics)
@@ -173,7 +173,7 @@ def update(recipe: Recipe, state: State, batches: Batch, pace: Pace) -> tuple[St
         return state.acting, state.acting_adam, dict.fromkeys(names, jnp.zeros(2))
 
     def step(state: State, batch: Batch) -> tuple[State, Metrics]:
-        gradient = jax.grad(partial(_critic_loss, recipe), has_aux=True)
+        gradient = jax.grad(partial(critic_loss, recipe), has_aux=True)
         gradients, metrics = gradient(state.critics, batch, critic_targets(recipe, state, batch))
         critics, critic_adam = move(state.critics, state.critic_adam, gradients, pace.critic_rate)
         tau: Any = recipe.tau

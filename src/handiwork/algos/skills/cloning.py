@@ -14,11 +14,11 @@ from handiwork.algos.skills import demonstrations
 from handiwork.algos.skills.album import Album
 from handiwork.algos.skills.config import SkillsConfig
 from handiwork.files import Arrays, Tree
+from handiwork.learn.layers import Layers, initial_weights
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.rollouts import Collector
 from handiwork.learn.skills.augmentation import Bytes
 from handiwork.learn.skills.backbones import SkillNetwork
-from handiwork.learn.skills.layers import Layers, initial_weights
 from handiwork.learn.skills.lens import arm_features
 from handiwork.policy.hierarchy.parts import ClonedSkills
 from handiwork.policy.hierarchy.policy import SkillPolicy

@@ -67,7 +67,7 @@ class SkillsConfig(UR5Config):
     """How many of the latest frames the network sees."""
     horizons: Annotated[tuple[int, ...], _Horizons()] = (1,)
     """Steps ahead whose actions are predicted. Only the first is played."""
-    episodes: Annotated[int, Whole(1, 100_000)] = 500
+    episodes: Annotated[int, Whole(1, 100_000)] = 800
     """Demonstrations to record. Failed ones are kept."""
     views: Annotated[int | None, Whole(1, MAX_VIEWS)] = None
     """Random views of each: as many as the task's name says, or else a new one at each use."""
@@ -119,7 +119,7 @@ class SkillsConfig(UR5Config):
 
     def default_steps(self, suite: Suite) -> int:
         assert suite.ur5
-        return {"Bowl": 1_000_000, "SimplePour": 1_500_000, "Salad": 2_500_000}[suite.ur5.scene]
+        return {"Bowl": 350_000, "SimplePour": 500_000, "Salad": 900_000}[suite.ur5.scene]
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.skills.cloning import Cloning  # loads JAX

@@ -14,10 +14,10 @@ from handiwork.algos.skills.update import Batch, State, optimiser, update
 from handiwork.errors import InputError
 from handiwork.files import Tree
 from handiwork.learn.inputs import Encoder
+from handiwork.learn.layers import Layers, initial_weights
 from handiwork.learn.networks import zeroed
 from handiwork.learn.rollouts import Collector
 from handiwork.learn.skills.heads import MasterNetwork
-from handiwork.learn.skills.layers import Layers, initial_weights
 from handiwork.learn.skills.lens import Lens, coarse
 from handiwork.policy.hierarchy.parts import Master, Senses
 from handiwork.policy.hierarchy.policy import SkillPolicy
@@ -81,8 +81,8 @@ class MasterLearner(Learner):
         size = envs * config.decisions // config.num_gradient_steps
         passes = [rng.permutation(count) for _ in range(config.num_epochs)]
         order = np.array(passes)[:, : size * config.num_gradient_steps].reshape(-1, size)
-        rate = np.float32(config.learning_rate_at(done))
-        self._learned, metrics = update(config, self._network, self._learned, batch, order, rate)
+        pace = np.float32(config.pace_at(done))
+        self._learned, metrics = update(config, self._network, self._learned, batch, order, pace)
         self._encoder = self._encoder.updated(states.astype(np.float64))
         shares = np.bincount(found["skills"], minlength=len(self._scene.skills)) / count
         return {name: float(value) for name, value in jax.device_get(metrics).items()} | {

@@ -92,20 +92,20 @@ class MasterConfig(UR5Config):
     """Choices per environment between updates, on average: by default 4, or 8 in Salad."""
     dask_batch_size: Annotated[int | None, Whole(1, 100_000)] = None
     """With --scheduler: environments in each job; by default half of them."""
-    gamma: Annotated[float, Between(0.0, 1.0)] = 0.95
+    gamma: Annotated[float, Between(0.0, 1.0)] = 0.97
     """Discount, once per choice."""
     use_gae: bool = True
     """Estimate advantages with gae_lambda, and not from whole bootstrapped returns."""
-    gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.5
+    gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.95
     """Decay of the advantage trace."""
-    num_epochs: Annotated[int, Whole(1, 1000)] = 10
+    num_epochs: Annotated[int, Whole(1, 1000)] = 5
     """Passes over each rollout."""
     num_gradient_steps: Annotated[int, Whole(1, _MAX_DECISIONS)] = 2
     """Minibatches per epoch."""
     clip_range: Annotated[float, Positive()] = 0.2
     """How far the probability ratio may move before it earns nothing more."""
     entropy_coefficient: Annotated[float, Between(0.0, 10.0)] = 0.05
-    """Weight of the entropy bonus."""
+    """Weight of the entropy bonus. It anneals with the rate, or a greedy master could loop."""
     value_coefficient: Annotated[float, Between(0.0, 1000.0)] = 1.0
     """Weight of the critic's loss."""
     max_grad_norm: Annotated[float, Positive()] = 0.5
@@ -206,7 +206,9 @@ class MasterConfig(UR5Config):
 
     def default_steps(self, suite: Suite) -> int:
         assert suite.ur5
-        return {"Bowl": 150_000, "SimplePour": 150_000, "Salad": 1_000_000}[suite.ur5.scene]
+        return {"Bowl": 80_000, "SimplePour": 150_000, "Salad": 450_000}[suite.ur5.scene] * (
+            2 if suite.ur5.views else 1
+        )
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.skills.master import MasterLearner  # loads JAX

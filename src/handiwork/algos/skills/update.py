@@ -9,8 +9,8 @@ import optax
 
 from handiwork.algos.skills.master_config import MasterConfig
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
+from handiwork.learn.layers import Layers
 from handiwork.learn.skills.heads import MasterNetwork
-from handiwork.learn.skills.layers import Layers
 from handiwork.learn.surrogate import clipped_surrogate
 
 Metrics = dict[str, jax.Array]
@@ -52,7 +52,7 @@ def estimates(config: MasterConfig, network: MasterNetwork, weights: Any, batch:
 
 
 def loss(
-    config: MasterConfig, network: MasterNetwork, weights: Any, samples: Any
+    config: MasterConfig, network: MasterNetwork, weights: Any, samples: Any, pace: Any = 1.0
 ) -> tuple[jax.Array, Metrics]:
     (inputs, skills, before, advantages, returns), net = samples, Layers(jnp, weights)
     log_probs = jax.nn.log_softmax(network.logits(net, inputs))
@@ -62,20 +62,22 @@ def loss(
     value_loss = 0.5 * ((network.values(net, inputs) - returns) ** 2).mean()
     total = policy_loss + config.value_coefficient * value_loss
     metrics |= {"losses/entropy_loss": entropy, "losses/value_function": value_loss}
-    return total - config.entropy_coefficient * entropy, metrics
+    return total - pace * config.entropy_coefficient * entropy, metrics
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def update(
-    config: MasterConfig, network: MasterNetwork, state: State, batch: Batch, order: Any, rate: Any
+    config: MasterConfig, network: MasterNetwork, state: State, batch: Batch, order: Any, pace: Any
 ) -> tuple[State, Metrics]:
-    """Take a gradient step for each row of indices in ``order``."""
+    """Take a gradient step for each row of indices in ``order``, at that share of the rate."""
+    assert config.learning_rate
+    rate = pace * config.learning_rate
     samples = batch.inputs, batch.skills, batch.log_probs
     samples += estimates(config, network, state.weights, batch)
     gradient = jax.grad(partial(loss, config, network), has_aux=True)
 
     def step(state: State, chosen: Any) -> tuple[State, Metrics]:
-        gradients, metrics = gradient(state.weights, [array[chosen] for array in samples])
+        gradients, metrics = gradient(state.weights, [array[chosen] for array in samples], pace)
         directions, adam = optimiser(config).update(gradients, state.adam)
         return State(optax.tree.add_scale(state.weights, -rate, directions), adam), metrics
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from handiwork.learn.skills.layers import Layers, Shapes, shapes_of
+from handiwork.learn.layers import Layers, Shapes, shapes_of
 from handiwork.learn.skills.lens import ARM_FEATURES, LEVELS_PER_LOG, MAP_LAYERS, Lens, cell_offsets
 
 BACKBONES = ("compact", "resnet18")

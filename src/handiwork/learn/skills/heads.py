@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from handiwork.learn.skills.layers import Layers, Shapes, shapes_of
+from handiwork.learn.layers import Layers, Shapes, shapes_of
 
 
 @dataclass(frozen=True)

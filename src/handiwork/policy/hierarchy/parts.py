@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from handiwork.files import Arrays
+from handiwork.files import Arrays, with_tuples
 from handiwork.learn.inputs import Singles
+from handiwork.learn.layers import Layers
 from handiwork.learn.skills.augmentation import Bytes
 from handiwork.learn.skills.backbones import SkillNetwork
 from handiwork.learn.skills.heads import MasterNetwork
-from handiwork.learn.skills.layers import Layers
 from handiwork.learn.skills.lens import ARM_FEATURES, Lens, arm_features
+from handiwork.policy.trained import check_shapes
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.ur5.scene import Mask
@@ -48,8 +49,8 @@ class ClonedSkills:
 
     @classmethod
     def from_stored(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        network, velocities = SkillNetwork(**_with_tuples(header)), arrays.pop("velocities")
-        _check_shapes(arrays | {"": velocities}, network.shapes() | {"": (2, 6)})
+        network, velocities = SkillNetwork(**with_tuples(header)), arrays.pop("velocities")
+        check_shapes(arrays | {"": velocities}, network.shapes() | {"": (2, 6)})
         return cls(network, arrays, velocities)
 
 
@@ -94,16 +95,7 @@ class Master:
     def from_stored(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         lens = header["senses"]["lens"]
         senses = Senses(**header["senses"] | {"lens": lens and Lens(**lens)})
-        network, moments = MasterNetwork(**_with_tuples(header["network"])), arrays.pop("moments")
+        network, moments = MasterNetwork(**with_tuples(header["network"])), arrays.pop("moments")
         state_size = 0 if lens else math.prod(network.maps)
-        _check_shapes(arrays | {"": moments}, network.shapes() | {"": (2, state_size)})
+        check_shapes(arrays | {"": moments}, network.shapes() | {"": (2, state_size)})
         return cls(senses, network, arrays, moments)
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
-
-
-def _check_shapes(arrays: Arrays, shapes: dict[str, tuple[int, ...]]) -> None:
-    if {name: array.shape for name, array in arrays.items()} != shapes:
-        raise ValueError("its weights do not fit its network")

@@ -211,6 +211,4 @@ class SkillPolicy(TrainedPolicy):
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error}") from None
-        if not policy.is_finite():
-            raise InputError(f"{path} is damaged: it has weights that are not finite")
-        return policy
+        return policy.if_finite(path)

@@ -23,8 +23,13 @@ class Layers:
 
     def dense(self, name: str, x: Any, width: int) -> Any:
         kernel = self.weight(f"{name}/kernel", (x.shape[-1], width))
-        flat = x.reshape(-1, x.shape[-1]) @ kernel + self.weight(f"{name}/bias", (width,))
-        return flat.reshape(*x.shape[:-1], width)
+        flat = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) @ kernel
+        return (flat + self.weight(f"{name}/bias", (width,))).reshape(*x.shape[:-1], width)
+
+    def perceptron(self, name: str, x: Any, widths: tuple[int, ...]) -> Any:
+        for index, width in enumerate(widths):
+            x = self.relu(self.dense(f"{name}/layer{index}", x, width))
+        return x
 
     def conv(self, name: str, x: Any, width: int, side: int, stride: int = 1) -> Any:
         """As one matrix product, which a CPU does far faster than XLA's convolutions."""
@@ -85,7 +90,7 @@ def initial_weights(shapes: Shapes, rng: np.random.Generator, gain: float) -> Ar
 
     def drawn(name: str, shape: tuple[int, ...]) -> Any:
         if name.endswith("kernel") and not name.endswith("out/kernel"):
-            return gain * math.sqrt(3.0 / shape[0]) * rng.uniform(-1.0, 1.0, shape)
+            return gain * math.sqrt(3.0 / max(shape[0], 1)) * rng.uniform(-1.0, 1.0, shape)
         return np.full(shape, float(name.endswith(("scale", "variance"))))
 
     return {name: drawn(name, shape).astype(np.float32) for name, shape in shapes.items()}

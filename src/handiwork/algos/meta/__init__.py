@@ -1,0 +1,1 @@
+"""Meta-RL: RL², MAML and PEARL."""

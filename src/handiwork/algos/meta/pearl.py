@@ -1,0 +1,178 @@
+"""PEARL (Rakelly et al., arXiv 1903.08254), on our SAC.
+
+Each environment keeps one goal for the whole run, and has its own replay. Unlike the paper's, the
+belief's product includes the unit prior, and SAC has no value network.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from handiwork.algos.meta.base import MetaLearner, numbers
+from handiwork.algos.meta.config import PEARLConfig
+from handiwork.algos.sac import update as sac
+from handiwork.algos.sac.config import Recipe
+from handiwork.files import Arrays
+from handiwork.learn.layers import Layers, initial_weights
+from handiwork.learn.meta.latent import LatentNetwork, belief, transitions
+from handiwork.learn.meta.trials import Trials
+from handiwork.learn.networks import dense_layers
+from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.sim.suites import ACTION_SIZE
+
+_DECISIONS_PER_ROUND = 10
+_TRANSITIONS_PER_CALL = 16_384
+
+
+class State(NamedTuple):
+    sac: sac.State
+    encoder: Any
+    adam: Any
+
+
+class Batch(NamedTuple):
+    context: Any  # (goals, context batch, size)
+    noise: Any  # (goals, latent)
+    plain: sac.Batch  # goal after goal, with no latent in its inputs
+
+
+def _with_latents(batch: sac.Batch, latents: jax.Array) -> sac.Batch:
+    each = jnp.repeat(latents, len(batch.inputs) // len(latents), axis=0)
+    return batch._replace(
+        inputs=jnp.hstack([batch.inputs, each]), next_inputs=jnp.hstack([batch.next_inputs, each])
+    )
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def update(
+    recipe: Recipe,
+    network: LatentNetwork,
+    kl_weight: float,
+    state: State,
+    batches: Batch,
+    rate: Any,
+) -> tuple[State, sac.Metrics]:
+    """Take a gradient step on each batch. The actor's loss never reaches the encoder."""
+
+    def critic_loss(params: Any, old: sac.State, batch: Batch) -> tuple[jax.Array, Any]:
+        critics, encoder = params
+        mean, std = belief(network.evidence(Layers(jnp, encoder), batch.context))
+        joined = _with_latents(batch.plain, mean + std * batch.noise)
+        fixed = jax.lax.stop_gradient(joined)
+        error, metrics = sac.critic_loss(
+            recipe, critics, joined, sac.critic_targets(recipe, old, fixed)
+        )
+        kl = (0.5 * (mean**2 + std**2 - 1) - jnp.log(std)).sum(axis=1).mean()
+        return error + kl_weight * kl, (fixed, metrics | {"losses/belief_kl": kl})
+
+    def step(state: State, batch: Batch) -> tuple[State, sac.Metrics]:
+        old = state.sac
+        gradient = jax.grad(critic_loss, has_aux=True)
+        slopes, (joined, metrics) = gradient((old.critics, state.encoder), old, batch)
+        critics, critic_adam = descend(old.critics, old.critic_adam, slopes[0], rate)
+        encoder, adam = descend(state.encoder, state.adam, slopes[1], rate)
+        gradient = jax.grad(partial(sac.acting_loss, recipe), has_aux=True)
+        slopes, more = gradient(old.acting, old.critics, joined, sac.Pace(rate, rate))
+        acting, acting_adam = descend(old.acting, old.acting_adam, slopes, rate)
+        targets = optax.incremental_update(critics, old.targets, recipe.tau)
+        new = sac.State(acting, critics, targets, acting_adam, critic_adam, old.updates + 1)
+        return State(new, encoder, adam), metrics | more
+
+    state, metrics = jax.lax.scan(step, state, batches)
+    return state, jax.tree.map(jnp.mean, metrics)
+
+
+class PEARL(MetaLearner):
+    method = "pearl"
+
+    def __init__(self, config: PEARLConfig, trials: Trials, seed: int, tasks: tuple[str, ...]):
+        super().__init__(config, trials, seed, tasks)
+        self._config, senses, latent = config, self._senses.encoder.size, config.latent_size
+        self._recipe = Recipe.of(config, num_critics=2, actor_every=1)
+        self.network = LatentNetwork(senses, config.widths, config.context_sizes, latent)
+        encoder = initial_weights(self.network.encoder_shapes(), self._rng, gain=1.0)
+        inner = sac.initial_state(self._recipe, senses + latent, ACTION_SIZE, 1, self._rng)
+        self.learned = State(inner, encoder, fresh_adam(encoder))
+        replay = config.buffer_decisions, trials.count
+        self.kept = {
+            "inputs": np.zeros((*replay, senses), np.float32),
+            "outcomes": np.zeros((*replay, senses + ACTION_SIZE + 1), np.float32),  # as context
+            "rewards": np.zeros(replay, np.float32),
+            "latents": np.zeros((trials.count, latent), np.float32),
+            "decisions": np.zeros((), np.int64),
+        }
+        trials.deal()
+
+    def weights(self) -> Arrays:
+        weights = {name: np.array(array) for name, array in self.learned.encoder.items()}
+        *hidden, last = dense_layers(self.learned.sac.acting["actor"])
+        layers = {f"actor/layer{index}": layer for index, layer in enumerate(hidden)}
+        for name, (kernel, bias) in (layers | {"actor/out": last}).items():
+            weights |= {f"{name}/kernel": kernel, f"{name}/bias": bias}
+        return weights
+
+    def iterate(self, done: float) -> dict[str, float]:
+        config, net = self._config, Layers(np, self.weights())
+        for _ in range(_DECISIONS_PER_ROUND):
+            self._decide(net)
+        steps = _DECISIONS_PER_ROUND * config.action_repeat * self._trials.count
+        wanted = max(round(steps / config.steps_per_update), 1)
+        each = config.goals_per_update * (config.batch_per_goal + config.context_batch)
+        calls = -(-wanted // max(_TRANSITIONS_PER_CALL // each, 1))
+        fixed = self._recipe, self.network, config.kl_weight
+        for _ in range(calls):
+            batches, rate = self._batches(wanted // calls), config.learning_rate_at(done)
+            jax.block_until_ready(self.learned)
+            self.learned, metrics = update(*fixed, self.learned, batches, np.float32(rate))
+        return numbers(metrics)
+
+    def _decide(self, net: Layers) -> None:
+        """A trial's first episode acts on a draw from the prior, and later ones from the belief."""
+        config, kept, rng = self._config, self.kept, self._rng
+        now, episode = int(kept["decisions"]), config.episode_decisions
+        if now % episode == 0:
+            known = min(now % (episode * config.trial_episodes), config.buffer_decisions)
+            context = kept["outcomes"].take(np.arange(now - known, now), axis=0, mode="wrap")
+            mean, std = belief(self.network.evidence(net, context.swapaxes(0, 1)))
+            kept["latents"][:] = mean + std * rng.standard_normal(mean.shape)
+        inputs = self._senses.inputs(self._trials.obs)
+        means, log_std = self.network.actor(net, inputs, kept["latents"])
+        noise = np.exp(log_std.clip(*sac.LOG_STD_RANGE)) * rng.standard_normal(means.shape, "f4")
+        held, at = self._trials.hold(np.tanh(means + noise)), now % config.buffer_decisions
+        kept["inputs"][at], kept["rewards"][at] = inputs, self._senses.paid(held)
+        kept["outcomes"][at] = transitions(self._senses, held)
+        kept["decisions"] += 1
+
+    def _batches(self, count: int) -> Batch:
+        config, kept, rng, senses = self._config, self.kept, self._rng, self.network.senses
+        now, goals = int(kept["decisions"]), config.goals_per_update
+        envs = rng.integers(self._trials.count, size=(count, goals, 1))
+
+        def latest(span: int, size: int) -> Any:
+            back = rng.integers(min(span, now, config.buffer_decisions), size=(count, goals, size))
+            return (now - 1 - back) % config.buffer_decisions, envs
+
+        recent = latest(config.trial_episodes * config.episode_decisions, config.context_batch)
+        drawn = latest(now, config.batch_per_goal)
+        inputs, outcomes, rewards = (
+            kept[name][drawn].reshape(count, goals * config.batch_per_goal, -1)
+            for name in ("inputs", "outcomes", "rewards")
+        )
+        gamma, rewards = config.gamma**config.action_repeat, rewards[..., 0]
+        noise, next_noise = rng.standard_normal((2, *rewards.shape, ACTION_SIZE), np.float32)
+        plain = sac.Batch(
+            inputs=inputs,
+            task_ids=np.zeros(rewards.shape, np.int32),
+            actions=outcomes[..., senses:-1],
+            rewards=10.0 * (1.0 - gamma) * rewards,
+            discounts=np.full(rewards.shape, gamma, np.float32),
+            next_inputs=outcomes[..., :senses],
+            noise=noise,
+            next_noise=next_noise,
+        )
+        draws = rng.standard_normal((count, goals, config.latent_size), np.float32)
+        return Batch(kept["outcomes"][recent], draws, plain)

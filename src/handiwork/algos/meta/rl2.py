@@ -1,0 +1,193 @@
+"""RL² (Duan et al., arXiv 1611.02779), trained by PPO.
+
+The critic is a network of its own, which reads the actor's inputs and hidden state. Tasks' returns
+differ widely, so each environment's advantages are scaled by their own running deviation.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from handiwork.algos.meta.base import MetaLearner, numbers
+from handiwork.algos.meta.config import RL2Config
+from handiwork.files import Arrays
+from handiwork.learn.advantages import generalised_advantages
+from handiwork.learn.layers import Layers, initial_weights
+from handiwork.learn.meta.gradient import log_densities
+from handiwork.learn.meta.recurrent import Memory, RecurrentNetwork
+from handiwork.learn.meta.trials import Trials
+from handiwork.learn.networks import Mlp, initial_params
+from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.learn.surrogate import clipped_surrogate
+from handiwork.policy.meta.stored import TrainedMetaPolicy
+
+Metrics = dict[str, jax.Array]
+
+_SPREAD_RATE = 0.1
+_CALMEST = -1.5  # added to the log of a calm episode's noise by the budget's end
+
+
+class State(NamedTuple):
+    params: Any  # actor, critic
+    adam: Any
+    spreads: Any  # each environment's mean squared advantage
+    updates: Any
+
+
+class Batch(NamedTuple):
+    """Arrays of shape (time, envs, ...)."""
+
+    inputs: Any
+    hidden: Any  # before the decision
+    calm: Any  # added to the log of the noise
+    actions: Any
+    log_probs: Any
+    rewards: Any
+    next_inputs: Any
+    next_hidden: Any
+    cut: Any  # the advantage's trace ends here
+    forgets: Any  # so does the trial
+
+
+def _values(config: RL2Config, critic: Any, inputs: Any, hidden: Any) -> jax.Array:
+    network = Mlp(config.widths, 1, layer_norm=True)
+    return jnp.asarray(network.apply(critic, jnp.concatenate([inputs, hidden], axis=-1)))[..., 0]
+
+
+def replayed(network: RecurrentNetwork, actor: Any, chunks: Batch) -> jax.Array:
+    """Mean actions along chunks, from the hidden states that they began with."""
+    net = Layers(jnp, actor)
+    codes = network.encode(net, chunks.inputs)
+
+    def step(hidden: jax.Array, now: Any) -> tuple[jax.Array, jax.Array]:
+        hidden = network.recur(net, now[0], hidden)
+        return jnp.where(now[1][:, None], 0.0, hidden), hidden
+
+    _, hidden = jax.lax.scan(step, chunks.hidden[0], (network.drive(net, codes), chunks.forgets))
+    return jnp.asarray(network.means(net, codes, hidden))
+
+
+def loss(
+    config: RL2Config, network: RecurrentNetwork, params: Any, samples: tuple[Batch, Any, Any]
+) -> tuple[jax.Array, Metrics]:
+    (chunks, advantages, returns), log_std = samples, params["actor"]["log_std"]
+    means = replayed(network, params["actor"], chunks)
+    log_probs = log_densities(jnp, means, log_std + chunks.calm[..., None], chunks.actions)
+    total, metrics = clipped_surrogate(log_probs - chunks.log_probs, advantages, config.clip_range)
+    values = _values(config, params["critic"], chunks.inputs, chunks.hidden)
+    value_loss = 0.5 * ((values - returns) ** 2).mean()
+    total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
+    total += value_loss - config.entropy_coefficient * log_std.sum()
+    return total, metrics | {"losses/value_function": value_loss, "metrics/log_std": log_std.mean()}
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def update(
+    config: RL2Config, network: RecurrentNetwork, state: State, batch: Batch, order: Any, rate: Any
+) -> tuple[State, Metrics]:
+    """Take a gradient step for each row of chunk indices in ``order``."""
+    gamma, decay = config.gamma**config.action_repeat, config.gae_lambda**config.action_repeat
+    values = _values(config, state.params["critic"], batch.inputs, batch.hidden)
+    next_values = _values(config, state.params["critic"], batch.next_inputs, batch.next_hidden)
+    rewards = 5.0 * (1.0 - gamma) * batch.rewards  # so that values are of order one
+    never = jnp.zeros_like(batch.cut)
+    advantages = generalised_advantages(
+        rewards, values, next_values, never, batch.cut, gamma, decay
+    )
+    share = jnp.maximum(_SPREAD_RATE, 1 / (state.updates + 1))
+    spreads = state.spreads + share * ((advantages**2).mean(axis=0) - state.spreads)
+    scaled = advantages * jax.lax.rsqrt(spreads + 0.01 * spreads.mean() + 1e-12)
+    scaled -= scaled.mean()
+    scaled += config.optimism * jax.nn.relu(scaled - 1.0)
+
+    def chunked(array: jax.Array) -> jax.Array:
+        parts = array.reshape(config.rollout_chunks, -1, *array.shape[1:]).swapaxes(0, 1)
+        return jax.lax.collapse(parts, 1, 3)
+
+    samples = jax.tree.map(chunked, (batch, scaled, values + advantages))
+    gradient = jax.grad(partial(loss, config, network), has_aux=True)
+    limit = optax.clip_by_global_norm(config.max_grad_norm)
+
+    def step(state: State, chosen: Any) -> tuple[State, Metrics]:
+        gradients, metrics = gradient(state.params, jax.tree.map(lambda a: a[:, chosen], samples))
+        clipped = {name: limit.update(part, ())[0] for name, part in gradients.items()}
+        params, adam = descend(state.params, state.adam, clipped, rate)
+        return state._replace(params=params, adam=adam), metrics
+
+    state = state._replace(spreads=spreads, updates=state.updates + 1)
+    state, metrics = jax.lax.scan(step, state, order)
+    return state, jax.tree.map(jnp.mean, metrics)
+
+
+class RL2(MetaLearner):
+    method = "rl2"
+
+    def __init__(self, config: RL2Config, trials: Trials, seed: int, tasks: tuple[str, ...]):
+        super().__init__(config, trials, seed, tasks)
+        self._config, rng = config, self._rng
+        cells = 0 if config.memory == "none" else config.cells
+        self.network = RecurrentNetwork(
+            self._senses.encoder.size, config.widths, cells, config.memory
+        )
+        actor = initial_weights(self.network.shapes(), rng, gain=2**0.5)
+        actor["log_std"] += config.initial_log_std
+        for name in "gru/inputs/kernel", "gru/hidden/kernel":
+            actor[name] *= 0.5
+        critic = Mlp(config.widths, 1)
+        sizes = self.network.size + cells, 0.1, config.initialisation
+        params = {"actor": actor, "critic": initial_params(critic, *sizes, rng)}
+        self.learned = State(params, fresh_adam(params), np.zeros(trials.count, "f4"), np.int32(0))
+        self._memory = Memory(self.network, self._senses, trials.count)
+        self._length = config.trial_episodes * config.episode_decisions
+        # First trials are cut short by turns, so that every rollout holds each phase of one.
+        left = 1 + rng.permutation(trials.count) * self._length // trials.count
+        self.kept = self._memory.arrays | {"left": left, "calm": np.zeros(trials.count, bool)}
+        trials.begin()
+
+    def weights(self) -> Arrays:
+        return {name: np.array(array) for name, array in self.learned.params["actor"].items()}
+
+    def policy(self) -> TrainedMetaPolicy:
+        policy = super().policy()
+        return replace(policy, adaptation_steps=0) if self._config.memory == "none" else policy
+
+    def iterate(self, done: float) -> dict[str, float]:
+        config, weights = self._config, self.weights()
+        steps = [self._decide(weights, done) for _ in range(config.kept_decisions)]
+        batch = Batch(*map(np.array, zip(*steps, strict=True)))
+        chunks = config.rollout_chunks * self._trials.count
+        count = min(config.num_gradient_steps, chunks)
+        passes = [self._rng.permutation(chunks) for _ in range(config.num_epochs)]
+        order = np.array(passes)[:, : chunks - chunks % count].reshape(-1, chunks // count)
+        rate = np.float32(config.learning_rate_at(done))
+        self.learned, metrics = update(config, self.network, self.learned, batch, order, rate)
+        return numbers(metrics)
+
+    def _decide(self, weights: Arrays, done: float) -> Batch:
+        """One decision in each environment."""
+        config, memory, trials, kept = self._config, self._memory, self._trials, self.kept
+        inputs, hidden = memory.inputs(trials.obs), kept["hidden"].copy()
+        means, next_hidden = self.network.step(Layers(np, weights), inputs, hidden)
+        calm = kept["calm"] * np.float32(_CALMEST * done)
+        log_std = weights["log_std"] + calm[:, None]
+        actions = means + np.exp(log_std) * self._rng.standard_normal(means.shape, np.float32)
+        memory.take(held := trials.hold(actions), next_hidden)
+        next_inputs = memory.inputs(held.next_obs)
+        memory.end_episodes(held.ended)
+        kept["left"] -= 1
+        cut = (forgets := kept["left"] == 0) | (held.ended & (not config.trial_returns))
+        if config.trial_returns:
+            next_inputs = np.where(forgets[:, None], next_inputs, memory.inputs(trials.obs))
+        kept["calm"][held.ended] = self._rng.random(held.ended.sum()) < config.calm_share
+        if forgets.any():
+            trials.begin(forgets)
+            memory.forget(forgets)
+            kept["left"][forgets] = self._length
+        log_probs = log_densities(np, means, log_std, actions)
+        played = actions, log_probs, self._senses.paid(held)
+        return Batch(inputs, hidden, calm, *played, next_inputs, next_hidden, cut, forgets)

@@ -1,0 +1,1 @@
+"""What meta-learners share between training and acting. It runs on NumPy, or on `jax.numpy`."""

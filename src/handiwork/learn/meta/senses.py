@@ -1,0 +1,42 @@
+"""All that a meta-learner is given: observations with no goal, its own actions, and rewards."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from handiwork.learn.inputs import Encoder, Singles
+from handiwork.learn.rewards import compressed
+from handiwork.sim.pool import Floats
+
+Mask = NDArray[np.bool_]
+
+_FULL_REWARD = 10.0
+
+
+class Held(NamedTuple):
+    """What came of holding an action for a few steps, with a row for each episode."""
+
+    obs: Floats
+    actions: Singles  # as drawn, before any clipping
+    rewards: Floats  # (episodes, steps)
+    next_obs: Floats  # where an episode ended, its true final observation
+    ended: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Senses:
+    encoder: Encoder
+    reward: str  # dense or compressed
+    action_repeat: int
+
+    def inputs(self, obs: Floats) -> Singles:
+        return self.encoder(obs, np.zeros(obs.shape[:-1], np.int64))
+
+    def paid(self, held: Held) -> Singles:
+        """From 0 to about 1. A full reward earns the bonus, since success is never told."""
+        rewards = held.rewards
+        if self.reward == "compressed":
+            rewards = compressed(rewards, rewards >= _FULL_REWARD - 1e-6)
+        return (rewards.mean(axis=-1) / _FULL_REWARD).astype(np.float32)

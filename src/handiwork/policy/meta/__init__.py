@@ -1,0 +1,1 @@
+"""Policies that adapt to a task from their own episodes."""

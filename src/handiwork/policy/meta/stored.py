@@ -1,0 +1,76 @@
+"""A trained meta-learner, and its file."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, Self
+
+from handiwork.errors import InputError
+from handiwork.files import Arrays, with_tuples
+from handiwork.learn.inputs import FEATURES, Encoder
+from handiwork.learn.meta.gradient import GaussianNetwork
+from handiwork.learn.meta.latent import LatentNetwork
+from handiwork.learn.meta.recurrent import RecurrentNetwork
+from handiwork.learn.meta.senses import Senses
+from handiwork.policy.meta.agents import GradientAgent, HoldingAgent, LatentAgent, RecurrentAgent
+from handiwork.policy.meta.interface import Agent, MetaPolicy
+from handiwork.policy.trained import TrainedPolicy, check_shapes
+
+_METHODS: dict[str, tuple[Any, type[HoldingAgent]]] = {
+    "rl2": (RecurrentNetwork, RecurrentAgent),
+    "maml": (GaussianNetwork, GradientAgent),
+    "pearl": (LatentNetwork, LatentAgent),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainedMetaPolicy(MetaPolicy, TrainedPolicy):
+    """``tasks`` are those that it was trained on. It acts on any other too."""
+
+    format_version: ClassVar[int] = 5
+
+    method: str
+    network: Any
+    weights: Arrays
+    senses: Senses
+    tasks: tuple[str, ...] = ()
+    adaptation_steps: int = 0
+    card: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<{self.method} policy, trained on {', '.join(self.tasks)}>"
+
+    def begin_trial(self, seed: int = 0) -> Agent:
+        return _METHODS[self.method][1](self.network, self.weights, self.senses, seed)
+
+    def header(self) -> dict[str, Any]:
+        return {
+            "meta": 1,  # changed networks or clues need a new number beside this one
+            "method": self.method,
+            "tasks": self.tasks,
+            "network": asdict(self.network),
+            "features": self.senses.encoder.features,
+            "reward": self.senses.reward,
+            "action_repeat": self.senses.action_repeat,
+            "adaptation_steps": self.adaptation_steps,
+            "card": self.card,
+        }
+
+    def arrays(self) -> Arrays:
+        return self.weights | {"mean": self.senses.encoder.mean, "std": self.senses.encoder.std}
+
+    @classmethod
+    def from_stored(cls, header: dict[str, Any], arrays: Arrays, path: str) -> Self:
+        try:
+            method, features = header["method"], header["features"]
+            if header["meta"] != 1 or method not in _METHODS or features not in FEATURES:
+                raise InputError(f"{path} has an unknown architecture; upgrade handiwork")
+            network = _METHODS[method][0](**with_tuples(header["network"]))
+            scales = dict.fromkeys(("mean", "std"), (network.senses - 1,))
+            check_shapes(arrays, network.shapes() | scales)
+            encoder = Encoder(features, arrays.pop("mean"), arrays.pop("std"), 1)
+            senses = Senses(encoder, header["reward"], int(header["action_repeat"]))
+            rest = tuple(header["tasks"]), int(header["adaptation_steps"]), header["card"]
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is damaged: {error}") from None
+        return cls(method, network, arrays, senses, *rest).if_finite(path)
