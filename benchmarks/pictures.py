@@ -33,6 +33,11 @@ def stack(runs: Path) -> None:
     film("stack.gif", "--task", task, "--model-path", model, "--size", "240")
 
 
+def ur5(runs: Path) -> None:
+    for name in "bowl-hrlbc", "pour", "salad":
+        film(f"{name}.gif", "--model-path", f"zoo:{name}", "--size", "240")
+
+
 def mt50(runs: Path) -> None:
     groups = find_groups([str(folder) for folder in runs.glob("ppo-MT50-*")])
     svg = curves.plot(groups, "seconds", curves.SUCCESS, ["MT50, PPO from scratch"])
@@ -50,7 +55,7 @@ def cameras(runs: Path) -> None:
     Image.fromarray(strip).save(IMAGES / "cameras.png", optimize=True)
 
 
-PICTURES = {draw.__name__: draw for draw in (zoo, stack, mt50, cameras)}
+PICTURES = {draw.__name__: draw for draw in (zoo, stack, ur5, mt50, cameras)}
 
 
 def main(runs: Path, only: tuple[str, ...] = tuple(PICTURES)) -> None:

@@ -13,6 +13,7 @@ from handiwork.sim.suites import register_tasks as _register_tasks
 if TYPE_CHECKING:
     from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
     from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
+    from handiwork.algos.meta.config import MAMLConfig, PEARLConfig, RL2Config
     from handiwork.algos.ppo.config import PPOConfig
     from handiwork.algos.sac.config import SACConfig
     from handiwork.algos.skills.config import SkillsConfig
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from handiwork.evaluation.protocol import evaluate
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
+    from handiwork.policy.meta.interface import Agent, MetaPolicy
     from handiwork.policy.reward import load_reward
     from handiwork.run.evaluator import AgentEvaluator
     from handiwork.run.training import train
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from handiwork.sim.factory import make
 
 __all__ = [
+    "Agent",
     "AgentEvaluator",
     "BCConfig",
     "Camera",
@@ -38,8 +41,12 @@ __all__ = [
     "HyPEConfig",
     "HyPERConfig",
     "InputError",
+    "MAMLConfig",
     "MasterConfig",
+    "MetaPolicy",
+    "PEARLConfig",
     "PPOConfig",
+    "RL2Config",
     "RLAgent",
     "SACConfig",
     "SkillsConfig",
@@ -54,6 +61,7 @@ __all__ = [
 
 # Imported on first use, so that `import handiwork` stays quick.
 _HOMES = {
+    "Agent": "policy.meta.interface",
     "AgentEvaluator": "run.evaluator",
     "BCConfig": "algos.imitation.config",
     "Camera": "sim.cameras",
@@ -61,8 +69,12 @@ _HOMES = {
     "DAggerConfig": "algos.imitation.config",
     "HyPEConfig": "algos.inverse.config",
     "HyPERConfig": "algos.inverse.config",
+    "MAMLConfig": "algos.meta.config",
     "MasterConfig": "algos.skills.master_config",
+    "MetaPolicy": "policy.meta.interface",
+    "PEARLConfig": "algos.meta.config",
     "PPOConfig": "algos.ppo.config",
+    "RL2Config": "algos.meta.config",
     "RLAgent": "policy.agent",
     "SACConfig": "algos.sac.config",
     "SkillsConfig": "algos.skills.config",

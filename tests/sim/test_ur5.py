@@ -1,6 +1,7 @@
 """The UR5 scenes: the arm against MuJoCo and its maker's figures, the rules, and the pool."""
 
 import copy
+import itertools
 from contextlib import closing
 
 import gymnasium
@@ -71,14 +72,20 @@ def test_the_reference_order_solves_it_within_the_arms_limits(scene):
     velocities = np.array([step.next_obs[0, 3:6] for step, _ in history if step.going[0]])
     speeds, limit = np.linalg.norm(velocities, axis=1), scene_of(name).speed
     assert 0.97 * limit < speeds.max() < 1.1 * limit
-    assert np.diff(speeds).max() < 0.2 * limit  # a ramp of about a second
+    np.testing.assert_allclose(speeds[:5], limit * np.arange(1, 6) / 10, rtol=0.15)  # a ramp of 1 s
+    assert np.abs(np.diff(speeds)).max() < 0.5 * limit  # it brakes three times as hard
 
 
 def test_a_cube_is_held_by_contact_and_falls_when_let_go():
-    history = play("ur5-bowl", (3, 0, 1, 3), envs=2, limit=150)
-    cubes = np.array([step.next_obs[:, 9] for step, _ in history])
-    assert (cubes.max(axis=0) > 0.12).all()
-    np.testing.assert_allclose(cubes[-1], cubes[0], atol=0.003)
+    pool, policy = handiwork.make("ur5-bowl", 2), SkillPolicy("UR5-BowlEnv-v0")
+    vars(policy)["scene"] = copy.copy(policy.scene)
+    policy.scene.order = 3, 0, 1
+    start, _ = pool.reset(options={"goals": [0, 1]})
+    *_, held = itertools.islice(steps(policy, pool, start, np.ones(2, bool), None), 130)
+    assert (held.next_obs[:, 9] > 0.12).all()
+    for _ in range(15):
+        obs = pool.step([[1.0, 0.0, 0.0, 0.0]] * 2)[0]
+    np.testing.assert_allclose(obs[:, 9], start[:, 9], atol=0.003)
     assert base_model(scene_of("ur5-bowl")).neq == 1  # which couples the fingers
 
 
@@ -178,7 +185,9 @@ def test_a_camera_sees_the_cube_where_it_is_and_gives_no_place():
     eyes = obs["eye"].reshape(10, 12)
     assert len(np.unique(eyes[:, 10])) == 10
     assert (np.abs(np.linalg.norm(eyes[:, 9:], axis=1) - 1.62) < 0.14).all()
-    for view in range(5):
+    shown = np.flatnonzero((obs["segmentation"][0] == 6).any(axis=(1, 2)))  # the arm may hide it
+    assert len(shown) >= 3
+    for view in shown:
         row, column = np.nonzero(obs["segmentation"][0, view] == 6)
         rays = np.array([column - 119.5, 119.5 - row, np.full(len(row), -120 * 3**0.5)])
         points = eyes[view, :9].reshape(3, 3) @ (

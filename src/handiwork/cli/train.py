@@ -46,8 +46,8 @@ def main(arguments: list[str]) -> None:
         raise InputError("say what to train on, as in --task push-v3 or --task MT10")
     settings, config = config_files.build(algorithm, values, find_suite(values["task"]))
     run = train(config, values["task"], **asdict(settings))
-    if run.score is not None:
-        print_scores(run.score)
+    for score in filter(None, (run.score, run.held_out)):
+        print_scores(score)
     print(f"{run.env_steps:,} steps, {run.seconds:.0f} s in all. Saved in {run.run_dir}")
 
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import jinja2
 
 from handiwork.policy.loading import POLICY_FILE
-from handiwork.report import curves, imitation, tables
+from handiwork.report import adaptation, curves, imitation, tables
 from handiwork.report.clips import Shot, shots
 from handiwork.report.runs import Group, Record
 from handiwork.video.studio import Studio
@@ -22,7 +22,7 @@ def render(
 
     ``summary`` is a sweep's table, header first.
     """
-    plots = list(imitation.plots(groups)) + [
+    plots = [*adaptation.plots(groups), *imitation.plots(groups)] + [
         (f"{measure} against {axis}", svg)
         for y, measure in ((curves.SUCCESS, "Success"), (curves.RETURN, "Return"))
         for x, axis in (("env_steps", "steps"), ("seconds", "minutes"))

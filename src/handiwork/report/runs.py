@@ -35,6 +35,7 @@ class Record:
     taught: bool
     seconds: float | None
     score: dict[str, Any] | None
+    held_out: dict[str, Any] | None = None  # on an ML suite
 
     def curve(self, x: str, y: str) -> tuple[Floats, Floats] | None:
         if not {x, y} <= self.metrics.keys():
@@ -99,6 +100,7 @@ def _read(name: str, path: Path) -> Record:
             "finished": True,
             "seconds": float(result["seconds"]),
             "score": result["score"],
+            "held_out": result.get("held_out"),
             "taught": bool(result.get("taught")),
         }
     outcome["taught"] |= bool(settings.keys() & {"demos", "teacher", "augmentation"})

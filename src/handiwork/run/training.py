@@ -41,6 +41,7 @@ class Run:
     env_steps: int
     seconds: float  # over all its starts, scoring included
     score: Evaluation | None
+    held_out: Evaluation | None = None  # on an ML suite
 
 
 def train(
@@ -143,7 +144,9 @@ def train(
             journal.show(collector.env_steps, evaluation_scalars(evaluation))
         seconds = budget.seconds()
         folder.save_result(result | {"seconds": seconds, "score": evaluation})
-    return Run(folder.path, policy, collector.env_steps, seconds, evaluation)
+    return Run(
+        folder.path, policy, collector.env_steps, seconds, evaluation, result.get("held_out")
+    )
 
 
 def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: bool) -> Pool:

@@ -21,6 +21,11 @@ from handiwork.sim.ur5.scene import Scene
 from handiwork.sim.ur5.scenes import scene_of
 
 _MAX_DECISIONS = 20_000  # of a rollout, at up to 700 kB each with a ResNet's maps
+_BUDGETS = {
+    "Bowl": (80_000, 250_000),
+    "SimplePour": (150_000, 300_000),
+    "Salad": (450_000, 800_000),
+}
 _INTERVAL = Whole(1, 10**9)
 
 
@@ -206,9 +211,8 @@ class MasterConfig(UR5Config):
 
     def default_steps(self, suite: Suite) -> int:
         assert suite.ur5
-        return {"Bowl": 80_000, "SimplePour": 150_000, "Salad": 450_000}[suite.ur5.scene] * (
-            2 if suite.ur5.views else 1
-        )
+        state, vision = _BUDGETS[suite.ur5.scene]
+        return vision if suite.ur5.views else state
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.skills.master import MasterLearner  # loads JAX

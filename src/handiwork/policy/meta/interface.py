@@ -52,9 +52,8 @@ class MetaPolicy(Policy):
         for episode in episodes:
             obs, actions, rewards = _read_episode(episode)
             for step, reward in enumerate(rewards):
-                agent.feed(
-                    obs[step], actions[step], reward, obs[step + 1], step + 1 == len(rewards)
-                )
+                ended = step + 1 == len(rewards)
+                agent.feed(obs[step], actions[step], reward, obs[step + 1], ended)
         return agent
 
     def task_id(self, task: str | None) -> int:
