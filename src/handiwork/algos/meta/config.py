@@ -22,7 +22,7 @@ class MetaConfig(AlgoConfig):
     adapts: ClassVar[bool] = True
     structure: ClassVar[tuple[str, ...]] = (
         *AlgoConfig.structure,
-        *("meta_batch", "trial_episodes", "action_repeat", "reward"),
+        *("meta_batch", "trial_episodes", "action_repeat", "reward", "relative"),
     )
 
     meta_batch: Annotated[int | None, Whole(1, _MAX_BATCH)] = None
@@ -35,6 +35,8 @@ class MetaConfig(AlgoConfig):
     """Steps that each action is held for, in training and when scored."""
     reward: Annotated[str, OneOf(("dense", "compressed"))] = "compressed"
     """dense, the task's own; or compressed, its log and a bonus for the full reward."""
+    relative: bool | None = None
+    """Hide places and turns among the offsets, so that rewards must tell tasks apart."""
     gamma: Annotated[float, Between(0.0, 0.9999)] = 0.98
     """Discount, per step."""
 
@@ -140,6 +142,8 @@ class RL2Config(MetaConfig):
     """Log of the exploration noise's deviation at the start."""
     calm_share: Annotated[float, Between(0.0, 1.0)] = 0.5
     """The share of episodes whose noise fades over the budget, so that it also acts without."""
+    shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
+    """Chance that a shove replaces a decision, in a trial that has not had the full reward."""
     max_grad_norm: Annotated[float, Positive()] = 1.0
     """Limit on the gradient's norm, for the actor and the critic separately."""
 
@@ -148,11 +152,12 @@ class RL2Config(MetaConfig):
         return self.chunk_decisions * self.rollout_chunks
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        widths = (128, 128) if len(suite.tasks) == 1 else (256, 256)
-        return {"learning_rate": 1e-3, "hidden_sizes": widths}
+        if len(suite.tasks) == 1:
+            return {"learning_rate": 1e-3, "hidden_sizes": (128, 128), "shove_chance": 0.0}
+        return {"learning_rate": 1e-3, "shove_chance": 0.02, "relative": self.memory == "clues"}
 
     def default_steps(self, suite: Suite) -> int:
-        return 600_000 if len(suite.tasks) == 1 else 5_000_000
+        return 500_000 if len(suite.tasks) == 1 else 2_000_000 + 30_000 * len(suite.tasks)
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.meta.rl2 import RL2  # loads JAX

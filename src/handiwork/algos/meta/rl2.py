@@ -17,6 +17,7 @@ from handiwork.algos.meta.base import MetaLearner, numbers
 from handiwork.algos.meta.config import RL2Config
 from handiwork.files import Arrays
 from handiwork.learn.advantages import generalised_advantages
+from handiwork.learn.exploration import Shoves
 from handiwork.learn.layers import Layers, initial_weights
 from handiwork.learn.meta.gradient import log_densities
 from handiwork.learn.meta.recurrent import Memory, RecurrentNetwork
@@ -29,6 +30,7 @@ from handiwork.policy.meta.stored import TrainedMetaPolicy
 Metrics = dict[str, jax.Array]
 
 _SPREAD_RATE = 0.1
+_SHOVE_STEPS = 12
 _CALMEST = -1.5  # added to the log of a calm episode's noise by the budget's end
 
 
@@ -46,6 +48,7 @@ class Batch(NamedTuple):
     hidden: Any  # before the decision
     calm: Any  # added to the log of the noise
     actions: Any
+    shoved: Any  # the action was not the policy's own
     log_probs: Any
     rewards: Any
     next_inputs: Any
@@ -78,9 +81,10 @@ def loss(
     (chunks, advantages, returns), log_std = samples, params["actor"]["log_std"]
     means = replayed(network, params["actor"], chunks)
     log_probs = log_densities(jnp, means, log_std + chunks.calm[..., None], chunks.actions)
-    total, metrics = clipped_surrogate(log_probs - chunks.log_probs, advantages, config.clip_range)
+    log_ratios = jnp.where(chunks.shoved, 0.0, log_probs - chunks.log_probs)
+    total, metrics = clipped_surrogate(log_ratios, advantages, config.clip_range)
     values = _values(config, params["critic"], chunks.inputs, chunks.hidden)
-    value_loss = 0.5 * ((values - returns) ** 2).mean()
+    value_loss = 0.5 * (~chunks.shoved * (values - returns) ** 2).mean()
     total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
     total += value_loss - config.entropy_coefficient * log_std.sum()
     return total, metrics | {"losses/value_function": value_loss, "metrics/log_std": log_std.mean()}
@@ -95,10 +99,9 @@ def update(
     values = _values(config, state.params["critic"], batch.inputs, batch.hidden)
     next_values = _values(config, state.params["critic"], batch.next_inputs, batch.next_hidden)
     rewards = 5.0 * (1.0 - gamma) * batch.rewards  # so that values are of order one
-    never = jnp.zeros_like(batch.cut)
-    advantages = generalised_advantages(
-        rewards, values, next_values, never, batch.cut, gamma, decay
-    )
+    ends = jnp.zeros_like(batch.cut), batch.cut.at[:-1].max(batch.shoved[1:])
+    advantages = generalised_advantages(rewards, values, next_values, *ends, gamma, decay)
+    advantages *= ~batch.shoved
     share = jnp.maximum(_SPREAD_RATE, 1 / (state.updates + 1))
     spreads = state.spreads + share * ((advantages**2).mean(axis=0) - state.spreads)
     scaled = advantages * jax.lax.rsqrt(spreads + 0.01 * spreads.mean() + 1e-12)
@@ -146,7 +149,9 @@ class RL2(MetaLearner):
         self._length = config.trial_episodes * config.episode_decisions
         # First trials are cut short by turns, so that every rollout holds each phase of one.
         left = 1 + rng.permutation(trials.count) * self._length // trials.count
-        self.kept = self._memory.arrays | {"left": left, "calm": np.zeros(trials.count, bool)}
+        self._shoves = Shoves(trials.count, _SHOVE_STEPS, rng)
+        flags = {name: np.zeros(trials.count, bool) for name in ("calm", "solved")}
+        self.kept = self._memory.arrays | self._shoves.state() | flags | {"left": left}
         trials.begin()
 
     def weights(self) -> Arrays:
@@ -176,7 +181,10 @@ class RL2(MetaLearner):
         calm = kept["calm"] * np.float32(_CALMEST * done)
         log_std = weights["log_std"] + calm[:, None]
         actions = means + np.exp(log_std) * self._rng.standard_normal(means.shape, np.float32)
+        chances = ~kept["solved"] * (config.shove_chance or 0.0)
+        actions = self._shoves.apply(actions, chances, config.action_repeat)
         memory.take(held := trials.hold(actions), next_hidden)
+        kept["solved"] |= held.full.any(axis=1)
         next_inputs = memory.inputs(held.next_obs)
         memory.end_episodes(held.ended)
         kept["left"] -= 1
@@ -187,7 +195,7 @@ class RL2(MetaLearner):
         if forgets.any():
             trials.begin(forgets)
             memory.forget(forgets)
-            kept["left"][forgets] = self._length
+            kept["left"][forgets], kept["solved"][forgets] = self._length, False
         log_probs = log_densities(np, means, log_std, actions)
-        played = actions, log_probs, self._senses.paid(held)
+        played = actions, self._shoves.take_history()[0], log_probs, self._senses.paid(held)
         return Batch(inputs, hidden, calm, *played, next_inputs, next_hidden, cut, forgets)

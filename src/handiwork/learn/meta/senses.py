@@ -24,6 +24,11 @@ class Held(NamedTuple):
     next_obs: Floats  # where an episode ended, its true final observation
     ended: Mask
 
+    @property
+    def full(self) -> Mask:
+        """Which steps had the full reward. It stands in for success, which is never told."""
+        return self.rewards >= _FULL_REWARD - 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class Senses:
@@ -35,8 +40,8 @@ class Senses:
         return self.encoder(obs, np.zeros(obs.shape[:-1], np.int64))
 
     def paid(self, held: Held) -> Singles:
-        """From 0 to about 1. A full reward earns the bonus, since success is never told."""
+        """From 0 to about 1."""
         rewards = held.rewards
         if self.reward == "compressed":
-            rewards = compressed(rewards, rewards >= _FULL_REWARD - 1e-6)
+            rewards = compressed(rewards, held.full)
         return (rewards.mean(axis=-1) / _FULL_REWARD).astype(np.float32)
