@@ -44,9 +44,8 @@ def trained(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry = {"study": study, "seed": seed, "stock_steps_per_second": stock_speed()}
     entry |= {"commit": about["commit"], "cores": about["hardware"]["cores"]}
     if method == "none":
-        method = (
-            f"rl2 --memory none --minutes {trained(f'{task} rl2', 1, work)['seconds'] / 60:.1f}"
-        )
+        minutes = trained(f"{task} rl2", 1, work)["seconds"] / 60
+        method = f"rl2 --memory none --minutes {minutes:.1f}"
     line, started = f"train {method} --task {task} --seed {seed}", time.perf_counter()
     quiet = ["--run-dir", str(folder), "--no-score", "--no-tensorboard"]
     subprocess.run([*HANDIWORK, *line.split(), *quiet], check=True)
@@ -59,8 +58,10 @@ def trained(study: str, seed: int, work: Path) -> dict[str, Any]:
 def scored(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry, task = trained(study, seed, work), study.split()[0]
     policy, single = handiwork.load(folder_of(study, seed, work)), task.startswith("ML1:")
-    curve = (single or study == "ML10 rl2") and seed == 1
-    entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=curve)
+    entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=False)
+    if seed == 1 and policy.adaptation_steps and (single or study == "ML10 rl2"):
+        how = {"split": "test", "episodes": 40 if single else 10, "sim": "native"}
+        entry["curve"] = handiwork.evaluate(policy, task, **how)["adaptation"]
     if not single:
         goals = _TRAINING_GOALS.get(study, 5)
         how = {"split": "train", "episodes": goals, "curve": False}

@@ -21,7 +21,7 @@ _SILENT = "--check-skills-silency"
 STUDIES: dict[str, tuple[tuple[int, ...], list[str]]] = {
     "Bowl, state": ((1, 2, 3), ["master --task UR5-BowlEnv-v0"]),
     "SimplePour, state": ((1, 2, 3), ["master --task UR5-SimplePourEnv-v0"]),
-    "Salad, state": ((1, 2, 3), ["master --task UR5-SaladEnv-v0"]),
+    "Salad, state": ((1,), ["master --task UR5-SaladEnv-v0"]),
     "Bowl, vision": ((1,), [f"master {_BOWL}"]),
     "Salad, vision": ((1,), [f"master {_SALAD}"]),
     "Bowl, HRLBC": ((1,), [f"skills {_BOWL}", f"master {_BOWL} --checkpoint-path SKILLS"]),

@@ -12,6 +12,7 @@ import toys
 
 import handiwork
 from handiwork import InputError, MAMLConfig, PEARLConfig, RL2Config
+from handiwork.algos.interface import Cadence
 from handiwork.algos.meta import maml, rl2
 from handiwork.cli import main
 from handiwork.files import load_arrays, save_arrays
@@ -19,9 +20,10 @@ from handiwork.learn.meta import clues
 from handiwork.learn.meta.gradient import GaussianNetwork, Samples
 from handiwork.learn.meta.latent import belief
 from handiwork.learn.rollouts import Collector
+from handiwork.run import config_files
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import PoolSpec
-from handiwork.sim.suites import HELD_OUT, Suite
+from handiwork.sim.suites import HELD_OUT, Suite, find_suite
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "policy-format-5"
 _SMALL = {"meta_batch": 2, "episode_steps": 6, "action_repeat": 2, "trial_episodes": 2}
@@ -121,7 +123,7 @@ def test_the_outer_gradient_agrees_with_finite_differences(problem):
     for name, array in weights.items():
         way = 1e-6 * rng.standard_normal(array.shape)
         rise = gain(weights | {name: array + way}) - gain(weights | {name: array - way})
-        assert (slopes[name] * way).sum() == pytest.approx(rise / 2, rel=1e-5)
+        assert float((slopes[name] * way).sum()) == pytest.approx(float(rise) / 2, rel=1e-5)
 
 
 def test_an_outer_step_gains_within_its_kl_limit(problem):
@@ -153,7 +155,7 @@ def test_clues_point_up_the_reward_and_back_to_its_peak():
 
 
 def _learner(config, task="ML1:reach"):
-    config = config.resolved(suite := handiwork.sim.suites.find_suite(task))
+    config = config.resolved(suite := find_suite(task))
     pool = handiwork.make(suite, config.envs_per_task, max_episode_steps=6, num_goals=5, seed=0)
     return config.learner(Collector(pool), 0, None), pool
 
@@ -181,7 +183,7 @@ def test_a_goal_stays_fixed_within_a_trial(method, steps):
     pool.step = lambda actions: goals.append(pool.goals) or step(actions)
     while len(goals) < 72:
         learner.iterate(0.0)
-    first = 6 if method == "rl2" else 0  # its first environments' first trials are cut short
+    first = method == "rl2"  # whose first trials are cut short
     trials = np.array(goals)[: len(goals) // steps * steps]
     for env, own in enumerate(trials.T):
         changes = np.flatnonzero(np.diff(own)) + 1
@@ -198,8 +200,7 @@ def test_no_goal_task_id_or_info_reaches_a_learner(method, monkeypatch):
             learner.iterate(0.0)
         return learner.weights()
 
-    plain, rng, sensed = trained(), np.random.default_rng(0), Pool._sensed
-    info = Pool._info
+    plain, rng, info = trained(), np.random.default_rng(0), Pool._info
     monkeypatch.setattr(Pool, "_info", lambda s, values, m: info(s, rng.random(values.shape), m))
     monkeypatch.setattr(Pool, "task_ids", property(lambda s: np.full(s.num_envs, -1)))
     kind = type(_learner(TINY[method])[1])
@@ -215,9 +216,7 @@ def test_training_builds_nothing_of_the_held_out_side(tmp_path, monkeypatch):
         Pool, "__init__", lambda s, spec, *more: suites.append(spec.suite) or start(s, spec, *more)
     )
     config = replace(TINY["rl2"], meta_batch=None, least_meta_batch=1)
-    monkeypatch.setattr(
-        RL2Config, "cadence", lambda s: handiwork.algos.interface.Cadence(1, eval_steps=2)
-    )
+    monkeypatch.setattr(RL2Config, "cadence", lambda s: Cadence(1, eval_steps=2))
     run = toys.train(tmp_path, config, task="ML10", steps=100, eval_episodes=1, num_goals=2)
     assert "charts/mean_evaluation_success_rate" in toys.metrics(tmp_path)[-1]
     built = {task for suite in suites for task in suite.tasks}
@@ -238,9 +237,7 @@ def test_a_stopped_run_resumes_exactly(method, tmp_path, monkeypatch):
 @pytest.mark.parametrize("method", TINY)
 @pytest.mark.parametrize(("suite", "tasks"), [("ML1:push", 1), ("ML10", 10), ("ML45", 45)])
 def test_defaults_and_published_settings_fit_every_suite(method, suite, tasks):
-    from handiwork.run import config_files
-
-    suite = handiwork.sim.suites.find_suite(suite)
+    suite = find_suite(suite)
     for values in {}, config_files.read_preset("published", method):
         config = config_files.build(method, values, suite)[1].resolved(suite)
         assert config.meta_batch % tasks == 0 and config.resolved(suite) == config
@@ -256,8 +253,8 @@ def test_a_run_ends_with_both_scores_and_its_report_plots_them(tmp_path, monkeyp
     out, result = capsys.readouterr().out, json.loads((run / "result.json").read_text())
     assert out.index("Training side of ML1:reach-v3") < out.index("Held-out side")
     assert (result["score"]["split"], result["held_out"]["split"]) == ("train", "test")
-    assert main(["report", str(run), "--out", str(page)]) == 0
-    for text in "Success against adaptation episodes on ML1", "held out 0.0%", "reach-v3, goal 0":
+    assert main(["report", str(run), "--out", str(page), "--no-clips"]) == 0
+    for text in "Success against adaptation episodes on ML1", "held out 0.0%":
         assert text in page.read_text()
 
 

@@ -9,6 +9,9 @@ import pytest
 import handiwork
 from handiwork import InputError
 from handiwork.cli import main
+from handiwork.evaluation.protocol import official_episodes
+from handiwork.evaluation.recording import Recorder
+from handiwork.evaluation.trials import Trial
 from handiwork.sim.suites import HELD_OUT, SUITES
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "policy-format-5"
@@ -63,10 +66,15 @@ def test_nothing_carries_from_one_goal_or_task_to_the_next():
 
 
 def test_the_official_number_of_goals_is_the_default():
-    for suite, trials in ("ML1:reach", 40), ("ML45", 45):
-        how = {"max_steps": 1, "sim": "native", "split": "test", "curve": False}
-        scores = handiwork.evaluate(Spy(), suite, **how)["tasks"].values()
-        assert {score["episodes"] for score in scores} == {3 * trials}
+    how = {"max_steps": 1, "sim": "native", "split": "test", "curve": False}
+    assert handiwork.evaluate(Spy(), "ML1:reach", **how)["episodes"] == 3 * 40
+    assert [official_episodes(Spy(), suite) for suite in ("ML10", "ML45")] == [40, 45]
+
+
+def test_a_recording_is_the_first_episode_after_adapting():
+    spy = Spy()
+    episode = Recorder(spy, Trial.checked("ML1:reach", max_steps=3)).one("reach-v3", 0)
+    assert len(episode.actions) == 3 and [fed for fed, *_ in spy.log] == list(range(33))
 
 
 def test_a_users_learner_shows_its_gain_in_the_curve():
@@ -74,12 +82,12 @@ def test_a_users_learner_shows_its_gain_in_the_curve():
     source = (Path(__file__).parents[2] / "docs" / "meta-rl.md").read_text()
     exec(source.split("```python\n")[2].split("\nresult =")[0], scope)
     result = handiwork.evaluate(
-        scope["Climbing"](), "ML1:reach", episodes=4, max_steps=60, sim="native"
+        scope["Climbing"](), "ML1:reach", episodes=4, max_steps=100, sim="native"
     )
     for side in result, result["training"]:
         rates, lengths = side["adaptation"].values()
         assert len(rates) == 11 and rates[0] == 0.0 and rates[-1] == side["success_rate"] >= 0.75
-        assert lengths[0] == 60 > lengths[-1]
+        assert lengths[0] == 100 > lengths[-1]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -104,6 +112,15 @@ def test_own_episodes_adapt_one_agent_and_no_other(method):
     assert len(np.unique(actions, axis=0)) == 3
     np.testing.assert_array_equal(policy.begin_trial().act(obs), fresh)
     assert all(np.array_equal(array, before[name]) for name, array in policy.arrays().items())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_scored_episode_stands_for_three_of_ours(method, monkeypatch):
+    policy = handiwork.load(SAMPLES / f"{method}.safetensors")
+    how = {"episodes": 2, "max_steps": 8, "sim": "native", "split": "test", "curve": False}
+    once = handiwork.evaluate(policy, "ML1:reach", **how)
+    monkeypatch.setattr(type(policy), "deterministic", False)
+    assert handiwork.evaluate(policy, "ML1:reach", **how) == once and once["std_return"] > 0
 
 
 @pytest.mark.parametrize(

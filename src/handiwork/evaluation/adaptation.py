@@ -87,7 +87,10 @@ def score_goals(
     for count, agents in enumerate(adapting(policy, trial, pool, goals)):
         if trial.curve and count < ADAPTATION_EPISODES:
             curve.append(scored(agents))
-    final = np.stack([scored(agents) for _ in range(SCORED_EPISODES)], axis=2)
+    if policy.deterministic and not trial.varies:
+        final = np.stack([scored(agents)] * SCORED_EPISODES, axis=2)
+    else:
+        final = np.stack([scored(agents) for _ in range(SCORED_EPISODES)], axis=2)
     results = {"outcomes": final.reshape(len(final), -1)}
     if trial.curve and policy.adaptation_steps:
         results["curve"] = np.stack([*curve, final.mean(axis=2)], axis=1)

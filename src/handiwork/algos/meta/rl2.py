@@ -109,8 +109,7 @@ def update(
     scaled += config.optimism * jax.nn.relu(scaled - 1.0)
 
     def chunked(array: jax.Array) -> jax.Array:
-        parts = array.reshape(config.rollout_chunks, -1, *array.shape[1:]).swapaxes(0, 1)
-        return jax.lax.collapse(parts, 1, 3)
+        return jnp.concatenate(jnp.split(array, config.rollout_chunks), axis=1)
 
     samples = jax.tree.map(chunked, (batch, scaled, values + advantages))
     gradient = jax.grad(partial(loss, config, network), has_aux=True)

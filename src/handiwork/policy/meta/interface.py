@@ -37,6 +37,7 @@ class MetaPolicy(Policy):
     needs_task = False
     hides_goal: bool | None = True
     adaptation_steps = EPISODE_STEPS  # of each adaptation episode; the rest is not played
+    deterministic = False  # unless it explores; one scored episode can then stand for all three
 
     @abstractmethod
     def begin_trial(self, seed: int = 0) -> Agent:

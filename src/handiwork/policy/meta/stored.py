@@ -26,6 +26,7 @@ class TrainedMetaPolicy(MetaPolicy, TrainedPolicy):
     """``tasks`` are those that it was trained on. It acts on any other too."""
 
     format_version: ClassVar[int] = 5
+    deterministic = True
 
     method: str
     network: Any
