@@ -14,7 +14,6 @@ Singles = NDArray[np.float32]
 _MIN_STD = 0.05  # keeps what has not moved yet in range
 _CHANGES = slice(18, 25)
 _PLACES = [0, 1, 4, 5, 11, 12, 25, 26]  # among the offsets: where things are on the table
-_SCENE = [*range(7, 11), *range(31, 37), *range(40, 43)]  # the object's turn; offsets of the goal
 
 
 def offset_features(obs: Floats) -> Floats:
@@ -59,12 +58,6 @@ class Encoder:
         """With offsets and heights alone: places are scaled down to nothing."""
         std = self.std.copy()
         std[_PLACES] = 1e9
-        return replace(self, std=std)
-
-    def without_scene(self) -> Self:
-        """For a hidden goal: also without what mostly tells one scene from another."""
-        std = self.without_places().std
-        std[_SCENE] = 1e9
         return replace(self, std=std)
 
     def updated(self, obs: Floats) -> Self:

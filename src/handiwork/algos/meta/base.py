@@ -28,7 +28,7 @@ class MetaLearner(Learner):
         assert config.inputs and config.episode_steps
         self._trials, self._tasks, self._steps = trials, tasks, config.episode_steps
         self._rng = np.random.default_rng([seed, 1])
-        self._senses = trials.senses(config.inputs, bool(config.relative), config.reward, self._rng)
+        self._senses = trials.senses(config.inputs, config.reward, self._rng)
 
     @abstractmethod
     def weights(self) -> Arrays:

@@ -22,7 +22,7 @@ class MetaConfig(AlgoConfig):
     adapts: ClassVar[bool] = True
     structure: ClassVar[tuple[str, ...]] = (
         *AlgoConfig.structure,
-        *("meta_batch", "trial_episodes", "action_repeat", "reward", "relative"),
+        *("meta_batch", "trial_episodes", "action_repeat", "reward"),
     )
 
     meta_batch: Annotated[int | None, Whole(1, _MAX_BATCH)] = None
@@ -35,8 +35,6 @@ class MetaConfig(AlgoConfig):
     """Steps that each action is held for, in training and when scored."""
     reward: Annotated[str, OneOf(("dense", "compressed"))] = "compressed"
     """dense, the task's own; or compressed, its log and a bonus for the full reward."""
-    relative: bool | None = None
-    """Hide places and turns among the offsets, so that rewards must tell tasks apart."""
     gamma: Annotated[float, Between(0.0, 0.9999)] = 0.98
     """Discount, per step."""
 
@@ -154,10 +152,10 @@ class RL2Config(MetaConfig):
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if len(suite.tasks) == 1:
             return {"learning_rate": 1e-3, "hidden_sizes": (128, 128), "shove_chance": 0.0}
-        return {"learning_rate": 1e-3, "shove_chance": 0.02, "relative": self.memory == "clues"}
+        return {"learning_rate": 1e-3, "shove_chance": 0.015}
 
     def default_steps(self, suite: Suite) -> int:
-        return 500_000 if len(suite.tasks) == 1 else 2_000_000 + 30_000 * len(suite.tasks)
+        return 500_000 if len(suite.tasks) == 1 else 2_300_000 + 20_000 * len(suite.tasks)
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.meta.rl2 import RL2  # loads JAX

@@ -39,14 +39,12 @@ class Trials:
         ended = played.truncated[-1] | played.terminated[-1]
         return Held(played.obs[0], actions, played.rewards.T, played.next_obs[-1], ended)
 
-    def senses(self, inputs: str, relative: bool, reward: str, rng: np.random.Generator) -> Senses:
+    def senses(self, inputs: str, reward: str, rng: np.random.Generator) -> Senses:
         """With inputs scaled by a few random moves. Those leave the trials begun."""
         shape = self.count, self._collector.pool.sizes[1]
         moves = rng.uniform(-1, 1, shape).astype(np.float32)
         seen = self._collector.collect(lambda obs, task_ids: moves, 20).obs
         encoder = Encoder.fit(inputs, np.concatenate(seen), 1)
-        if relative and inputs == "offsets":
-            encoder = encoder.without_scene()
         return Senses(encoder, reward, self._repeat)
 
     def _restart(self, goals: Ints, fresh: Mask | None) -> None:
