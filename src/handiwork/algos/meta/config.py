@@ -79,6 +79,9 @@ class MetaConfig(AlgoConfig):
             )
         return config
 
+    def whole_holds(self, steps: int) -> int:
+        return steps - steps % self.action_repeat
+
     def scored_episodes(self, suite: Suite) -> int:
         return min(math.ceil(_TRIALS_IN_A_SCORE / len(suite.tasks)), suite.official_trials)
 
@@ -150,12 +153,13 @@ class RL2Config(MetaConfig):
         return self.chunk_decisions * self.rollout_chunks
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        values = {"learning_rate": 1e-3, "episode_steps": self.whole_holds(150)}
         if len(suite.tasks) == 1:
-            return {"learning_rate": 1e-3, "hidden_sizes": (128, 128), "shove_chance": 0.0}
-        return {"learning_rate": 1e-3, "shove_chance": 0.015}
+            return values | {"hidden_sizes": (128, 128), "shove_chance": 0.0}
+        return values | {"shove_chance": 0.015}
 
     def default_steps(self, suite: Suite) -> int:
-        return 500_000 if len(suite.tasks) == 1 else 2_300_000 + 20_000 * len(suite.tasks)
+        return 400_000 if len(suite.tasks) == 1 else 2_300_000 + 20_000 * len(suite.tasks)
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.meta.rl2 import RL2  # loads JAX
@@ -199,11 +203,11 @@ class MAMLConfig(MetaConfig):
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if self.learning_rate:
             raise InputError("maml has no learning_rate; set inner_rate, or max_kl")
-        steps = 75 if len(suite.tasks) == 1 else 100
-        return {"hidden_sizes": (64, 64), "episode_steps": steps - steps % self.action_repeat}
+        steps = self.whole_holds(75 if len(suite.tasks) == 1 else 100)
+        return {"hidden_sizes": (64, 64), "episode_steps": steps}
 
     def default_steps(self, suite: Suite) -> int:
-        return 1_500_000 if len(suite.tasks) == 1 else 5_000_000
+        return 750_000 if len(suite.tasks) == 1 else 1_500_000
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.meta.maml import MAML  # loads JAX
@@ -223,13 +227,13 @@ class PEARLConfig(MetaConfig):
 
     least_meta_batch: Annotated[int, Whole(1, _MAX_BATCH)] = 50
     """Without meta_batch, the first multiple of the number of tasks from here is taken."""
-    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.97
+    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.93
     """Discount, per step."""
     latent_size: Annotated[int, Whole(1, 256)] = 5
     """The latent's size."""
     context_sizes: Annotated[tuple[int, ...], Widths()] = (64, 64)
     """The encoder's layer widths."""
-    context_batch: Annotated[int, Whole(1, 1024)] = 32
+    context_batch: Annotated[int, Whole(1, 1024)] = 64
     """Transitions from a goal's latest trial that give its belief in an update."""
     goals_per_update: Annotated[int, Whole(1, 256)] = 16
     """How many of the meta-batch's goals an update takes."""
@@ -237,7 +241,7 @@ class PEARLConfig(MetaConfig):
     """Transitions of each for the critics, from all that are kept."""
     buffer_decisions: Annotated[int, Whole(1, MAX_ROLLOUT)] = 5000
     """Decisions that are kept for each goal."""
-    steps_per_update: Annotated[float, Between(0.01, 1e6)] = 24.0
+    steps_per_update: Annotated[float, Between(0.01, 1e6)] = 20.0
     """Environment steps for each gradient update."""
     kl_weight: Annotated[float, Between(0.0, 1e3)] = 1e-4
     """Weight of the belief's KL divergence from the unit prior."""
@@ -247,7 +251,7 @@ class PEARLConfig(MetaConfig):
     """Normalise the critics' hidden layers."""
     initial_temperature: Annotated[float, Positive(1e6)] = 0.02
     """The entropy's first weight, which is then tuned."""
-    target_entropy: Annotated[float, Between(-20.0, math.log(2.0))] = -0.5
+    target_entropy: Annotated[float, Between(-20.0, math.log(2.0))] = 0.0
     """The entropy to aim at, per action dimension."""
 
     @property
@@ -255,10 +259,11 @@ class PEARLConfig(MetaConfig):
         return self.buffer_decisions
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        return {"learning_rate": 1e-3, "hidden_sizes": (128, 128)}
+        steps = self.whole_holds(75 if len(suite.tasks) == 1 else 150)
+        return {"learning_rate": 1e-3, "hidden_sizes": (128, 128), "episode_steps": steps}
 
     def default_steps(self, suite: Suite) -> int:
-        return 400_000 if len(suite.tasks) == 1 else 2_000_000
+        return 350_000 if len(suite.tasks) == 1 else 600_000
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.meta.pearl import PEARL  # loads JAX
