@@ -304,6 +304,77 @@ def inverse_costs() -> str:
     return table(("Preset", "Steps", "Hours on one core, at least"), rows)
 
 
+def skills() -> str:
+    record, studies = read("skills"), {}
+    rows = [
+        (f"{scene}, scripts in the reference order", "", percent(score), "")
+        for scene, score in record["scripts"].items()
+    ]
+    for run in record["runs"]:
+        studies.setdefault(run["study"], []).append(run["stages"])
+    for study, runs in studies.items():
+        if len(stages := runs[0]) > 1:
+            rows.append((f"{study}: the clones in the reference order", *_staged([stages[:1]])))
+        rows.append((study, *_staged(runs)))
+    return table(("Policy", "Steps", "Success by seed", "Minutes"), rows)
+
+
+def _staged(runs: list[Any]) -> tuple[str, str, str]:
+    return (
+        f"{round(sum(stage['env_steps'] for stage in runs[0]), -3):,}",
+        " / ".join(percent(stages[-1]["score"]) for stages in runs),
+        " / ".join(f"{sum(s['seconds'] for s in stages) / 60:.1f}" for stages in runs),
+    )
+
+
+def meta() -> str:
+    studies: dict[str, list[Any]] = {}
+    for run in read("meta")["runs"]:
+        studies.setdefault(run["study"], []).append(run)
+    rows = [
+        (
+            *study.split(),
+            f"{round(runs[0]['env_steps'], -3):,}",
+            *(
+                " / ".join(percent(run[side]) for run in runs if side in run)
+                for side in ("training", "held_out")
+            ),
+            " / ".join(f"{run['seconds'] / 60:.1f}" for run in runs),
+        )
+        for study, runs in studies.items()
+    ]
+    header = "Suite", "Method", "Steps", "Training tasks", "Held out", "Minutes"
+    return table(header, rows)
+
+
+def adapting() -> str:
+    counts = 0, 1, 2, 5, 10
+    rows = [
+        (
+            run["study"],
+            *(
+                f"{curve['success_rate'][n]:.0%}, {curve['mean_length'][n]:.0f} steps"
+                for n in counts
+            ),
+        )
+        for run in read("meta")["runs"]
+        if (curve := run.get("curve"))
+    ]
+    return table(("After this many episodes", *counts), rows)
+
+
+def ml10() -> str:
+    runs = [run for run in read("meta")["runs"] if run["study"].startswith("ML10")]
+    rows = [
+        (task + note, *(f"{100 * run[side]['tasks'][task]['success_rate']:.0f}" for run in runs))
+        for side, note in (("training", ""), ("held_out", ", held out"))
+        for task in runs[0][side]["tasks"]
+    ]
+    return table(
+        ("Task", *(f"{run['study'].split()[1]}, seed {run['seed']}" for run in runs)), rows
+    )
+
+
 def using() -> str:
     record = read("using")
     rows = [(f"`{line}`", f"{seconds} s") for line, seconds in record["seconds"].items()]
@@ -388,6 +459,7 @@ def main() -> None:
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += published, mt50, loop, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
+    builders += skills, meta, adapting, ml10
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
     tables["inverse_reaching"] = inverse(
         "assembly-v3", "basketball-v3", "pick-place-v3", "AntMaze_UMaze-v4"

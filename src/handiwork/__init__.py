@@ -1,7 +1,7 @@
 """Train, score and serve Meta-World manipulation policies in minutes.
 
-The names in ``__all__``, here and in `handiwork.tasks`, are the public interface. The other modules
-are free to change.
+The names in ``__all__``, here and in `handiwork.tasks` and `handiwork.learners`, are the public
+interface. The other modules are free to change.
 """
 
 from importlib import import_module

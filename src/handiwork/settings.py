@@ -95,6 +95,9 @@ class Settings:
                 continue
             if rule := next((note for note in notes if isinstance(note, Rule)), None):
                 object.__setattr__(self, name, rule.check(name, value))
-            elif not isinstance(value, kinds):
+            elif kind in (int, float):  # in a user's own config
+                check: Any = check_integer if kind is int else check_number
+                object.__setattr__(self, name, check(name, value, -(10**18), 10**18))
+            elif {bool, str} & set(kinds) and not isinstance(value, kinds):
                 wanted = "true or false" if bool in kinds else "text"
                 raise InputError(f"{name} must be {wanted}, not {value!r}")

@@ -84,6 +84,7 @@ def test_tasks_lists_all_fifty(capsys):
 def test_help_loads_no_heavy_library(line):
     result = run(line, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, check=True)
     assert result.stdout and "handiwork.errors" in result.stderr
+    assert " " not in line or " ".join(result.stdout.split()[:40]).count("handiwork") == 2
     assert not re.search(r"\| +(jax|numba|mujoco|metaworld)$", result.stderr, re.MULTILINE)
 
 

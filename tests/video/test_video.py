@@ -14,6 +14,8 @@ from handiwork import HandiworkError
 from handiwork.cli import main
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
+from handiwork.processes import WorkerDiedError
+from handiwork.sim.cameras.opengl import BackEnds
 from handiwork.video.grid import default_columns
 from handiwork.video.studio import Look, Studio
 
@@ -104,3 +106,12 @@ def test_with_no_back_end_the_package_is_named():
 
 def test_grids_are_wide_and_full():
     assert [default_columns(n) for n in (1, 2, 6, 10, 50)] == [1, 2, 3, 5, 10]
+
+
+def test_a_job_that_crashes_is_not_blamed_on_opengl():
+    def crash(variables):
+        raise WorkerDiedError("the gears are stuck")
+
+    back_ends = BackEnds("osmesa")
+    with pytest.raises(WorkerDiedError, match=r"^a worker process died: the gears are stuck$"):
+        back_ends.attempt(crash)

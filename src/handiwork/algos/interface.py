@@ -48,6 +48,7 @@ class AlgoConfig(Settings, ABC):
     """The base of a frozen dataclass whose fields are an algorithm's flags."""
 
     name: ClassVar[str]
+    example: ClassVar[str] = "--task push"  # flags, for its help
     takes_frames: ClassVar[bool] = False  # it can learn on a UR5 name with a camera
     adapts: ClassVar[bool] = False  # it needs no task id, and so can learn on ML10 and ML45
     default_task: ClassVar[str | None] = None

@@ -23,7 +23,7 @@ from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 
 @dataclass(frozen=True)
 class Options:
-    """Score a policy: deterministic actions, up to 500 steps, success at any step."""
+    """Score a policy by the official protocol: handiwork eval --task MT10 --model-path zoo:mt10"""
 
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
     """A task or its file, a list, a suite or a Gymnasium id; else the model's own, or reach-v3."""

@@ -19,7 +19,7 @@ _SUFFIXES = {"kinitro": (".tar.gz", ".tgz"), "onnx": (".onnx",)}
 
 @dataclass(frozen=True)
 class Options(Settings):
-    """Write a trained policy in a form that acts without JAX or MuJoCo."""
+    """Write a policy for use elsewhere: handiwork export --model-path zoo:mt10 --out mt10.onnx"""
 
     model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")]
     """A policy file, a run or checkpoint folder, or zoo:NAME."""

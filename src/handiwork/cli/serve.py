@@ -14,7 +14,7 @@ from handiwork.policy.loading import is_address
 
 @dataclass(frozen=True)
 class Options:
-    """Answer Kinitro's V1 and V2 clients over Cap'n Proto, until Ctrl-C or SIGTERM."""
+    """Answer Kinitro's clients until Ctrl-C or SIGTERM: handiwork serve --task push"""
 
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
     """A policy file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""

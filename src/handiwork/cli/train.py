@@ -35,10 +35,8 @@ def main(arguments: list[str]) -> None:
     arguments, theirs = split_off(arguments)
     if not (algorithm := algorithm_named(arguments, "train", "handiwork train ppo --task MT10")):
         return
-    about, defaults = (
-        "Train a policy, then score it on the stock simulator.",
-        RunSettings(tensorboard=True),
-    )
+    about = f"Train a policy, then score it: handiwork train {arguments[0]} "
+    about, defaults = about + ALGORITHMS[algorithm].example, RunSettings(tensorboard=True)
     flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
     values = _over_stored(algorithm, {"tensorboard": True} | layered(algorithm, flags, theirs))
     values["task"] = values.get("task") or ALGORITHMS[algorithm].default_task

@@ -5,7 +5,7 @@ from typing import Any
 
 import tyro
 
-from handiwork.algos import ALGORITHMS
+from handiwork.algos import ALGORITHMS, imported, register
 from handiwork.cli import rlbc
 from handiwork.cli.flags import REGISTRY
 from handiwork.errors import InputError, check_choice
@@ -19,10 +19,13 @@ def algorithm_named(arguments: list[str], command: str, example: str) -> str | N
     names = ", ".join(ALGORITHMS)
     if arguments[:1] in (["-h"], ["--help"]):
         print(f"usage: handiwork {command} ALGO --task TASKS [OPTIONS]\n\n  {example}\n")
+        names += ", or your own as MODULE:CLASS" * (command == "train")
         print(f"ALGO is one of: {names}\n`handiwork {command} ALGO --help` lists the options.")
         return None
     if not arguments or arguments[0].startswith("-"):
         raise InputError(f"name an algorithm first ({names}): {example}")
+    if command == "train" and ":" in arguments[0]:
+        return register(imported(arguments[0]))
     return check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
 
 
@@ -53,7 +56,7 @@ def given_flags(
         groups,
         args=arguments,
         prog=f"handiwork {command} {algorithm}",
-        description=f"{about}\n\nPresets: {', '.join(preset_names(algorithm))}.",
+        description=f"{about}\n\nPresets: {', '.join(preset_names(algorithm)) or 'none'}.",
         config=(tyro.conf.OmitArgPrefixes,),
         registry=REGISTRY,
     )

@@ -1,6 +1,7 @@
 """Meta-learners' success after each adaptation episode, in one plot for each suite."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
@@ -25,7 +26,7 @@ def _plot(task: str, groups: dict[int, Group]) -> bytes:
             ("training", "dotted"): [run.score for run in group.runs if run.score],
         }
         for (side, dashes), scores in sides.items():
-            look = {"c": curves.style(number)[0], "ls": dashes}
+            look: dict[str, Any] = {"c": curves.style(number)[0], "ls": dashes}
             look["label"] = f"{number + 1}: {group.settings['algorithm']}, {side}"
             if rates := [s["adaptation"]["success_rate"] for s in scores if "adaptation" in s]:
                 axes.plot(np.mean(rates, axis=0), **look)

@@ -69,13 +69,13 @@ def read(file: str | os.PathLike[str], algorithm: str) -> Values:
                     raise InputError(f"{path} sets {normal_name(inner)} twice")
                 values[normal_name(inner)] = or_none(item)
     version = check_integer(
-        "format_version", values.pop("format_version", FORMAT_VERSION), 1, 10**6
+        f"{path}: format_version", values.pop("format_version", FORMAT_VERSION), 1, 10**6
     )
     if version > FORMAT_VERSION:
         raise NewerFormatError(path, "run", version, FORMAT_VERSION)
     if (theirs := str(values.pop("algorithm", algorithm)).lower()) != algorithm:
         raise InputError(f"{path} is for the algorithm {theirs}, not {algorithm}")
-    for last, former in ALGORITHMS[algorithm].former_settings.items():
+    for last, former in ALGORITHMS.get(algorithm, AlgoConfig).former_settings.items():
         values = former | values if version <= last else values
     preset = values.pop("preset", None)
     return values if preset is None else overlay(read_preset(preset, algorithm), values)
@@ -83,7 +83,9 @@ def read(file: str | os.PathLike[str], algorithm: str) -> Values:
 
 def read_stored(file: Path) -> Values:
     """A run's own settings, flat, with its ``algorithm``."""
-    algorithm = check_choice(f"{file}: algorithm", _parse(file).get("algorithm"), tuple(ALGORITHMS))
+    stored = _parse(file)
+    if not isinstance(stored.get(algorithm := str(stored.get("algorithm"))), dict):  # a user's own
+        algorithm = check_choice(f"{file}: algorithm", algorithm, tuple(ALGORITHMS))
     return {"algorithm": algorithm} | read(file, algorithm)
 
 

@@ -39,6 +39,10 @@ class RunSettings(Settings):
     """Environment steps over all tasks, such as 2e6. With no budget, the algorithm picks one."""
     minutes: Annotated[float | None, Positive()] = None
     """Wall-clock limit on training. Schedules then follow the clock."""
+    run_dir: Annotated[str | None, Location()] = None
+    """The run's folder; by default a new one under data_dir."""
+    resume: bool = False
+    """Go on from the folder's newest checkpoint, or from the beginning if it has none."""
     model_path: Annotated[str | None, Location()] = None
     """Start from this policy file, run or checkpoint folder or zoo:NAME, not from scratch."""
     goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
@@ -67,12 +71,8 @@ class RunSettings(Settings):
     """How many of the newest checkpoints to keep, beside the best."""
     keep_every: Annotated[int | None, Whole(1, 10**9)] = None
     """Also keep every n-th checkpoint."""
-    run_dir: Annotated[str | None, Location()] = None
-    """The run's folder; by default a new one under data_dir."""
     data_dir: Annotated[str, Location()] = "runs"
     """Where run folders go when run_dir is not given."""
-    resume: bool = False
-    """Go on from the folder's newest checkpoint, or from the beginning if it has none."""
     threads: Annotated[int | None, Whole(1, MAX_THREADS)] = None
     """Cores for the simulator and for scoring; by default all, and 1 in a sweep."""
     scheduler: str | None = None

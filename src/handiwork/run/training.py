@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from handiwork import cluster
+from handiwork.algos import register
 from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError, check_names
 from handiwork.evaluation.protocol import evaluate
@@ -62,6 +63,7 @@ def train(
     started = time.monotonic()
     if not isinstance(config, AlgoConfig):
         raise InputError(f"train() takes a config first, such as PPOConfig(), not {config!r}")
+    register(type(config))
     check_names(settings, [field.name for field in fields(RunSettings)])
     suite = find_suite(task)
     run = RunSettings(**settings).resolved(config, suite)
@@ -129,7 +131,7 @@ def train(
 
         policy = learner.policy()
         folder.save_policy(policy)
-        result = {name: values[name] for name in ("algorithm", "task", "seed")} | {
+        result: dict[str, Any] = {name: values[name] for name in ("algorithm", "task", "seed")} | {
             "taught": policy.taught,
             "env_steps": collector.env_steps,
             "training_seconds": budget.seconds(),
@@ -138,15 +140,14 @@ def train(
         }
         score = partial(score, policy, progress=progress)
         evaluation = score(episodes=config.scored_episodes(suite)) if run.score else None
-        if run.score and suite.hides_goal:  # apart, so that no sweep ranks runs by it
-            result["held_out"] = score(split="test")
+        held_out = score(split="test") if run.score and suite.hides_goal else None
+        if held_out:  # apart, so that no sweep ranks runs by it
+            result["held_out"] = held_out
         if evaluation and not loop.evaluates:  # a curve of evaluations has its last point
             journal.show(collector.env_steps, evaluation_scalars(evaluation))
         seconds = budget.seconds()
         folder.save_result(result | {"seconds": seconds, "score": evaluation})
-    return Run(
-        folder.path, policy, collector.env_steps, seconds, evaluation, result.get("held_out")
-    )
+    return Run(folder.path, policy, collector.env_steps, seconds, evaluation, held_out)
 
 
 def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: bool) -> Pool:

@@ -50,6 +50,7 @@ class BCConfig(ImitationConfig):
     """Behaviour cloning. Its steps are those that it draws from the demonstrations."""
 
     name: ClassVar[str] = "bc"
+    example: ClassVar[str] = "--task push --demos DIR"
     structure: ClassVar[tuple[str, ...]] = (
         *AlgoConfig.structure,
         *("keep_failed", "steps_after_success"),

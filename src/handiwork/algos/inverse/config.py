@@ -252,6 +252,7 @@ class HyPEConfig(InverseConfig):
     """Inverse RL whose learner trains on a mix of the expert's steps and its own."""
 
     name: ClassVar[str] = "hype"
+    example: ClassVar[str] = "--task Hopper-v5 --demos DIR"
     structure: ClassVar[tuple[str, ...]] = (*InverseConfig.structure, "baseline")
 
     baseline: Annotated[str, OneOf(BASELINES)] = "hype"
@@ -285,6 +286,7 @@ class HyPERConfig(InverseConfig):
     """Inverse RL inside learned dynamics, with imagined episodes that start at expert states."""
 
     name: ClassVar[str] = "hyper"
+    example: ClassVar[str] = "--task Hopper-v5 --demos DIR"
     structure: ClassVar[tuple[str, ...]] = (
         *InverseConfig.structure,
         *("num_models", "num_elites", "model_sizes", "model_every", "imagined_per_step"),

@@ -19,6 +19,7 @@ _TRIALS_IN_A_SCORE = 100
 
 @dataclass(frozen=True, kw_only=True)
 class MetaConfig(AlgoConfig):
+    example: ClassVar[str] = "--task ML1:reach"
     adapts: ClassVar[bool] = True
     structure: ClassVar[tuple[str, ...]] = (
         *AlgoConfig.structure,

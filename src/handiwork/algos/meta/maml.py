@@ -30,8 +30,8 @@ def adapted_policies(network: GaussianNetwork, weights: Any, before: Samples, in
 
 def objective(network: GaussianNetwork, weights: Any, before: Samples, after: Samples) -> Any:
     """The surrogate of the adapted policies' returns. Samples have a row for each trial."""
-    policies = adapted_policies(network, weights, before, after.inputs)
-    ratios = jnp.exp(log_densities(jnp, *policies, after.actions) - after.log_probs)
+    means, log_std = adapted_policies(network, weights, before, after.inputs)
+    ratios = jnp.exp(log_densities(jnp, means, log_std, after.actions) - after.log_probs)
     return (ratios * after.advantages).mean()
 
 
@@ -43,7 +43,7 @@ def update(
     before: Samples,
     after: Samples,
     max_kl: Any,
-) -> tuple[Any, dict[str, jax.Array]]:
+) -> tuple[Any, dict[str, Any]]:
     start, unravel = ravel_pytree(weights)
     old_means, old_log_std = adapted_policies(network, weights, before, after.inputs)
 

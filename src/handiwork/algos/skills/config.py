@@ -53,6 +53,7 @@ class SkillsConfig(UR5Config):
     """Record a UR5 scene's scripted skills, and clone them into one network that sees."""
 
     name: ClassVar[str] = "skills"
+    example: ClassVar[str] = "--task UR5-BowlRandCamEnv-v0"
     structure: ClassVar[tuple[str, ...]] = (
         *UR5Config.structure,
         *("backbone", "architecture", "stack", "horizons", "episodes", "noise", "idle_steps"),

@@ -55,6 +55,7 @@ class MasterConfig(UR5Config):
     """PPO that chooses among a UR5 scene's skills, from states or, on a Cam name, frames."""
 
     name: ClassVar[str] = "master"
+    example: ClassVar[str] = "--task UR5-BowlEnv-v0"
     default_task: ClassVar[str] = "UR5-BowlCamEnv-v0"
     structure: ClassVar[tuple[str, ...]] = (
         *UR5Config.structure,

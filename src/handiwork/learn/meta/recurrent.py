@@ -70,7 +70,7 @@ class Memory:
         }
 
     def inputs(self, obs: Floats) -> Singles:
-        parts = [self._senses.inputs(obs)]
+        parts: list[Any] = [self._senses.inputs(obs)]
         if self._network.memory != "none":
             parts.append(self.arrays["feedback"])
         if self._network.memory == "clues":

@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numba import carray, types
@@ -44,7 +45,7 @@ def count_points(
     shape = side, side, len(_LAYERS) - 2 + pixels.shape[3]
     given = (np.ascontiguousarray(a, np.float64) for a in (metres, across, up, eyes, tools))
     maps = np.empty((len(pixels), *shape), np.uint8)
-    arrays = [np.ascontiguousarray(pixels), *given, np.empty(shape), maps]
+    arrays: list[Any] = [np.ascontiguousarray(pixels), *given, np.empty(shape), maps]
     job = np.array((*pixels.shape, side, *(array.ctypes.data for array in arrays), *scales), _JOB)
     _compiled()(job.ctypes.data)
     return maps

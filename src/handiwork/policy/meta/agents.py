@@ -98,7 +98,7 @@ class GradientAgent(HoldingAgent):
         return means + self._noise(weights["log_std"]) if explore else means
 
     def _learn(self, held: Held) -> None:
-        self._going.append(held._replace(rewards=self._senses.paid(held)))
+        self._going.append(held._replace(rewards=self._senses.paid(held).astype(np.float64)))
         if held.ended[0]:
             self._episodes.append(Held(*map(np.concatenate, zip(*self._going, strict=True))))
             self._going, self._adapted = [], None

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+import mujoco
 import numpy as np
 import safetensors.numpy
 from gymnasium.error import DependencyNotInstalled
@@ -27,6 +28,12 @@ from handiwork.sim.variation import NEUTRAL
 
 _LARGEST_DRAWING = 720  # up to here, a film is drawn at twice the size to smooth its edges
 _stage = lru_cache(maxsize=12)(Stage)
+
+
+def probe(job: None) -> bool:
+    """Draw an empty scene, which only a bad back end fails at."""
+    with mujoco.Renderer(mujoco.MjModel.from_xml_string("<mujoco/>"), 8, 8) as renderer:
+        return bool(renderer.render().size)
 
 
 def photograph(job: dict[str, Any]) -> None:

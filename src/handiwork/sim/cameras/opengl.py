@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,20 +28,33 @@ class BackEnds:
 
     def attempt(self, work: Callable[[dict[str, str]], Result]) -> Result:
         """Call ``work`` with each one's environment variables, until its workers stay alive."""
-        reasons = []
+        deaths = {}
         for name in self.names:
-            platform = name if name in ("egl", "osmesa") else ""
             try:
-                result = work({"MUJOCO_GL": name, "PYOPENGL_PLATFORM": platform})
+                result = work(_variables(name))
             except WorkerDiedError as error:
-                reasons.append(f"{name}: {error.reason}")
+                deaths[name] = error
             else:
                 self.names = [name]
                 return result
+        for name, death in deaths.items():
+            if _draws(name):  # so the fault was the job's
+                raise death
+        reasons = (f"{name}: {death.reason}" for name, death in deaths.items())
         raise HandiworkError(
             "no OpenGL back end works here. On Debian or Ubuntu, run `apt install libosmesa6`; on "
             f"Fedora, `dnf install mesa-compat-libOSMesa`. Tried {'; '.join(reasons)}"
         )
+
+
+def _variables(name: str) -> dict[str, str]:
+    return {"MUJOCO_GL": name, "PYOPENGL_PLATFORM": name if name in ("egl", "osmesa") else ""}
+
+
+def _draws(name: str) -> bool:
+    with closing(Worker(f"{DRAWING}:probe", _variables(name))) as worker, suppress(WorkerDiedError):
+        return bool(worker.ask(None))
+    return False
 
 
 class Darkroom:

@@ -1,0 +1,41 @@
+site_name: handiwork
+site_description: Train, score and serve Meta-World manipulation policies in minutes
+theme:
+  name: readthedocs
+strict: true
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - Start here: index.md
+  - Training:
+      - training.md
+      - algorithms.md
+      - runs.md
+      - sweeps.md
+      - teaching.md
+      - inverse-rl.md
+      - meta-rl.md
+      - skills.md
+  - Using a policy:
+      - zoo.md
+      - evaluation.md
+      - pictures.md
+      - serving.md
+      - kinitro.md
+  - Simulating:
+      - simulator.md
+      - planning.md
+      - variation.md
+      - cameras.md
+  - Extending:
+      - own-tasks.md
+      - own-algorithms.md
+  - Reference:
+      - protocols.md
+      - results.md
+      - formats.md
+      - limits.md
+      - api.md
+      - architecture.md
