@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,8 +51,7 @@ def folder_of(study: str, seed: int, work: Path) -> Path:
 
 def one_run(study: str, seed: int, work: Path) -> dict[str, Any]:
     folder, stages = folder_of(study, seed, work), []
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     about = provenance()
     entry = {"study": study, "seed": seed, "stock_steps_per_second": stock_speed()}
     entry |= {"commit": about["commit"], "cores": about["hardware"]["cores"]}
@@ -64,10 +62,12 @@ def one_run(study: str, seed: int, work: Path) -> dict[str, Any]:
             line = line.replace("MINUTES", f"{minutes:.1f}")
         algorithm, _, task, *_ = line.split()
         line = f"train {line.replace('SKILLS', 'skills')} --seed {seed} --run-dir {algorithm}"
-        started, quiet = time.perf_counter(), ["--no-score", "--no-tensorboard"]
-        subprocess.run([*HANDIWORK, *line.split(), *quiet], cwd=folder, check=True)
-        stage = {"command": f"handiwork {line}", "seconds": round(time.perf_counter() - started, 1)}
-        result = json.loads((folder / algorithm / "result.json").read_text())
+        if not (outcome := folder / algorithm / "result.json").exists():
+            shutil.rmtree(outcome.parent, ignore_errors=True)
+            quiet = ["--no-score", "--no-tensorboard"]
+            subprocess.run([*HANDIWORK, *line.split(), *quiet], cwd=folder, check=True)
+        result = json.loads(outcome.read_text())
+        stage = {"command": f"handiwork {line}", "seconds": round(result["seconds"], 1)}
         stages.append(stage | {"env_steps": result["env_steps"]})
         stages[-1]["score"] = score(folder / algorithm, task)
     if seed == 1 and study in ZOO_NAMES:

@@ -15,6 +15,10 @@ from handiwork.learn.surrogate import clipped_surrogate
 
 Metrics = dict[str, jax.Array]
 
+# With no reward in a rollout, advantages are the critic's noise, which must not be scaled up.
+_LEAST_SPREAD = 0.01
+_MOST_INPUTS = 256
+
 
 class State(NamedTuple):
     weights: Any
@@ -48,7 +52,7 @@ def estimates(config: MasterConfig, network: MasterNetwork, weights: Any, batch:
         *(config.gamma, config.gae_lambda if config.use_gae else 1.0),
     )
     mean, variance = moments_by_task(advantages, jnp.where(batch.real, 0, -1), 1)
-    return (advantages - mean) / (jnp.sqrt(variance) + 1e-5), values + advantages
+    return (advantages - mean) / (jnp.sqrt(variance) + _LEAST_SPREAD), values + advantages
 
 
 def loss(
@@ -79,6 +83,9 @@ def update(
     def step(state: State, chosen: Any) -> tuple[State, Metrics]:
         gradients, metrics = gradient(state.weights, [array[chosen] for array in samples], pace)
         directions, adam = optimiser(config).update(gradients, state.adam)
+        # Cloned skills give thousands of features that move together, and would swamp the memory.
+        for name in "actor/layer0/kernel", "critic/layer0/kernel":
+            directions[name] *= min(1.0, _MOST_INPUTS / len(directions[name])) ** 2
         return State(optax.tree.add_scale(state.weights, -rate, directions), adam), metrics
 
     state, metrics = jax.lax.scan(step, state, order)
