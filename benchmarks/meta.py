@@ -4,17 +4,22 @@ import json
 import shutil
 import subprocess
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tyro
 from records import HANDIWORK, provenance, save, stock_speed
 
 import handiwork
+from handiwork.evaluation.adaptation import adapting
+from handiwork.evaluation.protocol import official_episodes, play
+from handiwork.evaluation.trials import Trial
 from handiwork.policy.loading import ZOO
 
-# Each study's seeds. "none" cannot adapt, and trains for as long as RL² took with seed 1.
+# Each study's seeds. "none" cannot adapt, and trains for as long as RL² took with seed 2.
 STUDIES = {
     "ML1:reach rl2": (1, 2, 3),
     "ML1:reach maml": (1,),
@@ -28,6 +33,7 @@ STUDIES = {
     "ML10 none": (1,),
     "ML45 rl2": (1,),
 }
+_MINUTES = {"ML10 maml": 4, "ML10 pearl": 4, "ML45 rl2": 8}  # in place of the default budget
 # Goals for each training task. The official number is kept for the study that has a target there.
 _TRAINING_GOALS = {"ML10 rl2": 40, "ML45 rl2": 2}
 
@@ -44,8 +50,9 @@ def trained(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry = {"study": study, "seed": seed, "stock_steps_per_second": stock_speed()}
     entry |= {"commit": about["commit"], "cores": about["hardware"]["cores"]}
     if method == "none":
-        minutes = trained(f"{task} rl2", 1, work)["seconds"] / 60
+        minutes = trained(f"{task} rl2", 2, work)["seconds"] / 60
         method = f"rl2 --memory none --minutes {minutes:.1f}"
+    method += f" --minutes {_MINUTES[study]}" if study in _MINUTES else ""
     line, started = f"train {method} --task {task} --seed {seed}", time.perf_counter()
     quiet = ["--run-dir", str(folder), "--no-score", "--no-tensorboard"]
     subprocess.run([*HANDIWORK, *line.split(), *quiet], check=True)
@@ -55,17 +62,42 @@ def trained(study: str, seed: int, work: Path) -> dict[str, Any]:
     return entry
 
 
+class Adapted(handiwork.MetaPolicy):
+    """Agents that have had their adaptation episodes, by goal."""
+
+    adaptation_steps, deterministic = 0, True
+
+    def __init__(self, agents: list[handiwork.Agent]) -> None:
+        self.agents = agents
+
+    def begin_trial(self, seed: int = 0) -> handiwork.Agent:
+        return self.agents[seed]
+
+
+def adapted_natively(policy: Any, suite: str, split: str, goals: int) -> dict[str, Any]:
+    """Only the scored episodes are on the stock simulator, which takes a third of the time."""
+    trial, tasks = Trial.checked(suite, episodes=goals, split=split, curve=False), {}
+    for task in trial.suite.tasks:
+        with closing(trial.pool(task, side_by_side=True)) as pool:
+            *_, agents = adapting(policy, trial, pool, np.arange(goals))
+        stock = replace(trial.only(task), sim="stock")
+        tasks |= play(Adapted(agents), stock).evaluation()["tasks"]
+    rate = float(np.mean([score["success_rate"] for score in tasks.values()]))
+    return {"success_rate": rate, "tasks": tasks, "sim": "stock", "adapted_on": "native"}
+
+
 def scored(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry, task = trained(study, seed, work), study.split()[0]
     policy, single = handiwork.load(folder_of(study, seed, work)), task.startswith("ML1:")
-    entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=False)
+    if single or study == "ML10 rl2":
+        entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=False)
+    else:
+        entry["held_out"] = adapted_natively(policy, task, "test", official_episodes(policy, task))
     if seed == 1 and policy.adaptation_steps and (single or study == "ML10 rl2"):
         how = {"split": "test", "episodes": 40 if single else 10, "sim": "native"}
         entry["curve"] = handiwork.evaluate(policy, task, **how)["adaptation"]
     if not single:
-        goals = _TRAINING_GOALS.get(study, 5)
-        how = {"split": "train", "episodes": goals, "curve": False}
-        entry["training"] = handiwork.evaluate(policy, task, **how)
+        entry["training"] = adapted_natively(policy, task, "train", _TRAINING_GOALS.get(study, 5))
     if (study, seed) == ("ML10 rl2", 1):
         card = {"commands": [entry["command"]], "scores": [entry["training"], entry["held_out"]]}
         replace(policy, card=card).save(ZOO / "ml10.safetensors")

@@ -47,7 +47,7 @@ def end_episodes(kept: Arrays, ended: Mask) -> None:
 
 def slopes(kept: Arrays) -> Floats:
     """Of the reward's logarithm, by ridge regression over the last few moves."""
-    moves, gains = np.split(kept["products"], [_PLACES], axis=2)
+    moves, gains = kept["products"][..., :-1], kept["products"][..., -1:]
     return np.linalg.solve(moves + _RIDGE * np.eye(_PLACES), gains)[..., 0]
 
 

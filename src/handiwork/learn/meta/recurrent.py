@@ -51,7 +51,8 @@ class RecurrentNetwork:
         """A gated recurrent unit (Cho et al., arXiv 1406.1078)."""
         xp, edge = net.xp, 2 * self.cells
         own = net.dense("gru/hidden", hidden, 3 * self.cells)
-        reset, keep = xp.split(0.5 + 0.5 * xp.tanh(0.5 * (drive + own)[..., :edge]), 2, axis=-1)
+        gates = 0.5 + 0.5 * xp.tanh(0.5 * (drive + own)[..., :edge])
+        reset, keep = gates[..., : self.cells], gates[..., self.cells :]
         return keep * hidden + (1 - keep) * xp.tanh(drive[..., edge:] + reset * own[..., edge:])
 
     def means(self, net: Layers, codes: Any, hidden: Any) -> Any:

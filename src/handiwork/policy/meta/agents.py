@@ -70,6 +70,7 @@ class HoldingAgent(Agent):
 class RecurrentAgent(HoldingAgent):
     def _begin(self) -> None:
         self._memory = Memory(self._network, self._senses, 1)
+        self._known: dict[bytes, Any] = {}  # what `act` worked out, which `feed` needs again
 
     def _decide(self, obs: Floats, explore: bool) -> Singles:
         means: Singles = self._step(obs)[0]
@@ -78,10 +79,13 @@ class RecurrentAgent(HoldingAgent):
     def _learn(self, held: Held) -> None:
         self._memory.take(held, self._step(held.obs)[1])
         self._memory.end_episodes(held.ended)
+        self._known = {}
 
     def _step(self, obs: Floats) -> Any:
-        inputs, hidden = self._memory.inputs(obs), self._memory.arrays["hidden"]
-        return self._network.step(Layers(np, self._weights), inputs, hidden)
+        if (key := obs.tobytes()) not in self._known:
+            inputs, hidden = self._memory.inputs(obs), self._memory.arrays["hidden"]
+            self._known = {key: self._network.step(Layers(np, self._weights), inputs, hidden)}
+        return self._known[key]
 
 
 class GradientAgent(HoldingAgent):
