@@ -1,9 +1,13 @@
+import os
 from contextlib import closing
 
 import pytest
 from clusters import Processes
 
 from handiwork.cli import main
+
+# Tiny runs spend their time compiling. Processes that tests start inherit this.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 
 def pytest_addoption(parser):
@@ -12,7 +16,7 @@ def pytest_addoption(parser):
         type=int,
         default=1,
         metavar="N",
-        help="compare with the stock simulator under N goal seeds per task",
+        help="compare with the stock simulator under N goal seeds per task; past 1, more fully",
     )
 
 

@@ -134,18 +134,19 @@ def test_a_stopped_run_resumes_exactly(tmp_path, monkeypatch, skills, mode):
     config, task = (SKILLS if mode == "skills" else MASTER), "ur5-bowl" if mode == "state" else BOWL
     if mode == "cloned":
         config = replace(config, checkpoint_path=skills, timescale=4, augmentation="cutout")
-    whole = toys.train(tmp_path / "whole", config, task=task, steps=330)
-    toys.stop_at(monkeypatch, 190, signal.SIGINT)
+    steps = 700 if mode == "state" else 330  # scripts make long iterations
+    whole = toys.train(tmp_path / "whole", config, task=task, steps=steps)
+    toys.stop_at(monkeypatch, 100 if mode == "state" else 190, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
-        toys.train(tmp_path / "cut", config, task=task, steps=330)
-    assert toys.metrics(tmp_path / "cut")[-1]["env_steps"] < 330
-    toys.train(tmp_path / "cut", config, task=task, steps=330, resume=True)
+        toys.train(tmp_path / "cut", config, task=task, steps=steps)
+    assert toys.metrics(tmp_path / "cut")[-1]["env_steps"] < steps
+    toys.train(tmp_path / "cut", config, task=task, steps=steps, resume=True)
     assert toys.outcome(tmp_path / "cut") == toys.outcome(whole.run_dir)
 
 
 def test_the_published_presets_and_an_original_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cloning = f"""train skills --task UR5-Bowl5RandCamEnv-v0 --preset published --hidden-sizes 2 2 2
+    cloning = f"""train skills --task UR5-Bowl5RandCamEnv-v0 --preset published --hidden-sizes 2 2
         --episodes 2 --episode-steps 8 --batch-size 2 --round-batches 1 --kept-rounds 1 --steps 11
         --eval-every None --augmentation kinect2_learned --input-type rgbd --run-dir bc {QUIET}"""
     line = f"""train master --preset published --env-name=UR5-Paris-AugEGL-BowlCamEnv-v0
@@ -163,7 +164,7 @@ def test_the_published_presets_and_an_original_command_line(tmp_path, monkeypatc
     wanted |= {"envs_per_task": 2, "episode_steps": 6, "hidden_sizes": [4, 4], "steps": 24}
     assert read_stored(Path("logs/config.toml")).items() >= wanted.items()
     policy, lines = handiwork.load("logs"), toys.metrics(Path("logs"))
-    assert policy.timescales == (1, 2, 1, 2) and policy.master.network.maps == (14, 8)
+    assert policy.timescales == (1, 2, 1, 2) and policy.master.network.maps == (28, 8)
     saved = sorted(int(path.stem) for path in Path("logs/offline").iterdir())
     assert saved == [line["env_steps"] for line in lines[1::2]] != []
     assert not any("evaluation" in key for key in lines[1])

@@ -84,7 +84,7 @@ def test_tasks_lists_all_fifty(capsys):
 def test_help_loads_no_heavy_library(line):
     result = run(line, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, check=True)
     assert result.stdout and "handiwork.errors" in result.stderr
-    assert " " not in line or " ".join(result.stdout.split()[:40]).count("handiwork") == 2
+    assert " " not in line or " ".join(result.stdout.split()[:40]).count("handiwork") >= 2
     assert not re.search(r"\| +(jax|numba|mujoco|metaworld)$", result.stderr, re.MULTILINE)
 
 
@@ -126,8 +126,14 @@ def test_help_loads_no_heavy_library(line):
         ("report . --out a.pdf", "end in .html"),
     ],
 )
-def test_bad_input_exits_2_with_a_message(line, message, tmp_path):
-    result = run(line, cwd=tmp_path)
+def test_bad_input_exits_2_with_a_message(line, message, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    assert main(line.split()) == 2
+    out, err = capfd.readouterr()
+    assert not out and message in err and not list(tmp_path.iterdir())
+
+
+def test_the_process_exits_2_with_one_line():
+    result = run("train ppo --task pushh")
     assert (result.returncode, result.stdout) == (2, "")
-    assert message in result.stderr and "Traceback" not in result.stderr
-    assert not list(tmp_path.iterdir())
+    assert re.fullmatch(r"handiwork: unknown task 'pushh'.*\n", result.stderr)

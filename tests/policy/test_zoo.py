@@ -34,6 +34,27 @@ def test_a_locomotion_expert_earns_what_its_card_says(name, task):
     assert played["mean_return"] == pytest.approx(policy.card["scores"][0]["mean_return"], rel=0.03)
 
 
+@pytest.mark.parametrize("name", ["bowl", "pour", "salad", "bowl-hrlbc"])
+def test_a_master_solves_its_scene_as_its_card_says(name):
+    policy, record = (
+        handiwork.load(f"zoo:{name}"),
+        json.loads((RESULTS / "skills.json").read_text()),
+    )
+    assert policy.card["scores"][0] in [run["stages"][-1]["score"] for run in record["runs"]]
+    played = handiwork.evaluate(policy, policy.task, episodes=4, goal_seed=2024, max_steps=600)
+    assert played["success_rate"] >= 0.75 and policy.taught
+
+
+def test_the_meta_learner_finds_hidden_goals():
+    policy, runs = (
+        handiwork.load("zoo:ml10"),
+        json.loads((RESULTS / "meta.json").read_text())["runs"],
+    )
+    assert policy.card["scores"][1] in [run["held_out"] for run in runs] and not policy.taught
+    how = {"episodes": 4, "sim": "native", "split": "test", "curve": False}
+    assert handiwork.evaluate(policy, "ML1:pick-place", **how)["success_rate"] >= 0.75
+
+
 def test_the_zoo_is_small():
     assert sum(file.stat().st_size for file in ZOO.iterdir()) <= 10_000_000
 
@@ -54,7 +75,7 @@ def test_with_no_model_the_zoo_acts_and_says_so(capsys, caplog):
 
 @pytest.mark.parametrize("name", ["zoo:", "zoo:mt25", "zoo:../zoo/mt10"])
 def test_an_unknown_name_lists_the_real_ones(name):
-    with pytest.raises(InputError, match="hopper, mt10, mt10-camera, mt50"):
+    with pytest.raises(InputError, match="hopper, ml10, mt10, mt10-camera, mt50"):
         handiwork.load(name)
 
 

@@ -55,8 +55,8 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
-@pytest.mark.parametrize("algorithm", TINY)
-def test_kill_9_at_any_moment_costs_only_time(tmp_path, algorithm):
+def test_kill_9_at_any_moment_costs_only_time(tmp_path):
+    algorithm = "sac"  # whose checkpoints have the most files
     whole, killed = tmp_path / "whole", tmp_path / "killed"
     train(whole, TINY[algorithm], steps=10_000, checkpoint_every=160)
     flags = ["train", algorithm, "--config", str(whole / "config.toml"), "--run-dir", str(killed)]

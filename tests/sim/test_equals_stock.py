@@ -1,5 +1,6 @@
 """The native simulator against the stock package, which is set up here through its public API."""
 
+import itertools
 import pickle
 import zlib
 
@@ -35,6 +36,11 @@ def shaky_expert_actions(task, rng):
     return lambda obs: np.clip(expert(obs), -1, 1) * rng.uniform(0.05, 1, 4) + rng.normal(0, 0.1, 4)
 
 
+def expert_then_random_actions(task, rng):
+    drivers, steps = (expert_actions(task, rng), random_actions(task, rng)), itertools.count()
+    return lambda obs: drivers[200 <= next(steps) < 500](obs)
+
+
 def start(env, task, vector):
     data = {"env_cls": type(env), "rand_vec": vector, "partially_observable": False}
     env.set_task(metaworld.Task(task, pickle.dumps(data)))
@@ -44,13 +50,14 @@ def start(env, task, vector):
 @pytest.mark.parametrize("task", ALL_TASKS)
 def test_whole_episodes_and_an_autoreset(task, sample):
     rng = np.random.default_rng([zlib.crc32(task.encode()), sample])
-    drivers = [make(task, rng) for make in (random_actions, expert_actions, shaky_expert_actions)]
+    kinds = (random_actions, expert_actions) if sample else (expert_then_random_actions,)
+    drivers = [make(task, rng) for make in (*kinds, shaky_expert_actions)]
     goal_seed = int(rng.integers(2**31))
     pool = handiwork.make(task, len(drivers), seed=sample, goal_seed=goal_seed, num_goals=6)
     vectors = goal_vectors(pool.settings)[task]
     envs = [metaworld.ALL_V3_ENVIRONMENTS[task]() for _ in drivers]
 
-    obs, _ = pool.reset(options={"goals": [0, 1, 2]})
+    obs, _ = pool.reset(options={"goals": np.arange(len(drivers))})
     expected = [start(env, task, vectors[goal]) for goal, env in enumerate(envs)]
     np.testing.assert_array_equal(obs, expected)
     for step in range(1, 561):

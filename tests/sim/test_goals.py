@@ -43,8 +43,9 @@ def test_suites_have_the_official_tasks_in_order():
     assert set(TASKS) == set(env_dict.MT50_V3)
 
 
-def test_mt50_goals():
-    assert_same(ours("MT50", goal_seed=0), official(metaworld.MT50(seed=0).train_tasks))
+def test_the_goals_of_a_multi_task_suite(pytestconfig):
+    name = "MT50" if pytestconfig.getoption("sweep") > 1 else "MT10"
+    assert_same(ours(name, goal_seed=0), official(getattr(metaworld, name)(seed=0).train_tasks))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from handiwork.learn.skills.lens import INPUT_TYPES, Lens
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, OneOf, Rule, Whole
 from handiwork.sim.suites import Suite
-from handiwork.sim.ur5.names import MAX_VIEWS
+from handiwork.sim.ur5.names import MAX_VIEWS, Name
 
 _MAX_RECORDED_STEPS = 20_000_000  # at up to 500 bytes each
 _MAX_KEPT_BYTES = 16e9
@@ -38,11 +38,15 @@ class UR5Config(AlgoConfig):
     """How training frames are spoilt: none, kinect2_learned, dropout, white_noise, cutout,
     posterise or all."""
 
-    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+    def scene_name(self, suite: Suite) -> Name:
         if not suite.ur5:
             raise InputError(
                 f"{self.name} needs a UR5 scene, such as UR5-BowlRandCamEnv-v0, not {suite.name}"
             )
+        return suite.ur5
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        self.scene_name(suite)
         if start:
             raise InputError(f"{self.name} cannot start from a policy; leave model_path out")
         return super().resolved(suite, start)
@@ -119,8 +123,9 @@ class SkillsConfig(UR5Config):
         return config
 
     def default_steps(self, suite: Suite) -> int:
-        assert suite.ur5
-        return {"Bowl": 350_000, "SimplePour": 500_000, "Salad": 900_000}[suite.ur5.scene]
+        return {"Bowl": 350_000, "SimplePour": 500_000, "Salad": 900_000}[
+            self.scene_name(suite).scene
+        ]
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.skills.cloning import Cloning  # loads JAX

@@ -211,9 +211,8 @@ class MasterConfig(UR5Config):
         )
 
     def default_steps(self, suite: Suite) -> int:
-        assert suite.ur5
-        state, vision = _BUDGETS[suite.ur5.scene]
-        return vision if suite.ur5.views else state
+        state, vision = _BUDGETS[(name := self.scene_name(suite)).scene]
+        return vision if name.views else state
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.skills.master import MasterLearner  # loads JAX
