@@ -33,7 +33,7 @@ STUDIES = {
     "ML10 none": (1,),
     "ML45 rl2": (1,),
 }
-_MINUTES = {"ML10 maml": 4, "ML10 pearl": 4, "ML45 rl2": 8}  # in place of the default budget
+_MINUTES = {"ML10 maml": 3, "ML10 pearl": 3, "ML45 rl2": 7}  # in place of the default budget
 # Goals for each training task. The official number is kept for the study that has a target there.
 _TRAINING_GOALS = {"ML10 rl2": 40, "ML45 rl2": 2}
 
@@ -89,7 +89,7 @@ def adapted_natively(policy: Any, suite: str, split: str, goals: int) -> dict[st
 def scored(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry, task = trained(study, seed, work), study.split()[0]
     policy, single = handiwork.load(folder_of(study, seed, work)), task.startswith("ML1:")
-    if single or study == "ML10 rl2":
+    if single or (study, seed) == ("ML10 rl2", 1):
         entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=False)
     else:
         entry["held_out"] = adapted_natively(policy, task, "test", official_episodes(policy, task))
