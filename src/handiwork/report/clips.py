@@ -1,5 +1,6 @@
 """Finding a success and a failure of a run's policy, and filming them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.hierarchy.policy import SkillPolicy
 from handiwork.policy.loading import POLICY_FILE, load, own_tasks
+from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.report.runs import Record
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
 from handiwork.video import encoding, grid
 from handiwork.video.studio import Look, Studio
 
+_META_GOALS = 5
 _LOOK = Look(size=320, steps_per_frame=3)
 
 
@@ -40,12 +43,14 @@ def _shots(run: Record, studio: Studio) -> list[Shot]:
     if not (task := own_tasks(policy)) or not ours:
         return [Shot("Reports film Meta-World and skills only; handiwork video films this one.")]
     goal_seed = run.settings.get("goal_seed", OFFICIAL_GOAL_SEED)
-    trial = Trial.checked(task, goal_seed=goal_seed, split="train")
+    trial = Trial.checked(task, goal_seed=goal_seed, split="train", curve=False)
+    if isinstance(policy, MetaPolicy):  # it adapts to each goal first
+        trial = replace(trial, episodes=_META_GOALS)
     # The worst tasks first: a failure is found soonest there, and a success says most.
     order = sorted(trial.suite.tasks, key=lambda t: run.last(f"charts/{t}_success_rate") or 0.0)
     found: dict[bool, tuple[str, int]] = {}
     for name in order:
-        successes = play(policy, trial.only(name)).successes[0]
+        successes = play(policy, trial.only(name)).successes.reshape(trial.episodes, -1)[:, 0]
         for outcome in True, False:
             if len(goals := np.flatnonzero(successes == outcome)):
                 found.setdefault(outcome, (name, int(goals[0])))
