@@ -33,7 +33,7 @@ STUDIES = {
     "ML10 none": (1,),
     "ML45 rl2": (1,),
 }
-_MINUTES = {"ML10 maml": 3, "ML10 pearl": 3, "ML45 rl2": 7}  # in place of the default budget
+_MINUTES = {"ML10 maml": 3, "ML10 pearl": 3, "ML45 rl2": 6}  # in place of the default budget
 # Goals for each training task. The official number is kept for the study that has a target there.
 _TRAINING_GOALS = {"ML10 rl2": 40, "ML45 rl2": 2}
 
