@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import tyro
-from records import HANDIWORK, provenance, save, stock_speed
+from records import HANDIWORK, RESULTS, provenance, save, stock_speed
 
 import handiwork
 from handiwork.evaluation.adaptation import adapting
@@ -33,7 +33,7 @@ STUDIES = {
     "ML10 none": (1,),
     "ML45 rl2": (1,),
 }
-_MINUTES = {"ML10 maml": 3, "ML10 pearl": 3, "ML45 rl2": 6}  # in place of the default budget
+_MINUTES = {"ML45 rl2": 6}  # in place of the default budget
 # Goals for each training task. The official number is kept for the study that has a target there.
 _TRAINING_GOALS = {"ML10 rl2": 40, "ML45 rl2": 2}
 
@@ -110,7 +110,7 @@ def main(
     seeds: tuple[int, ...] = (),
     score: bool = True,
 ) -> None:
-    """Write results/meta.json with every run that is finished in work, and the zoo's policy.
+    """Put each run that is finished in work into results/meta.json, and write the zoo's policy.
 
     Args:
         work: Where the runs go. Those that are finished there are not repeated.
@@ -124,8 +124,10 @@ def main(
             trained(study, seed, work)
             if score and not (entry := folder_of(study, seed, work) / "entry.json").exists():
                 entry.write_text(json.dumps(scored(study, seed, work)))
-            runs = [json.loads(path.read_text()) for path in sorted(work.glob("*/entry.json"))]
-            save("meta", record | {"runs": runs})
+            runs = json.loads((RESULTS / "meta.json").read_text())["runs"]
+            runs += [json.loads(path.read_text()) for path in work.glob("*/entry.json")]
+            newest = {(run["study"], run["seed"]): run for run in runs}
+            save("meta", record | {"runs": [newest[key] for key in sorted(newest)]})
 
 
 if __name__ == "__main__":
