@@ -28,14 +28,15 @@ STUDIES = {
     "ML1:push rl2": (1, 2, 3),
     "ML1:push none": (1,),
     "ML10 rl2": (1, 2),
+    "ML10 rl2+search": (1, 2),
     "ML10 maml": (1,),
     "ML10 pearl": (1,),
     "ML10 none": (1,),
-    "ML45 rl2": (1,),
+    "ML45 rl2+search": (1,),
 }
-_MINUTES = {"ML45 rl2": 6}  # in place of the default budget
+_ZOO_RUN = "ML10 rl2+search", 1
 # Goals for each training task. The official number is kept for the study that has a target there.
-_TRAINING_GOALS = {"ML10 rl2": 40, "ML45 rl2": 2}
+_TRAINING_GOALS = {"ML10 rl2": 40, "ML10 rl2+search": 40, "ML45 rl2+search": 2}
 
 
 def folder_of(study: str, seed: int, work: Path) -> Path:
@@ -52,7 +53,7 @@ def trained(study: str, seed: int, work: Path) -> dict[str, Any]:
     if method == "none":
         minutes = trained(f"{task} rl2", 2, work)["seconds"] / 60
         method = f"rl2 --memory none --minutes {minutes:.1f}"
-    method += f" --minutes {_MINUTES[study]}" if study in _MINUTES else ""
+    method = method.replace("+", " --")
     line, started = f"train {method} --task {task} --seed {seed}", time.perf_counter()
     quiet = ["--run-dir", str(folder), "--no-score", "--no-tensorboard"]
     subprocess.run([*HANDIWORK, *line.split(), *quiet], check=True)
@@ -89,16 +90,16 @@ def adapted_natively(policy: Any, suite: str, split: str, goals: int) -> dict[st
 def scored(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry, task = trained(study, seed, work), study.split()[0]
     policy, single = handiwork.load(folder_of(study, seed, work)), task.startswith("ML1:")
-    if single or (study, seed) == ("ML10 rl2", 1):
+    if single or (study, seed) == _ZOO_RUN:
         entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=False)
     else:
         entry["held_out"] = adapted_natively(policy, task, "test", official_episodes(policy, task))
-    if seed == 1 and policy.adaptation_steps and (single or study == "ML10 rl2"):
+    if seed == 1 and policy.adaptation_steps and (single or study.startswith("ML10 rl2")):
         how = {"split": "test", "episodes": 40 if single else 10, "sim": "native"}
         entry["curve"] = handiwork.evaluate(policy, task, **how)["adaptation"]
     if not single:
         entry["training"] = adapted_natively(policy, task, "train", _TRAINING_GOALS.get(study, 5))
-    if (study, seed) == ("ML10 rl2", 1):
+    if (study, seed) == _ZOO_RUN:
         card = {"commands": [entry["command"]], "scores": [entry["training"], entry["held_out"]]}
         replace(policy, card=card).save(ZOO / "ml10.safetensors")
     return entry

@@ -247,11 +247,12 @@ def test_defaults_and_published_settings_fit_every_suite(method, suite, tasks):
 def test_a_run_ends_with_both_scores_and_its_report_plots_them(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("handiwork.sim.suites.Suite.official_trials", 1)
     monkeypatch.setattr("handiwork.evaluation.adaptation.ADAPTATION_EPISODES", 1)
-    flags = "--task ML1:reach --steps 50 --meta-batch 2 --episode-steps 6 --hidden-sizes 4"
+    flags = "--task ML1:reach --steps 50 --meta-batch 2 --episode-steps 6 --hidden-sizes 4 --search"
     run, page = tmp_path / "run", tmp_path / "a.html"
     assert main(["train", "rl2", *flags.split(), "--run-dir", str(run), "--no-tensorboard"]) == 0
     out, result = capsys.readouterr().out, json.loads((run / "result.json").read_text())
     assert out.index("Training side of ML1:reach-v3") < out.index("Held-out side")
+    assert handiwork.load(run).search
     assert (result["score"]["split"], result["held_out"]["split"]) == ("train", "test")
     assert main(["report", str(run), "--out", str(page), "--no-clips"]) == 0
     for text in "Success against adaptation episodes on ML1", "held out 0.0%":
@@ -284,6 +285,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
         ("rl2 --task ML10 --meta-batch 20 --envs-per-task 3", "this meta-batch takes 2"),
         ("rl2 --task ML10 --episode-steps 100", "must be a multiple of action_repeat (3)"),
         ("pearl --task ML10 --meta-batch 10000", "would keep 50,000,000 decisions"),
+        ("rl2 --task ML10 --search --memory none", "leave one of them out"),
         ("maml --task ML10 --learning-rate 0.1", "set inner_rate"),
         ("rl2 --task ML10 --model-path zoo:mt10", "cannot start from a policy"),
         (f"sac --task push --model-path {SAMPLES}/rl2.safetensors", "is a meta-learner's policy"),

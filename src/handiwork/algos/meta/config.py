@@ -118,6 +118,8 @@ class RL2Config(MetaConfig):
 
     memory: Annotated[str, OneOf(MEMORIES)] = "clues"
     """gru; clues, a GRU and two summaries of the rewards; or none, a policy that cannot adapt."""
+    search: bool = False
+    """Adapt by also trying mirrored views, and repeat the best episode. It helps on new tasks."""
     cells: Annotated[int, Whole(1, 2048)] = 32
     """The GRU's size."""
     chunk_decisions: Annotated[int, Whole(1, 5000)] = 16
@@ -154,6 +156,8 @@ class RL2Config(MetaConfig):
         return self.chunk_decisions * self.rollout_chunks
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        if self.search and self.memory == "none":
+            raise InputError("search adapts, and a memory of none must not; leave one of them out")
         values = {"learning_rate": 1e-3, "episode_steps": self.whole_holds(150)}
         if len(suite.tasks) == 1:
             return values | {"hidden_sizes": (128, 128), "shove_chance": 0.0}

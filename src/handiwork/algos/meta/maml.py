@@ -116,7 +116,7 @@ class MAML(MetaLearner):
             inputs = self._senses.inputs(self._trials.obs).reshape(len(each), -1, network.senses)
             means = np.array([network.means(np, w, x) for w, x in zip(each, inputs, strict=True)])
             actions = means + np.exp(log_std) * self._rng.standard_normal(means.shape, np.float32)
-            paid = self._senses.paid(self._trials.hold(actions.reshape(-1, ACTION_SIZE)))
+            paid = self._senses.paid(self._trials.hold(actions.reshape(-1, ACTION_SIZE)).rewards)
             log_probs = log_densities(np, means, log_std, actions)
             history.append((inputs, actions, paid.reshape(len(each), -1), log_probs))
         arrays = [np.stack(part, axis=2) for part in zip(*history, strict=True)]

@@ -143,7 +143,7 @@ class PEARL(MetaLearner):
         means, log_std = self.network.actor(net, inputs, kept["latents"])
         noise = np.exp(log_std.clip(*sac.LOG_STD_RANGE)) * rng.standard_normal(means.shape, "f4")
         held, at = self._trials.hold(np.tanh(means + noise)), now % config.buffer_decisions
-        kept["inputs"][at], kept["rewards"][at] = inputs, self._senses.paid(held)
+        kept["inputs"][at], kept["rewards"][at] = inputs, self._senses.paid(held.rewards)
         kept["outcomes"][at] = transitions(self._senses, held)
         kept["decisions"] += 1
 

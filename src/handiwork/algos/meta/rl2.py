@@ -21,6 +21,7 @@ from handiwork.learn.exploration import Shoves
 from handiwork.learn.layers import Layers, initial_weights
 from handiwork.learn.meta.gradient import log_densities
 from handiwork.learn.meta.recurrent import Memory, RecurrentNetwork
+from handiwork.learn.meta.senses import full
 from handiwork.learn.meta.trials import Trials
 from handiwork.learn.networks import Mlp, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
@@ -157,7 +158,7 @@ class RL2(MetaLearner):
         return {name: np.array(array) for name, array in self.learned.params["actor"].items()}
 
     def policy(self) -> TrainedMetaPolicy:
-        policy = super().policy()
+        policy = replace(super().policy(), search=self._config.search)
         return replace(policy, adaptation_steps=0) if self._config.memory == "none" else policy
 
     def iterate(self, done: float) -> dict[str, float]:
@@ -183,7 +184,7 @@ class RL2(MetaLearner):
         chances = ~kept["solved"] * (config.shove_chance or 0.0)
         actions = self._shoves.apply(actions, chances, config.action_repeat)
         memory.take(held := trials.hold(actions), next_hidden)
-        kept["solved"] |= held.full.any(axis=1)
+        kept["solved"] |= full(held.rewards).any(axis=1)
         next_inputs = memory.inputs(held.next_obs)
         memory.end_episodes(held.ended)
         kept["left"] -= 1
@@ -196,5 +197,6 @@ class RL2(MetaLearner):
             memory.forget(forgets)
             kept["left"][forgets], kept["solved"][forgets] = self._length, False
         log_probs = log_densities(np, means, log_std, actions)
-        played = actions, self._shoves.take_history()[0], log_probs, self._senses.paid(held)
+        paid = self._senses.paid(held.rewards)
+        played = actions, self._shoves.take_history()[0], log_probs, paid
         return Batch(inputs, hidden, calm, *played, next_inputs, next_hidden, cut, forgets)

@@ -52,5 +52,5 @@ def belief(evidence: Any) -> tuple[Any, Any]:
 
 def transitions(senses: Senses, held: Held) -> Singles:
     """Context, with a row for each episode: where an action led, the action, and its reward."""
-    parts = senses.inputs(held.next_obs), held.actions, 4.0 * senses.paid(held) - 2.0
+    parts = senses.inputs(held.next_obs), held.actions, 4.0 * senses.paid(held.rewards) - 2.0
     return np.column_stack(parts).astype(np.float32)

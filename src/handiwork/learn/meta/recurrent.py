@@ -82,7 +82,7 @@ class Memory:
         self.arrays["hidden"][:] = hidden
         actions = np.clip(held.actions, -1.0, 1.0)
         self.arrays["feedback"][:] = np.column_stack(
-            [actions, self._senses.paid(held), np.zeros(len(actions))]
+            [actions, self._senses.paid(held.rewards), np.zeros(len(actions))]
         )
         if self._network.memory == "clues":
             clues.take(self.arrays, held.next_obs, held.rewards[:, -1])

@@ -24,10 +24,10 @@ class Held(NamedTuple):
     next_obs: Floats  # where an episode ended, its true final observation
     ended: Mask
 
-    @property
-    def full(self) -> Mask:
-        """Which steps had the full reward. It stands in for success, which is never told."""
-        return self.rewards >= _FULL_REWARD - 1e-6
+
+def full(rewards: Floats) -> Mask:
+    """Which steps had the full reward. It stands in for success, which is never told."""
+    return rewards >= _FULL_REWARD - 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,8 @@ class Senses:
     def inputs(self, obs: Floats) -> Singles:
         return self.encoder(obs, np.zeros(obs.shape[:-1], np.int64))
 
-    def paid(self, held: Held) -> Singles:
-        """From 0 to about 1."""
-        rewards = held.rewards
+    def paid(self, rewards: Floats) -> Singles:
+        """The mean over the last axis, from 0 to about 1."""
         if self.reward == "compressed":
-            rewards = compressed(rewards, held.full)
+            rewards = compressed(rewards, full(rewards))
         return (rewards.mean(axis=-1) / _FULL_REWARD).astype(np.float32)

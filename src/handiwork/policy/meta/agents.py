@@ -1,7 +1,8 @@
 """How RL², MAML and PEARL adapt within a trial."""
 
+import copy
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,8 +34,15 @@ class HoldingAgent(Agent):
         self._rewards: list[float] = []  # since the action was chosen
         self._begin()
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copies share what never changes."""
+        memo |= {id(part): part for part in (self._network, self._weights, self._senses)}
+        twin = copy.copy(self)
+        twin.__dict__ = copy.deepcopy(self.__dict__, memo)
+        return twin
+
     def act(self, obs: ArrayLike, explore: bool = False) -> Actions:
-        seen = _checked("observation", obs)
+        seen = checked("observation", obs)
         if not self._rewards:
             self._action = self._decide(seen[None], explore)[0].astype(np.float32)
         return self._action.clip(-1.0, 1.0)
@@ -42,8 +50,8 @@ class HoldingAgent(Agent):
     def feed(
         self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, ended: bool
     ) -> None:
-        before, after = _checked("observation", obs), _checked("observation", next_obs)
-        played, paid = _checked("action", action), float(_checked("reward", reward))
+        before, after = checked("observation", obs), checked("observation", next_obs)
+        played, paid = checked("action", action), float(checked("reward", reward))
         if not self._rewards:
             self._obs = before
             if not np.array_equal(played, self._action.clip(-1.0, 1.0)):
@@ -102,7 +110,9 @@ class GradientAgent(HoldingAgent):
         return means + self._noise(weights["log_std"]) if explore else means
 
     def _learn(self, held: Held) -> None:
-        self._going.append(held._replace(rewards=self._senses.paid(held).astype(np.float64)))
+        self._going.append(
+            held._replace(rewards=self._senses.paid(held.rewards).astype(np.float64))
+        )
         if held.ended[0]:
             self._episodes.append(Held(*map(np.concatenate, zip(*self._going, strict=True))))
             self._going, self._adapted = [], None
@@ -140,7 +150,7 @@ class LatentAgent(HoldingAgent):
             self._draw = self._rng.standard_normal(self._network.latent)
 
 
-def _checked(name: str, value: ArrayLike) -> Floats:
+def checked(name: str, value: ArrayLike) -> Floats:
     array = as_numbers(value).copy()
     if array.shape != _SHAPES[name]:
         raise InputError(f"an agent takes one {name} of shape {_SHAPES[name]}, not {array.shape}")

@@ -1,6 +1,7 @@
 """A trained meta-learner, and its file."""
 
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, ClassVar, Self
 
 from handiwork.errors import InputError
@@ -12,6 +13,7 @@ from handiwork.learn.meta.recurrent import RecurrentNetwork
 from handiwork.learn.meta.senses import Senses
 from handiwork.policy.meta.agents import GradientAgent, HoldingAgent, LatentAgent, RecurrentAgent
 from handiwork.policy.meta.interface import Agent, MetaPolicy
+from handiwork.policy.meta.search import SearchingAgent
 from handiwork.policy.trained import TrainedPolicy, check_shapes
 
 _METHODS: dict[str, tuple[Any, type[HoldingAgent]]] = {
@@ -34,13 +36,15 @@ class TrainedMetaPolicy(MetaPolicy, TrainedPolicy):
     senses: Senses
     tasks: tuple[str, ...] = ()
     adaptation_steps: int = 0
+    search: bool = False
     card: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<{self.method} policy, trained on {', '.join(self.tasks)}>"
 
     def begin_trial(self, seed: int = 0) -> Agent:
-        return _METHODS[self.method][1](self.network, self.weights, self.senses, seed)
+        make = partial(_METHODS[self.method][1], self.network, self.weights, self.senses)
+        return SearchingAgent(make, self.senses, seed) if self.search else make(seed)
 
     def header(self) -> dict[str, Any]:
         return {
@@ -52,6 +56,7 @@ class TrainedMetaPolicy(MetaPolicy, TrainedPolicy):
             "reward": self.senses.reward,
             "action_repeat": self.senses.action_repeat,
             "adaptation_steps": self.adaptation_steps,
+            "search": self.search,
             "card": self.card,
         }
 
@@ -69,9 +74,10 @@ class TrainedMetaPolicy(MetaPolicy, TrainedPolicy):
             check_shapes(arrays, network.shapes() | scales)
             encoder = Encoder(features, arrays.pop("mean"), arrays.pop("std"), 1)
             senses = Senses(encoder, header["reward"], int(header["action_repeat"]))
-            rest = tuple(header["tasks"]), int(header["adaptation_steps"]), header["card"]
+            rest = tuple(header["tasks"]), int(header["adaptation_steps"])
+            search, card = bool(header.get("search")), header["card"]
         except InputError:
             raise
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error}") from None
-        return cls(method, network, arrays, senses, *rest).if_finite(path)
+        return cls(method, network, arrays, senses, *rest, search, card).if_finite(path)
