@@ -26,6 +26,7 @@ STUDIES = {
     "ML1:reach pearl": (1,),
     "ML1:reach none": (1,),
     "ML1:push rl2": (1, 2, 3),
+    "ML1:push rl2+search": (1, 2, 3),
     "ML1:push none": (1,),
     "ML10 rl2": (1, 2),
     "ML10 rl2+search": (1, 2),

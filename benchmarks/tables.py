@@ -453,13 +453,22 @@ def memory() -> str:
     return table(("MT50 pool", "Peak memory"), [(name, f"{mb:,} MB") for name, mb in sizes.items()])
 
 
+def growth() -> str:
+    units = ("size", ""), ("seconds", " s"), ("megabytes", " MB")
+    rows = [
+        (name, *(" → ".join(f"{s[key]:,}" for s in job["sizes"]) + unit for key, unit in units))
+        for name, job in read("growth")["jobs"].items()
+    ]
+    return table(("Job", "Size", "Processor time", "Peak memory"), rows)
+
+
 def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += published, mt50, loop, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
-    builders += skills, meta, adapting, ml10
+    builders += skills, meta, adapting, ml10, growth
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
     tables["inverse_reaching"] = inverse(
         "assembly-v3", "basketball-v3", "pick-place-v3", "AntMaze_UMaze-v4"

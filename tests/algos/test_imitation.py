@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from tiny import DAGGER
 from toys import TINY, metrics, outcome, train
 
 import handiwork
@@ -12,9 +13,6 @@ from handiwork.algos.imitation.student import loss
 from handiwork.cli import main
 from handiwork.learn.lessons import Lessons
 from handiwork.learn.networks import dense_params
-
-SMALL = {"hidden_sizes": (16,), "batch_size": 8, "envs_per_task": 2, "episode_steps": 60}
-DAGGER = DAggerConfig(**SMALL, rollout_steps=20, buffer_size=200)
 
 
 def success(policy, task):
@@ -72,15 +70,10 @@ def test_the_cloning_loss_holds_ppo_back_and_fades(tmp_path, taught):
     assert [config.cloning_at(done) for done in (0, 0.2, 0.6, 1)] == pytest.approx([3, 3, 1.5, 0])
 
 
-@pytest.mark.parametrize("algorithm", ["bc", "dagger", *TINY])
-def test_a_taught_run_resumes_bit_for_bit(tmp_path, demos_dir, taught, algorithm):
+@pytest.mark.parametrize("algorithm", TINY)
+def test_a_taught_run_resumes_bit_for_bit(tmp_path, taught, algorithm):
     start = shutil.copy(taught.run_dir / "policy.safetensors", tmp_path / "start")
-    config, settings = (
-        {"bc": BCConfig(**SMALL, demos=demos_dir), "dagger": DAGGER}.get(algorithm),
-        {},
-    )
-    if config is None:
-        config, settings = replace(TINY[algorithm], hidden_sizes=None), {"model_path": start}
+    config, settings = replace(TINY[algorithm], hidden_sizes=None), {"model_path": start}
     settings |= {"steps": 2400, "checkpoint_every": 1, "keep_last": 100, "resume": True}
     whole = outcome(train(tmp_path / "run", config, **settings).run_dir)
     saved = sorted((tmp_path / "run/checkpoints").glob("[0-9]*"), key=lambda path: int(path.name))

@@ -10,33 +10,16 @@ import numpy as np
 import pytest
 import toys
 from safetensors.numpy import load_file
+from tiny import HYPE, HYPER
 
 import handiwork
-from handiwork import HyPEConfig, HyPERConfig, InputError
+from handiwork import InputError
 from handiwork.cli import main
 from handiwork.demos import sources
 from handiwork.report import imitation, runs
 from handiwork.sim.pool import Pool
 
 ROOT = Path(__file__).parents[2]
-_SMALL = {
-    "envs_per_task": 2,
-    "hidden_sizes": (32,),
-    "discriminator_sizes": (32,),
-    "batch_size": 64,
-    "discriminator_batch_size": 64,
-    "rollout_steps": 10,
-    "rollout_updates": 20,
-    "discriminator_every": 20,
-    "learning_rate": 3e-3,
-    "discriminator_rate": 3e-3,
-    "gamma": 0.7,
-    "bc_weight": 0.0,
-    "bc_init_steps": 0,
-}
-_MODELS = {"model_sizes": (32,), "num_models": 2, "num_elites": 2, "model_batch_size": 32}
-HYPE = HyPEConfig(**_SMALL)
-HYPER = HyPERConfig(**_SMALL, **_MODELS, model_every=100, imagined_per_step=5, pretrain_updates=500)
 
 
 @pytest.fixture(scope="module")
@@ -98,10 +81,9 @@ def test_scrambled_rewards_change_nothing(tmp_path, monkeypatch, homing, config)
     ("config", "task"),
     [
         (replace(HYPE, baseline="hype_filter", episode_steps=30, averaging=True), "reach,push"),
-        (HYPER, "Line-v0"),
         (replace(HYPE, inner="TD3"), "Line-v0"),
     ],
-    ids=["resets", "hyper", "td3"],
+    ids=["resets", "td3"],
 )
 def test_a_stopped_run_resumes_bit_for_bit(tmp_path, monkeypatch, homing, demos_dir, config, task):
     demos = homing if task == "Line-v0" else str(demos_dir)

@@ -1,7 +1,6 @@
 """Training RL², MAML and PEARL."""
 
 import json
-import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 import toys
+from tiny import META
 
 import handiwork
 from handiwork import InputError, MAMLConfig, PEARLConfig, RL2Config
@@ -26,15 +26,6 @@ from handiwork.sim.spec import PoolSpec
 from handiwork.sim.suites import HELD_OUT, Suite, find_suite
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "policy-format-5"
-_SMALL = {"meta_batch": 2, "episode_steps": 6, "action_repeat": 2, "trial_episodes": 2}
-_SMALL |= {"hidden_sizes": (8,)}
-TINY = {
-    "rl2": RL2Config(**_SMALL, cells=3, chunk_decisions=2, rollout_chunks=2, trial_returns=True),
-    "maml": MAMLConfig(**_SMALL),
-    "pearl": PEARLConfig(
-        **_SMALL, context_sizes=(4,), buffer_decisions=16, goals_per_update=2, batch_per_goal=4
-    ),
-}
 QUIET = ["--no-tensorboard", "--no-score"]
 
 
@@ -161,7 +152,7 @@ def _learner(config, task="ML1:reach"):
 
 
 def test_rl2_remembers_across_episodes_and_forgets_between_trials(monkeypatch):
-    learner, _ = _learner(replace(TINY["rl2"], chunk_decisions=12, rollout_chunks=1))
+    learner, _ = _learner(replace(META["rl2"], chunk_decisions=12, rollout_chunks=1))
     actor = learner.learned.params["actor"]
     actor["out/kernel"] += 1.0
     batches = []
@@ -178,7 +169,7 @@ def test_rl2_remembers_across_episodes_and_forgets_between_trials(monkeypatch):
 
 @pytest.mark.parametrize(("method", "steps"), [("rl2", 12), ("maml", 12), ("pearl", 60)])
 def test_a_goal_stays_fixed_within_a_trial(method, steps):
-    learner, pool = _learner(TINY[method])
+    learner, pool = _learner(META[method])
     goals, step = [], pool.step
     pool.step = lambda actions: goals.append(pool.goals) or step(actions)
     while len(goals) < 72:
@@ -192,10 +183,10 @@ def test_a_goal_stays_fixed_within_a_trial(method, steps):
     assert method != "maml" or np.array_equal(trials[:, 0], trials[:, 1])
 
 
-@pytest.mark.parametrize("method", TINY)
+@pytest.mark.parametrize("method", META)
 def test_no_goal_task_id_or_info_reaches_a_learner(method, monkeypatch):
     def trained():
-        learner, _ = _learner(TINY[method])
+        learner, _ = _learner(META[method])
         for _ in range(3):
             learner.iterate(0.0)
         return learner.weights()
@@ -203,7 +194,7 @@ def test_no_goal_task_id_or_info_reaches_a_learner(method, monkeypatch):
     plain, rng, info = trained(), np.random.default_rng(0), Pool._info
     monkeypatch.setattr(Pool, "_info", lambda s, values, m: info(s, rng.random(values.shape), m))
     monkeypatch.setattr(Pool, "task_ids", property(lambda s: np.full(s.num_envs, -1)))
-    kind = type(_learner(TINY[method])[1])
+    kind = type(_learner(META[method])[1])
     sensed = kind._sensed
     monkeypatch.setattr(kind, "_sensed", lambda s: sensed(s) + np.pad(rng.random(3), (36, 0)))
     for name, array in trained().items():
@@ -215,7 +206,7 @@ def test_training_builds_nothing_of_the_held_out_side(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Pool, "__init__", lambda s, spec, *more: suites.append(spec.suite) or start(s, spec, *more)
     )
-    config = replace(TINY["rl2"], meta_batch=None, least_meta_batch=1)
+    config = replace(META["rl2"], meta_batch=None, least_meta_batch=1)
     monkeypatch.setattr(RL2Config, "cadence", lambda s: Cadence(1, eval_steps=2))
     run = toys.train(tmp_path, config, task="ML10", steps=100, eval_episodes=1, num_goals=2)
     assert "charts/mean_evaluation_success_rate" in toys.metrics(tmp_path)[-1]
@@ -223,18 +214,7 @@ def test_training_builds_nothing_of_the_held_out_side(tmp_path, monkeypatch):
     assert built == set(run.policy.tasks) and not built & set(HELD_OUT["ML10"])
 
 
-@pytest.mark.parametrize("method", TINY)
-def test_a_stopped_run_resumes_exactly(method, tmp_path, monkeypatch):
-    whole = toys.train(tmp_path / "whole", TINY[method], task="ML1:reach", steps=260)
-    toys.stop_at(monkeypatch, 150, signal.SIGINT)
-    with pytest.raises(KeyboardInterrupt):
-        toys.train(tmp_path / "cut", TINY[method], task="ML1:reach", steps=260)
-    assert toys.metrics(tmp_path / "cut")[-1]["env_steps"] < 260
-    toys.train(tmp_path / "cut", TINY[method], task="ML1:reach", steps=260, resume=True)
-    assert toys.outcome(tmp_path / "cut") == toys.outcome(whole.run_dir)
-
-
-@pytest.mark.parametrize("method", TINY)
+@pytest.mark.parametrize("method", META)
 @pytest.mark.parametrize(("suite", "tasks"), [("ML1:push", 1), ("ML10", 10), ("ML45", 45)])
 def test_defaults_and_published_settings_fit_every_suite(method, suite, tasks):
     suite = find_suite(suite)
@@ -259,7 +239,7 @@ def test_a_run_ends_with_both_scores_and_its_report_plots_them(tmp_path, monkeyp
         assert text in page.read_text()
 
 
-@pytest.mark.parametrize("method", TINY)
+@pytest.mark.parametrize("method", META)
 def test_the_stored_samples_still_give_their_actions(method):
     wanted = json.loads((SAMPLES / "actions.json").read_text())
     agent = handiwork.load(SAMPLES / f"{method}.safetensors").adapt([wanted["episode"]])

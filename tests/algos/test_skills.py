@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import toys
 from PIL import Image
+from tiny import MASTER, SKILLS
 
 import handiwork
 from handiwork import InputError, MasterConfig, SkillsConfig
@@ -25,18 +26,6 @@ from handiwork.run.config_files import read_stored
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "policy-format-4"
 BOWL = "UR5-BowlRandCamEnv-v0"
-SKILLS = SkillsConfig(
-    episodes=4,
-    envs_per_task=2,
-    episode_steps=30,
-    hidden_sizes=(8,),
-    batch_size=16,
-    round_batches=2,
-    kept_rounds=2,
-    validation_share=0.25,
-    augmentation="all",
-)
-MASTER = MasterConfig(envs_per_task=3, decisions=2, episode_steps=25, hidden_sizes=(8,))
 QUIET = "--no-tensorboard --no-score"
 
 
@@ -129,14 +118,13 @@ def test_repeating_a_script_idles_one_step():
     assert policy.move(carry, seen).any(axis=1).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("mode", ["skills", "state", "vision", "cloned"])
-def test_a_stopped_run_resumes_exactly(tmp_path, monkeypatch, skills, mode):
-    config, task = (SKILLS if mode == "skills" else MASTER), "ur5-bowl" if mode == "state" else BOWL
+@pytest.mark.parametrize("mode", ["vision", "cloned"])
+def test_a_stopped_seeing_master_resumes_exactly(tmp_path, monkeypatch, skills, mode):
+    config, task, steps = MASTER, BOWL, 330
     if mode == "cloned":
         config = replace(config, checkpoint_path=skills, timescale=4, augmentation="cutout")
-    steps = 700 if mode == "state" else 330  # scripts make long iterations
     whole = toys.train(tmp_path / "whole", config, task=task, steps=steps)
-    toys.stop_at(monkeypatch, 100 if mode == "state" else 190, signal.SIGINT)
+    toys.stop_at(monkeypatch, 190, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         toys.train(tmp_path / "cut", config, task=task, steps=steps)
     assert toys.metrics(tmp_path / "cut")[-1]["env_steps"] < steps

@@ -8,7 +8,8 @@ import numpy as np
 import onnxruntime
 import pytest
 from peers import SERVE, Client, array_of, entries, listening, run
-from toys import metrics, outcome, train
+from tiny import CAMERA
+from toys import metrics, train
 
 import handiwork
 from handiwork import Camera, InputError
@@ -17,17 +18,6 @@ from handiwork.sim.suites import SUITES
 
 MODEL = "zoo:mt10-camera"
 SAMPLES = Path(__file__).parents[1] / "samples"
-TINY = handiwork.CameraConfig(
-    envs_per_task=2,
-    episode_steps=10,
-    hidden_sizes=(16,),
-    batch_size=32,
-    frame_batch_size=16,
-    frames_per_step=4,
-    album_size=100,
-    anneal=False,
-    teacher_share=0,
-)
 
 
 @pytest.fixture(scope="module")
@@ -105,12 +95,9 @@ def test_it_is_exported_filmed_and_scored(moment, tmp_path, capsys):
     assert "1 of 1 succeeded" in out and "with fast frames" in out
 
 
-def test_a_run_learns_where_things_are_and_resumes_exactly(tmp_path):
+def test_a_run_learns_where_things_are(tmp_path):
     settings = {"task": "drawer-open,window-open", "num_goals": 20}
-    train(tmp_path / "whole", TINY, steps=900, **settings)
-    train(tmp_path / "cut", TINY, steps=800, **settings)
-    train(tmp_path / "cut", TINY, steps=900, resume=True, **settings)
-    assert outcome(tmp_path / "cut") == outcome(tmp_path / "whole")
+    train(tmp_path / "whole", CAMERA, steps=900, **settings)
     errors = [line["losses/object_error"] for line in metrics(tmp_path / "whole")]
     assert errors[-1] < 0.5 * errors[0]
 
@@ -126,8 +113,8 @@ def test_where_a_state_policy_is_needed_it_is_refused(tmp_path):
     for call, message in [
         (lambda: handiwork.load(MODEL).act(np.zeros(39), "push"), "takes the keys"),
         (lambda: train(tmp_path / "a", model_path=MODEL), "is a camera policy"),
-        (lambda: train(tmp_path / "b", replace(TINY, teacher=MODEL)), "must act on states"),
-        (lambda: train(tmp_path / "c", TINY, task="Pendulum-v1"), "not Pendulum-v1"),
+        (lambda: train(tmp_path / "b", replace(CAMERA, teacher=MODEL)), "must act on states"),
+        (lambda: train(tmp_path / "c", CAMERA, task="Pendulum-v1"), "not Pendulum-v1"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -97,7 +97,9 @@ def test_a_pool_with_a_camera_observes_frames_and_ends_on_the_right_one():
     for _ in range(9):
         obs, *_, info = pool.step(np.ones((2, 4)))
     assert obs in pool.observation_space and obs.keys() == {"observation", "rgb", "depth"}
-    assert (obs["rgb"] == first["rgb"]).all() and (info["final_obs"]["rgb"] != obs["rgb"]).any()
+    assert (obs["rgb"] == first["rgb"]).all()
+    assert (final := info["final_obs"][1]) in pool.single_observation_space
+    assert (final["rgb"] != obs["rgb"][1]).any()
     np.testing.assert_array_equal(pool.render(), obs["rgb"])
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.files import Tree
+from handiwork.files import Arrays, Tree
 from handiwork.learn.inputs import Singles
+from handiwork.learn.ring import Ring
 from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.suites import OBSERVATION_SIZE
 
@@ -15,39 +16,31 @@ Draw = Callable[[Ints, Singles], NDArray[np.uint8]]  # from task indices and pos
 _DRAWN_AT_ONCE = 1024
 
 
-class Album:
-    """A ring. Its memory is touched only as it fills."""
-
-    def __init__(self, capacity: int, pose_size: int, frame_shape: tuple[int, ...]) -> None:
+class Album(Ring):
+    def __init__(
+        self, capacity: int, pose_size: int, frame_shape: tuple[int, ...], draw: Draw
+    ) -> None:
+        self._draw = draw
         self._frames = np.zeros((capacity, *frame_shape), np.uint8)
-        self._arrays: dict[str, NDArray[Any]] = {
+        arrays: Arrays = {
             "task_ids": np.zeros(capacity, np.int64),
             "poses": np.zeros((capacity, pose_size), np.float32),
             "obs": np.zeros((capacity, OBSERVATION_SIZE), np.float32),
         }
-        self._added = 0
-
-    def __len__(self) -> int:
-        return min(self._added, len(self._frames))
+        super().__init__(capacity, arrays)
 
     def add(self, frames: NDArray[np.uint8], task_ids: Ints, poses: Singles, obs: Floats) -> None:
-        slots, kept = (self._added + np.arange(len(obs))) % len(self._frames), self._arrays
+        slots, kept = self._claim(len(obs)), self._arrays
         self._frames[slots], kept["task_ids"][slots], kept["obs"][slots] = frames, task_ids, obs
         kept["poses"][slots, : poses.shape[1]] = poses
-        self._added += len(obs)
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Any, Ints, Singles]:
         """Frames, task indices and observations."""
         slots = rng.integers(len(self), size=count)
         return self._frames[slots], self._arrays["task_ids"][slots], self._arrays["obs"][slots]
 
-    def state(self) -> Tree:
-        return {"added": self._added} | {n: a[: len(self)] for n, a in self._arrays.items()}
-
-    def restore(self, state: Tree, draw: Draw) -> None:
-        self._added = state["added"]
-        for name, array in self._arrays.items():
-            array[: len(self)] = state[name]
+    def restore(self, state: Tree) -> None:
+        super().restore(state)
         for first in range(0, len(self), _DRAWN_AT_ONCE):
             part = slice(first, min(first + _DRAWN_AT_ONCE, len(self)))
-            self._frames[part] = draw(state["task_ids"][part], state["poses"][part])
+            self._frames[part] = self._draw(state["task_ids"][part], state["poses"][part])

@@ -3,45 +3,30 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.files import Tree
+from handiwork.files import Arrays
 from handiwork.learn.inputs import Singles
+from handiwork.learn.ring import Ring
 from handiwork.sim.pool import Ints
 
 _NEWEST_SHARE = 0.1
 
 
-class Lessons:
-    """A ring. Its memory is touched only as it fills."""
-
+class Lessons(Ring):
     def __init__(self, capacity: int, observation_size: int, action_size: int) -> None:
         self._obs = np.zeros((capacity, observation_size), np.float32)
-        self._task_ids = np.zeros(capacity, np.int8)
+        self._task_ids = np.zeros(capacity, np.int16)
         self._actions = np.zeros((capacity, action_size), np.float32)
-        self._added = 0
-
-    def __len__(self) -> int:
-        return min(self._added, len(self._obs))
+        arrays: Arrays = {"obs": self._obs, "task_ids": self._task_ids, "actions": self._actions}
+        super().__init__(capacity, arrays)
 
     def add(self, obs: NDArray[np.floating], task_ids: Ints, actions: Singles) -> None:
-        slots = (self._added + np.arange(len(obs))) % len(self._obs)
+        slots = self._claim(len(obs))
         self._obs[slots], self._task_ids[slots], self._actions[slots] = obs, task_ids, actions
-        self._added += len(obs)
 
     def sample(
         self, shape: tuple[int, ...], rng: np.random.Generator, newest: float = 0.0
     ) -> tuple[Singles, Ints, Singles]:
         """Draw uniformly, but for the share ``newest``, which comes from the newest tenth."""
         reach = np.where(rng.random(shape) < newest, _NEWEST_SHARE, 1.0) * len(self)
-        slots = (self._added - 1 - (reach * rng.random(shape)).astype(np.int64)) % len(self._obs)
+        slots = (self._added - 1 - (reach * rng.random(shape)).astype(np.int64)) % self._capacity
         return self._obs[slots], self._task_ids[slots].astype(np.int64), self._actions[slots]
-
-    def state(self) -> Tree:
-        return {"added": self._added} | {n: a[: len(self)] for n, a in self._arrays().items()}
-
-    def restore(self, state: Tree) -> None:
-        self._added = state["added"]
-        for name, array in self._arrays().items():
-            array[: len(self)] = state[name]
-
-    def _arrays(self) -> Tree:
-        return {"obs": self._obs, "task_ids": self._task_ids, "actions": self._actions}

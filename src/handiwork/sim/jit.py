@@ -53,7 +53,9 @@ def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
         texts = {"name": compiled.native_name, "code": compiled.inspect_llvm()}
         return {key: np.frombuffer(text.encode(), np.uint8) for key, text in texts.items()}
 
-    source = short_hash(Path(function.__code__.co_filename).read_bytes())
+    # Compiled code takes in the helpers and constants of the files beside its own.
+    files = Path(__file__), *sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
+    source = short_hash([file.read_bytes() for file in files])
     name = f"{function.__module__}.{function.__name__}-{source}.safetensors"
     stored = cached(cache_folder() / "code" / name, translate)
     with global_compiler_lock:

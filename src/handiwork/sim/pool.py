@@ -146,7 +146,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         truncated |= self._steps >= self.settings.max_episode_steps
         info = self._info(outcomes, np.ones(self.num_envs, bool))
         if self.restarts and (ended := terminated | truncated).any():
-            info["final_obs"] = self.observations()
+            info["final_obs"] = _by_environment(self.observations(), ended)
             info["final_info"] = self._info(outcomes, ended.copy())
             info["_final_obs"] = info["_final_info"] = ended
             self._begin_episodes(np.flatnonzero(ended), None)
@@ -390,6 +390,16 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         if array.shape != (self.num_envs,) or array.dtype.kind not in dtype_kinds:
             raise wrong
         return array
+
+
+def _by_environment(obs: Observations, ended: NDArray[np.bool_]) -> Any:
+    """Gymnasium indexes final observations by environment first, even where they are dicts."""
+    if not isinstance(obs, dict):
+        return obs
+    each = np.full(len(ended), None)
+    for env in np.flatnonzero(ended):
+        each[env] = {key: array[env] for key, array in obs.items()}
+    return each
 
 
 def _metaworld_spaces() -> tuple[Box, Box]:

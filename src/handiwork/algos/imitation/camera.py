@@ -52,7 +52,7 @@ class CameraLearner(Learner):
         obs = self._start_obs[task_ids, some]
         self._sight = eyesight.initial_state(_SIZE, frames, obs, task_ids, rng)
         self._stains = jax.device_put(eyesight.stains(_SIZE, rng))
-        self._album = Album(config.album_size, pose_size, frames.shape[1:])
+        self._album = Album(config.album_size, pose_size, frames.shape[1:], self._draw)
         self._album.add(frames, task_ids, self._starts[task_ids, some], obs)
 
     def policy(self) -> CameraPolicy:
@@ -84,7 +84,7 @@ class CameraLearner(Learner):
     def restore(self, state: Tree) -> None:
         self._dagger.restore(state["dagger"])
         self._sight = from_state_dict(self._sight, state["sight"])
-        self._album.restore(state["album"], self._draw)
+        self._album.restore(state["album"])
         self._rng.bit_generator.state = state["random"]
 
     def _perceive(self, obs: Floats, task_ids: Ints) -> Floats:
