@@ -14,11 +14,11 @@ for line in sys.argv[1:]:
         print(json.dumps([main(line.split()), said.getvalue()]))
 """
 REFUSALS = {
-    "train ppo --task MT50 --envs-per-task 100000": "",
-    "train sac --task MT50 --envs-per-task 5000 --sim stock": "",
+    "train ppo --task MT50 --envs-per-task 100000": "4,000,000",
+    "train sac --task MT10 --envs-per-task 500 --sim stock --no-tensorboard": "1,000",
     "train ppo --task push --hidden-sizes 100000 100000": "8,192",
-    "train sac --task push --buffer-size 2000000000": "1,000,000,000",
-    "train sac --task push --buffer-size 1000000000 --num-goals 1 --no-tensorboard": "buffer_size",
+    "train sac --task push --buffer-size 2000000000": "buffer_size must be",
+    "train sac --task push --buffer-size 1000000000 --num-goals 1 --no-tensorboard": "more memory",
     "video --task push --size 100000 --out a.gif": "size must be",
     "eval --task push --episodes 1000000000": "100,000",
     "train ppo --config huge": "too large for settings",
@@ -34,6 +34,5 @@ def test_each_is_refused_under_a_memory_cap(tmp_path):
     out = subprocess.check_output([sys.executable, "-c", CAPPED, *REFUSALS], cwd=tmp_path)
     for (line, words), answer in zip(REFUSALS.items(), out.splitlines(), strict=True):
         status, message = json.loads(answer)
-        print(line, status, message)
-        assert status == 2 and words in message or 1, (line, message)
+        assert status == 2 and words in message, (line, message)
     assert len(list(tmp_path.iterdir())) == 2

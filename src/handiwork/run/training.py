@@ -97,6 +97,15 @@ def train(
         if start:
             start.on(pool)
         config.check(pool)
+        collector = Collector(pool)
+        collector.cluster = joined
+        try:
+            learner = config.learner(collector, run.seed, start)
+        except MemoryError as error:
+            raise InputError(
+                f"these settings need more memory than there is ({error}); lower the size of the "
+                "buffer, the network or the batch"
+            ) from None
         stack.enter_context(folder.claim())
         state = saved_state(folder, checkpoints) or {}
         budget = Budget(run.steps, run.minutes, started - state.get("seconds", 0.0))
@@ -111,9 +120,6 @@ def train(
         score = partial(score, threads=run.threads, tremble=run.tremble)
         with Progress(f"Training {config.name}", progress) as bar:
             bar.say(f"Writing to {folder.path}")
-            collector = Collector(pool)
-            collector.cluster = joined
-            learner = config.learner(collector, run.seed, start)
             if state:
                 collector.restore(state.pop("collector"))
                 learner.restore(state.pop("learner"))
