@@ -15,7 +15,7 @@ for line in sys.argv[1:]:
 """
 REFUSALS = {
     "train ppo --task MT50 --envs-per-task 100000": "4,000,000",
-    "train sac --task MT10 --envs-per-task 500 --sim stock --no-tensorboard": "1,000",
+    "train sac --task MT10 --envs-per-task 500 --sim stock --no-tensorboard": "from 1 to 100,",
     "train ppo --task push --hidden-sizes 100000 100000": "8,192",
     "train sac --task push --buffer-size 2000000000": "buffer_size must be",
     "train sac --task push --buffer-size 1000000000 --num-goals 1 --no-tensorboard": "more memory",

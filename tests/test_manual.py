@@ -1,7 +1,8 @@
-"""Every command in the manual is one that the program takes."""
+"""The manual's commands run, page by page, on small budgets."""
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,31 @@ from handiwork.cli import main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _COMMAND = re.compile(r"^(?:PYTHONPATH=examples |python run\.py )?handiwork (.+)$", re.MULTILINE)
+# These need another process or the reader's own data, or have a published size. They are parsed.
+_NEEDS_MORE = re.compile(r"^serve|HOST|capnp:|minari:|\.npz|--preset (model_|garage)|/best")
+_TRAIN = "--steps 1 --no-score --no-tensorboard --num-goals 2"
+_SKILLS = "--episodes 2 --episode-steps 8 --batch-size 2 --round-batches 1 --kept-rounds 1"
+_FEWER_TASKS = {"MT10": "reach,push", "MT50": "reach,push", "ML10": "ML1:reach"}
+# Flags for the commands that begin so. A later flag overrides an earlier one.
+_SMALL = {
+    "train": _TRAIN,
+    "train ppo": "--envs-per-task 8 --episode-steps 12 --rollout-steps 12",
+    "train sac": "--envs-per-task 2 --episode-steps 12",
+    "train dagger": "--envs-per-task 2 --episode-steps 12",
+    "train rl2": "--meta-batch 4 --episode-steps 6",
+    "train maml": "--meta-batch 1 --episode-steps 10",
+    "train pearl": "--meta-batch 2 --episode-steps 6",
+    "train hype": "--bc-init-steps 1 --rollout-updates 1",
+    "train hyper": "--pretrain-updates 1",
+    "train camera": "--envs-per-task 1 --episode-steps 4",
+    "train skills": _SKILLS,
+    "train master": "--envs-per-task 2 --episode-steps 8 --eval-every None",
+    "sweep": "--steps 1 --no-score --num-goals 2 --seeds 1 --task reach --envs-per-task 8",
+    "eval": "--episodes 1 --max-steps 2 --num-goals 2",
+    "demos --task": "--episodes 2 --num-goals 2",
+    "video": "--max-steps 2 --size 32",
+    "report": "--no-clips",
+}
 
 
 class ParsedError(Exception):
@@ -23,14 +49,36 @@ def commands(page):
     return _COMMAND.findall("".join(blocks).replace("\\\n", " "))
 
 
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
-def test_its_flags_exist_and_take_its_values(page, monkeypatch):
+def words(line):
+    return [word for word in shlex.split(line, comments=True) if word != "&"]
+
+
+@pytest.fixture(params=list(filter(commands, PAGES)), ids=lambda page: page.name)
+def lines(request, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    return commands(request.param)
+
+
+def test_its_flags_exist_and_take_its_values(lines, monkeypatch):
     def parse_only(*arguments, cli=tyro.cli, **options):
         cli(*arguments, **options)
         raise ParsedError
 
     monkeypatch.setattr(tyro, "cli", parse_only)
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    for line in commands(page):
+    for line in lines:
         with pytest.raises(ParsedError):
-            main([word for word in shlex.split(line, comments=True) if word != "&"])
+            main(words(line))
+
+
+@pytest.mark.manual
+def test_they_run(lines, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for name in set(re.findall(r"runs/(?:mine|a|b)\b", " ".join(lines))):  # the reader's own
+        shutil.copytree(ROOT / "tests" / "samples" / "run-format-3-ppo", name)
+    for line in lines:
+        if not _NEEDS_MORE.search(line):
+            small = [flags for start, flags in _SMALL.items() if line.startswith(start)]
+            given = [_FEWER_TASKS.get(word, word) for word in words(line)]
+            assert main([*given, *" ".join(small).split()]) == 0, line

@@ -22,6 +22,5 @@ def cached(path: Path, compute: Callable[[], Arrays]) -> Arrays:
         return load_arrays(path, "cache", 1)[1]
     arrays = compute()
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
         save_arrays(path, "cache", 1, {}, arrays)
     return arrays

@@ -101,13 +101,14 @@ def under(group: str, arrays: Arrays) -> Arrays:
 
 
 def save_arrays(
-    path: Path, kind: str, version: int, header: Mapping[str, Any], arrays: Arrays
+    file: str | Path, kind: str, version: int, header: Mapping[str, Any], arrays: Arrays
 ) -> None:
     """Write a file of the given ``kind`` and format ``version``, with a checksum."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps({"kind": kind, "version": version, **header})
     # The checksum is an array: a second metadata entry would be written in a random order.
     arrays["sha256"] = _checksum(text, arrays)
+    (path := user_path(file)).parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, safetensors.numpy.save(arrays, {"handiwork": text}))
 
 

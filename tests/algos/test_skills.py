@@ -110,6 +110,14 @@ def test_a_silent_skill_idles_one_step(skills, silence, due):
     assert (~policy.move(carry, seen).any(axis=1)).tolist() == carry["due"].tolist() == due
 
 
+def test_a_skill_that_outlasts_its_episode_still_counts():
+    collector, made = learner(replace(MASTER, episode_steps=2), "ur5-bowl")
+    found = Decisions(collector, policy := made.policy()).collect(
+        policy, 30, "none", np.random.default_rng(0), shown=False
+    )
+    assert collector.env_steps <= 60 and found["terminated"].any()
+
+
 def test_repeating_a_script_idles_one_step():
     policy, pool = SkillPolicy("UR5-BowlEnv-v0"), handiwork.make("ur5-bowl", 2)
     seen, carry = Seen(pool, pool.reset()[0]), policy.initial_carry(2)

@@ -117,3 +117,9 @@ def test_acting_loads_no_heavy_library():
         "assert not {'jax', 'numba', 'mujoco'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, RUN], check=True)
+
+
+def test_a_policy_saves_to_a_name_as_people_type_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    handiwork.load("zoo:hopper").save("~/my policies/sauté.safetensors")
+    assert handiwork.load(tmp_path / "my policies" / "sauté.safetensors").tasks == ("Hopper-v5",)

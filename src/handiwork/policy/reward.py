@@ -55,7 +55,7 @@ class LearnedReward:
         """A policy with no layers, which takes the same observations and tasks."""
         return NetworkPolicy(self.tasks, self.encoder, [], np.zeros(0, "f4"), self.action_bounds)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         encoder = self.encoder
         arrays: Arrays = {"mean": encoder.mean, "std": encoder.std}
         arrays["action_bounds"] = self.action_bounds

@@ -30,7 +30,7 @@ class TrainedPolicy(Policy):
             raise InputError(f"{path} is damaged: it has weights that are not finite")
         return self
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         save_arrays(path, "policy", self.format_version, self.header(), self.arrays())
 
 

@@ -71,7 +71,9 @@ class Decisions:
             step = self._collector.collect(act, 1)
             own["rewards"] += step.rewards[0]
             # A master that sees the time would learn nothing true from a dropped last choice.
-            final = step.terminated[0] | (step.truncated[0] & master.senses.timestep)
+            # Nor can an episode's only choice be dropped, or there might never be one to keep.
+            counts = master.senses.timestep | (carry["clock"] >= pool.settings.max_episode_steps)
+            final = step.terminated[0] | (step.truncated[0] & counts)
             if len(envs := np.flatnonzero(final)):
                 close(envs, own["inputs"][envs], terminated=True)
             if (ended := step.terminated[0] | step.truncated[0]).any():

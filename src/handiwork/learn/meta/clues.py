@@ -48,7 +48,7 @@ def end_episodes(kept: Arrays, ended: Mask) -> None:
 def slopes(kept: Arrays) -> Floats:
     """Of the reward's logarithm, by ridge regression over the last few moves."""
     moves, gains = kept["products"][..., :-1], kept["products"][..., -1:]
-    return np.linalg.solve(moves + _RIDGE * np.eye(_PLACES), gains)[..., 0]
+    return np.asarray(np.linalg.solve(moves + _RIDGE * np.eye(_PLACES), gains), float)[..., 0]
 
 
 def features(kept: Arrays, obs: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +31,7 @@ class View(NamedTuple):
         obs[_OBJECTS + 2] -= self.lower
         return obs
 
-    def turned(self, action: Actions) -> Actions:
+    def turned(self, action: Any) -> Actions:
         """Into the view, or out of it."""
         return action * np.array([self.x, self.y, 1, 1], np.float32)
 
