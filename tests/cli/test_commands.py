@@ -123,7 +123,7 @@ def test_help_loads_no_heavy_library(line):
         ("export --model-path zoo:mt10 --out a.zip --format kinitro", "ends in .tar.gz"),
         ("export --model-path zoo:mt10 --out a", "give --format"),
         ("report nowhere", "no run at nowhere"),
-        ("report . --out a.pdf", "end in .html"),
+        ("report . --out a.docx", "end in .html"),
     ],
 )
 def test_bad_input_exits_2_with_a_message(line, message, tmp_path, monkeypatch, capfd):

@@ -1,6 +1,7 @@
 """The page as Chromium shows it."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from toys import TINY, train
 
 from handiwork.cli import main
 from handiwork.policy.loading import ZOO
-from handiwork.report import curves, tables
+from handiwork.report import curves, figure, tables
 from handiwork.report.runs import find_groups
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -101,3 +102,20 @@ def test_running_crashed_and_old_runs_show_what_there_is(tmp_path, visit):
     assert page.locator(".plots img").count() == 2 and "damaged" in page.inner_text(".clips")
     page = visit(report(tmp_path, SAMPLES, "--no-clips"))
     assert page.locator(".runs tr", has_text="finished").count() == 4
+
+
+def test_a_figure_names_what_differs_as_text(tmp_path):
+    for name, gamma in ("a", '"_$x^$"'), ("b", "0.5"):
+        config = shutil.copytree(SAMPLES / "run-format-1", tmp_path / "runs" / name) / "config.toml"
+        text = re.sub(
+            r"\ngamma = .*", lambda _, gamma=gamma: f"\ngamma = {gamma}", config.read_text()
+        )
+        config.write_text(re.sub(r"\nclip_range = .*", f"\nclip_range = 0.{ord(name)}", text))
+    wanted = ["gamma _$x^$ (n = 1)", "gamma 0.5 (n = 1)"]
+    assert figure.labels(find_groups([str(tmp_path / "runs")])) == wanted
+    for name, against in ("a.svg", "minutes"), ("a.PDF", "steps"):
+        flags = "--out", str(tmp_path / name), "--against", against
+        assert main(["report", str(tmp_path / "runs"), *flags]) == 0
+    assert all(text in (tmp_path / "a.svg").read_text() for text in (*wanted, "Minutes"))
+    pdf = (tmp_path / "a.PDF").read_bytes()
+    assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf

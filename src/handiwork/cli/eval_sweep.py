@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from handiwork.cli.flags import FIGURE_FORMATS
 from handiwork.cli.tables import print_table
 from handiwork.errors import InputError
 from handiwork.evaluation.scores import Episodes
@@ -17,7 +18,6 @@ from handiwork.files import new_file, user_path
 from handiwork.sim.variation import Ranges, named_numbers, read_ranges
 
 _MAX_POINTS = 100
-_FORMATS = ("svg", "png", "pdf")
 
 
 def sweep(
@@ -37,8 +37,8 @@ def sweep(
         raise InputError(f"{knob} is in both vary and sweep; leave it out of one")
     with ExitStack() as stack:
         if plot is not None:
-            if (format_ := user_path(plot).suffix[1:].lower()) not in _FORMATS:
-                raise InputError(f"plot must end in .{', .'.join(_FORMATS)}, unlike {plot}")
+            if (format_ := user_path(plot).suffix[1:].lower()) not in FIGURE_FORMATS:
+                raise InputError(f"plot must end in .{', .'.join(FIGURE_FORMATS)}, unlike {plot}")
             require("report", "--plot")
             draft = stack.enter_context(new_file(user_path(plot)))
         played = {

@@ -8,6 +8,7 @@ import tyro
 from handiwork.errors import check_choice
 
 Options = TypeVar("Options")
+FIGURE_FORMATS = ("svg", "png", "pdf")
 LogLevel = Annotated[str, tyro.conf.arg(metavar="LEVEL")]
 
 REGISTRY = tyro.constructors.ConstructorRegistry()

@@ -35,6 +35,5 @@ def _plot(task: str, groups: dict[int, Group]) -> bytes:
     axes.set_title(task, fontsize="medium", parse_math=False)
     axes.set(xlabel="Adaptation episodes", ylabel="Success of the final policy", ylim=(-0.02, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1.0))
-    for text in axes.legend(frameon=False, fontsize="small").get_texts():
-        text.set_parse_math(False)
+    curves.legend(axes)
     return curves.save(axes, "svg")

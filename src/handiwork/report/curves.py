@@ -63,8 +63,10 @@ def style(number: int) -> tuple[str, str]:
     return COLOURS[number % len(COLOURS)], DASHES[number // len(COLOURS) % len(DASHES)]
 
 
-def plot(groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = ()) -> bytes | None:
-    """An SVG of ``y`` against ``env_steps`` or ``seconds``, if any run has logged it."""
+def plot(
+    groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = (), format_: str = "svg"
+) -> bytes | None:
+    """A picture of ``y`` against ``env_steps`` or ``seconds``, if any run has logged it."""
     bands = [band(group.runs, x, y) for group in groups]
     if not any(bands):
         return None
@@ -82,8 +84,8 @@ def plot(groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = ()) ->
         axes.set_ylim(-0.02, 1.02)
         axes.yaxis.set_major_formatter(PercentFormatter(1.0))
     if labels:
-        axes.legend(frameon=False)
-    return save(axes, "svg")
+        legend(axes)
+    return save(axes, format_)
 
 
 def draw(axes: Axes, one: Band, number: int, label: str | None) -> None:
@@ -91,6 +93,14 @@ def draw(axes: Axes, one: Band, number: int, label: str | None) -> None:
     marker = "o" if len(one.x) == 1 else ""
     axes.plot(one.x, one.mean, c=colour, ls=dashes, marker=marker, label=label)
     axes.fill_between(one.x, one.low, one.high, color=colour, alpha=0.2, lw=0)
+
+
+def legend(axes: Axes) -> None:
+    """Labels hold users' text, in which a $ must not begin a formula, nor a _ hide the line."""
+    lines = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
+    box = axes.legend(lines, [""] * len(lines), frameon=False, fontsize="small")
+    for text, line in zip(box.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)
 
 
 def new_axes() -> Axes:
@@ -105,6 +115,6 @@ def save(axes: Axes, format_: str) -> bytes:
     content, figure = BytesIO(), axes.get_figure(root=True)
     assert figure
     undated = {"Date": None, "Creator": None} if format_ == "svg" else None
-    with rc_context({"svg.hashsalt": "handiwork"}):
+    with rc_context({"svg.hashsalt": "handiwork", "pdf.fonttype": 42}):  # journals refuse Type 3
         figure.savefig(content, format=format_, metadata=undated)
     return content.getvalue()

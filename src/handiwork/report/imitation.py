@@ -49,6 +49,5 @@ def _plot(task: str, groups: dict[int, Group]) -> bytes:
     axes.set_ylabel(f"{measure} in {'evaluation' if evaluated else 'training'}")
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    for text in axes.legend(frameon=False, fontsize="small").get_texts():
-        text.set_parse_math(False)
+    curves.legend(axes)
     return curves.save(axes, "svg")
