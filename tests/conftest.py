@@ -8,6 +8,22 @@ from handiwork.cli import main
 
 # Tiny runs spend their time compiling. Processes that tests start inherit this.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers fill the cores already
+
+# What `-m quick` runs: hand-worked values, parsers and formats, and a first run.
+QUICK = """
+    learn/ wire/ run/test_config_files.py run/test_checkpoints.py sim/test_suites.py
+    sim/test_pieces.py sweep/test_summary.py policy/test_search.py policy/test_policies.py
+    test_progress.py test_public_names.py
+"""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    starts = tuple(f"tests/{name}" for name in QUICK.split())
+    for item in items:
+        if item.nodeid.startswith(starts):
+            item.add_marker(pytest.mark.quick)
 
 
 def pytest_addoption(parser):

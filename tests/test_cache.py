@@ -33,7 +33,7 @@ def files(cache):
     return {path: path.stat().st_mtime_ns for path in cache.rglob("*") if path.is_file()}
 
 
-def test_filled_twice_at_once_then_warm_damaged_and_unwritable(tmp_path):
+def test_filled_twice_at_once_then_warm_and_damaged(tmp_path):
     cache = tmp_path / "cache"
     (rewards, errors), (other, _) = map(finish, [start(cache), start(cache)])
     assert rewards == other and "Preparing" in errors
@@ -49,8 +49,10 @@ def test_filled_twice_at_once_then_warm_damaged_and_unwritable(tmp_path):
     assert finish(start(cache))[0] == rewards
     assert all(mtime != filled[path] for path, mtime in files(cache).items())
 
+
+def test_an_unwritable_cache_is_passed_over(tmp_path):
     (tmp_path / "file").touch()  # permissions would not stop root
-    assert finish(start(tmp_path / "file" / "cache"))[0] == rewards
+    assert cached(tmp_path / "file" / "entry", lambda: {"x": np.arange(2)})["x"].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-3], lambda b: b"\xff" * 64])

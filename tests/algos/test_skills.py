@@ -128,11 +128,11 @@ def test_repeating_a_script_idles_one_step():
 
 @pytest.mark.parametrize("mode", ["vision", "cloned"])
 def test_a_stopped_seeing_master_resumes_exactly(tmp_path, monkeypatch, skills, mode):
-    config, task, steps = MASTER, BOWL, 330
+    config, task, steps = MASTER, BOWL, 330 if mode == "cloned" else 500
     if mode == "cloned":
         config = replace(config, checkpoint_path=skills, timescale=4, augmentation="cutout")
     whole = toys.train(tmp_path / "whole", config, task=task, steps=steps)
-    toys.stop_at(monkeypatch, 190, signal.SIGINT)
+    toys.stop_at(monkeypatch, 150, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         toys.train(tmp_path / "cut", config, task=task, steps=steps)
     assert toys.metrics(tmp_path / "cut")[-1]["env_steps"] < steps

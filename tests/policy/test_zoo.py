@@ -22,7 +22,7 @@ def test_a_zoo_policy_is_as_good_as_its_card_says(name, taught):
     assert policy.card["commands"][0].startswith("handiwork train")
     assert policy.card["scores"] == json.loads((RESULTS / f"zoo-{name}.json").read_text())["scores"]
     assert all(tuple(score["tasks"]) == policy.tasks for score in policy.card["scores"])
-    played = handiwork.evaluate(policy, list(policy.tasks), episodes=2, sim="native")
+    played = handiwork.evaluate(policy, list(policy.tasks), episodes=2, num_goals=2, sim="native")
     assert played["success_rate"] >= policy.card["scores"][0]["success_rate"] - 0.055
 
 
