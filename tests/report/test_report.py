@@ -13,7 +13,7 @@ from toys import TINY, train
 
 from handiwork.cli import main
 from handiwork.policy.loading import ZOO
-from handiwork.report import curves, figure, tables
+from handiwork.report import clips, curves, figure, tables
 from handiwork.report.runs import find_groups
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -67,7 +67,8 @@ def test_hand_worked_means_and_intervals(tmp_path):
     assert (minutes[-1], rates["push-v3"][0], rates["push-v3"][-1]) == (2.0, 0.0, 0.9)
 
 
-def test_a_full_report_wide_and_narrow(tmp_path, visit):
+def test_a_full_report_wide_and_narrow(tmp_path, visit, monkeypatch):
+    monkeypatch.setattr(clips, "_LOOK", replace(clips._LOOK, steps_per_frame=40))
     runs = tmp_path / "runs"
     for seed in 0, 1:
         train(runs / f"seed-{seed}", seed=seed)
