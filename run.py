@@ -31,7 +31,7 @@ def set_up() -> None:
         # Debian's Python cannot put pip into an environment, so the outer pip does the work.
         venv.create(ENVIRONMENT, symlinks=os.name != "nt")
     pip = [sys.executable, "-m", "pip", "--python", str(ENVIRONMENT), "install", "--quiet"]
-    pip.append("--no-compile")  # which halves the wait; Python compiles the little that is used
+    pip.append("--no-compile")  # which shortens the wait; Python compiles the little that is used
     if subprocess.call([*pip, "-r", str(LOCK), "-e", str(ROOT)], stdout=sys.stderr):
         sys.exit("The installation failed; pip's message is above. It needs pip 22.3 or newer.")
     for old in ENVIRONMENT.glob("installed-*"):

@@ -91,11 +91,12 @@ def adapted_natively(policy: Any, suite: str, split: str, goals: int) -> dict[st
 def scored(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry, task = trained(study, seed, work), study.split()[0]
     policy, single = handiwork.load(folder_of(study, seed, work)), task.startswith("ML1:")
-    if single or (study, seed) == _ZOO_RUN:
+    in_full = single or (seed == 1 and study.startswith("ML10 rl2"))
+    if in_full:
         entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=False)
     else:
         entry["held_out"] = adapted_natively(policy, task, "test", official_episodes(policy, task))
-    if seed == 1 and policy.adaptation_steps and (single or study.startswith("ML10 rl2")):
+    if seed == 1 and policy.adaptation_steps and in_full:
         how = {"split": "test", "episodes": 40 if single else 10, "sim": "native"}
         entry["curve"] = handiwork.evaluate(policy, task, **how)["adaptation"]
     if not single:

@@ -79,7 +79,6 @@ class RunFolder:
         policy.save(self.path / POLICY_FILE)
 
     def keep_policy(self, policy: TrainedPolicy, env_steps: int) -> None:
-        (self.path / "offline").mkdir(exist_ok=True)
         policy.save(self.path / "offline" / f"{env_steps}.safetensors")
 
     def save_result(self, result: Mapping[str, Any]) -> None:

@@ -45,6 +45,13 @@ def pointer(typing_context: Any, address: Any) -> Any:
 
 
 @cache
+def _source_hash(folder: Path) -> str:
+    """Compiled code takes in the helpers and constants of the files beside its own."""
+    files = Path(__file__), *sorted(folder.glob("*.py"))
+    return short_hash([file.read_bytes() for file in files])
+
+
+@cache
 def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
     """The address of ``function``, a function of this package, compiled with C's conventions."""
 
@@ -53,9 +60,7 @@ def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
         texts = {"name": compiled.native_name, "code": compiled.inspect_llvm()}
         return {key: np.frombuffer(text.encode(), np.uint8) for key, text in texts.items()}
 
-    # Compiled code takes in the helpers and constants of the files beside its own.
-    files = Path(__file__), *sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
-    source = short_hash([file.read_bytes() for file in files])
+    source = _source_hash(Path(function.__code__.co_filename).parent)
     name = f"{function.__module__}.{function.__name__}-{source}.safetensors"
     stored = cached(cache_folder() / "code" / name, translate)
     with global_compiler_lock:

@@ -71,14 +71,14 @@ class SearchingAgent(Agent):
         if not self._rewards:
             self._centre = seen[4:6]
             self._choose(explore)
-        view, agent, noisy_steps, _ = self._playing or Attempt(PLAIN, self._agents[PLAIN])
+        view, agent, noisy_steps, _ = self._current
         explore = explore or len(self._rewards) < noisy_steps
         return view.turned(agent.act(view.seen(seen, self._centre), explore))
 
     def feed(
         self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, ended: bool
     ) -> None:
-        view, agent, *_ = self._playing or Attempt(PLAIN, self._agents[PLAIN])
+        view, agent, *_ = self._current
         before, after = (
             view.seen(checked("observation", o), self._centre) for o in (obs, next_obs)
         )
@@ -88,11 +88,17 @@ class SearchingAgent(Agent):
             self._judge()
             self._trying, self._playing, self._rewards = None, None, []
 
+    @property
+    def _current(self) -> Attempt:
+        return self._playing or Attempt(PLAIN, self._agents[PLAIN])
+
     def _choose(self, explore: bool) -> None:
         best, self._trying = self._best, None
         if explore:
-            settled = best and (best.worth[0] or self._tried >= len(TOUR))
-            view = best.view if best and settled else TOUR[self._tried]
+            if best and (best.worth[0] or self._tried >= len(TOUR)):
+                view = best.view
+            else:
+                view = TOUR[self._tried]
             self._playing = Attempt(view, self._agents[view])
             self._trying = copy.deepcopy(self._playing)
         else:
