@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,19 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from handiwork.errors import InputError
+from handiwork.errors import HandiworkError, InputError
 
 Arrays = dict[str, NDArray[Any]]
 Tree = dict[str, Any]  # of arrays, JSON values and other trees
 
 DRAFT_PREFIX = ".draft-"  # names what is still being written
+LOCK_FILE = ".lock"
+_NAME = re.compile(r"[\w.]{2,}:.*|(\w[\w.-]*/)?[\w.-]+-v\d+")  # with a scheme, or a Gymnasium id
+
+
+class WriteError(HandiworkError, OSError):
+    def __str__(self) -> str:
+        return f"cannot write {self.filename}: {self.strerror}"
 
 
 class NewerFormatError(InputError):
@@ -36,35 +44,63 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on an unknown user)
 
 
+def without_folders(text: str) -> str:
+    """A path, or a list of tasks, with base names alone: for whatever users pass on to others.
+
+    Names such as ``zoo:mt50``, ``minari:D4RL/door/human-v2`` and ``ALE/Pong-v5`` stay whole.
+    """
+    parts = re.split(r"(?:(?<=\.py)|(?<=-v3)),", text, flags=re.IGNORECASE)
+    return ",".join(p if _NAME.fullmatch(p) else PureWindowsPath(p).name or p for p in parts)
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Give ``path`` its whole new content or leave it as it was, whoever else is writing it."""
-    draft = path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with _replacing(path) as draft:
+        draft.write_bytes(content)
 
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """An empty draft with the same suffix, which replaces ``path`` if the block succeeds."""
+    with _replacing(path) as draft:
+        try:
+            if path.is_dir():
+                raise InputError(f"{path} is a folder; name a file")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch()
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
+        yield draft
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     draft = path.parent / f"{DRAFT_PREFIX}{uuid.uuid4().hex}{path.suffix}"
     try:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder; name a file")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    try:
-        yield draft
-        draft.replace(path)
+        with writing(path):
+            yield draft
+            _sync(draft)
+            draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name ``path`` in a failed write, whose own error names a draft or nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is not None and DRAFT_PREFIX not in str(error.filename):
+            raise
+        raise WriteError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+def _sync(file: Path) -> None:
+    """Put the content on the disk. A full disk may show only now."""
+    with file.open("ab") as opened:
+        os.fsync(opened.fileno())
 
 
 @contextmanager
@@ -79,14 +115,40 @@ def new_folder(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"cannot use {path} as a folder: {error.strerror}") from None
     try:
-        yield draft
-        if existed:
-            for entry in list(draft.iterdir()):
-                entry.rename(path / entry.name)
-        else:
-            draft.rename(path)
+        with writing(path):
+            yield draft
+            for file in filter(Path.is_file, draft.rglob("*")):
+                _sync(file)
+            if existed:
+                for entry in list(draft.iterdir()):
+                    entry.rename(path / entry.name)
+            else:
+                draft.rename(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def locked(path: Path, kind: str) -> Iterator[None]:
+    """Make and lock a folder. The system lifts the lock when a process dies, however it does."""
+    from filelock import FileLock, Timeout  # which acting and a submission do without
+
+    lock = FileLock(path / LOCK_FILE, blocking=False)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{path} is in use by a {kind} that is still going") from None
+    except OSError as error:
+        raise unusable(path, kind, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def unusable(path: Path, kind: str, error: OSError) -> InputError:
+    return InputError(f"cannot use {path} as a {kind} folder: {error.strerror}")
 
 
 def grouped(groups: Mapping[str, Arrays]) -> Arrays:
@@ -108,7 +170,9 @@ def save_arrays(
     text = json.dumps({"kind": kind, "version": version, **header})
     # The checksum is an array: a second metadata entry would be written in a random order.
     arrays["sha256"] = _checksum(text, arrays)
-    (path := user_path(file)).parent.mkdir(parents=True, exist_ok=True)
+    path = user_path(file)
+    with suppress(OSError):  # the write then fails, and says why
+        path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, safetensors.numpy.save(arrays, {"handiwork": text}))
 
 

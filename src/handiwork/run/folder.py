@@ -13,10 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from handiwork.errors import InputError
-from handiwork.files import DRAFT_PREFIX, user_path, write_atomically
+from handiwork.files import DRAFT_PREFIX, LOCK_FILE, locked, unusable, user_path, write_atomically
 from handiwork.policy.loading import POLICY_FILE
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy
@@ -27,7 +25,6 @@ CONFIG_FILE = "config.toml"
 METRICS_FILE = "metrics.jsonl"
 RESULT_FILE = "result.json"
 START_FILE = "start.safetensors"
-_LOCK_FILE = ".lock"
 _PACKAGES = ("handiwork", "metaworld", "mujoco", "numba", "numpy", "jax", "flax", "optax")
 
 
@@ -96,32 +93,11 @@ def holds(path: Path, kind: str, marker: str) -> bool:
     try:
         names = {entry.name for entry in path.iterdir()} if path.exists() else set()
     except OSError as error:
-        raise _unusable(path, kind, error) from None
-    others = [name for name in names if name != _LOCK_FILE and not name.startswith(DRAFT_PREFIX)]
+        raise unusable(path, kind, error) from None
+    others = [name for name in names if name != LOCK_FILE and not name.startswith(DRAFT_PREFIX)]
     if others and marker not in others:
         raise InputError(f"{path} is in use and holds no {kind}; name a new folder")
     return marker in names
-
-
-@contextmanager
-def locked(path: Path, kind: str) -> Iterator[None]:
-    """Make and lock a folder. The system lifts the lock when a process dies, however it does."""
-    lock = FileLock(path / _LOCK_FILE, blocking=False)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{path} is in use by a {kind} that is still going") from None
-    except OSError as error:
-        raise _unusable(path, kind, error) from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _unusable(path: Path, kind: str, error: OSError) -> InputError:
-    return InputError(f"cannot use {path} as a {kind} folder: {error.strerror}")
 
 
 def read_metrics(run_dir: Path) -> Iterator[dict[str, float]]:

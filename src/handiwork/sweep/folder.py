@@ -10,9 +10,9 @@ from pathlib import Path
 
 import tomli_w
 
-from handiwork.files import DRAFT_PREFIX, new_folder, user_path, write_atomically
+from handiwork.files import DRAFT_PREFIX, locked, new_folder, user_path, write_atomically
 from handiwork.run import config_files
-from handiwork.run.folder import CONFIG_FILE, RESULT_FILE, RunFolder, holds, locked
+from handiwork.run.folder import CONFIG_FILE, RESULT_FILE, RunFolder, holds
 from handiwork.run.journal import Journal
 from handiwork.sweep.plan import Planned
 
