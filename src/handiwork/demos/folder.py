@@ -11,6 +11,7 @@ from handiwork.files import Arrays, NewerFormatError, load_arrays, save_arrays, 
 
 FORMAT_VERSION = 1
 INDEX_FILE = "demos.json"
+FILES = (INDEX_FILE, "episodes-*[0-9].safetensors")
 _KIND = "demonstrations"
 _BYTES_PER_PART = 2**24
 _FACTS = ("task", "terminated", "suite", "goal_seed", "goal")

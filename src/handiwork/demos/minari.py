@@ -21,6 +21,11 @@ from handiwork.sim.pool import Floats
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOALS, find_task, is_own
 
 METADATA_FILE = "metadata.json"
+# HDF5 storage has one file of episodes. Arrow and Parquet have a numbered folder for each.
+FILES = (
+    *(METADATA_FILE, "main_data.hdf5"),
+    *(f"[0-9]*/{name}" for name in (METADATA_FILE, "part-*.arrow", "part-*.parquet")),
+)
 _FACTS = ("task", "suite", "goal_seed", "goal")
 
 

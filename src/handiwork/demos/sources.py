@@ -84,6 +84,15 @@ def _unchecked(source: str) -> Iterator[Demonstration]:
     return folder.read(path) if (path / folder.INDEX_FILE).is_file() else minari.read(path)
 
 
+def files_of(source: str) -> dict[str, Path]:
+    """The files that hold the episodes, by their paths within what `locate` gives."""
+    if (path := locate(source)).is_file():
+        return {path.name: path}
+    patterns = folder.FILES if (path / folder.INDEX_FILE).is_file() else minari.FILES
+    files = sorted(file for pattern in patterns for file in path.glob(pattern) if file.is_file())
+    return {file.relative_to(path).as_posix(): file for file in files}
+
+
 def locate(source: str) -> Path:
     """The file that holds the episodes, or the folder that holds their files."""
     path = user_path(source)
