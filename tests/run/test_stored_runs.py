@@ -1,0 +1,55 @@
+"""A run of each algorithm and two sweeps, as release 0919d88 stored them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from toys import metrics
+
+import handiwork
+from handiwork.cli import main
+from handiwork.evaluation.recording import Recorder
+from handiwork.evaluation.trials import Trial
+
+SAMPLES = Path(__file__).parents[1] / "samples" / "released-runs"
+ACTIONS = json.loads((SAMPLES / "actions.json").read_text())
+
+
+def first_actions(run_dir):
+    task = json.loads((run_dir / "result.json").read_text())["task"]
+    trial = Trial.checked(task, episodes=1, max_steps=6, curve=False)
+    return Recorder(handiwork.load(run_dir), trial).one(trial.suite.tasks[-1], 0).actions
+
+
+@pytest.fixture
+def copied(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(SAMPLES / "demos", "demos")
+    return lambda name: shutil.copytree(SAMPLES / name, tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+def test_it_opens_acts_alike_and_resumes(name, copied):
+    run_dir = copied(name)
+    np.testing.assert_allclose(first_actions(run_dir), ACTIONS[name], atol=1e-5)
+    stored, before = metrics(run_dir), handiwork.load(run_dir).arrays()
+    steps = stored[-1]["env_steps"]
+    flags = f"--run-dir {name} --resume --steps {2 * steps} --no-tensorboard --threads 1"
+    assert main(["train", name, *flags.split()]) == 0
+    lines, after = metrics(run_dir), handiwork.load(run_dir).arrays()
+    assert lines[: len(stored)] == stored and lines[len(stored)]["env_steps"] > steps
+    moved = np.concatenate([np.ravel(after[key] - before[key]) for key in before])
+    assert 0 < np.abs(moved).mean() < 0.1  # it learned on, from the stored weights
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "bc"])
+def test_a_sweep_retrains_nothing(algorithm, copied, capsys):
+    study = copied(f"sweep-{algorithm}")
+    runs = {file: file.read_bytes() for file in study.glob("*/*")}
+    flags = ["--config", str(study / "sweep.toml"), "--run-dir", str(study)]
+    assert main(["sweep", algorithm, *flags]) == 0
+    assert "to do" not in capsys.readouterr().err
+    assert {file: file.read_bytes() for file in study.glob("*/*")} == runs
+    assert all(file.parent.name in (study / "results.csv").read_text() for file in runs)
