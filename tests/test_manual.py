@@ -6,9 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-import tyro
 
-from handiwork.cli import main
+from handiwork.cli import flags, main, train_flags
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,7 +17,7 @@ _NEEDS_MORE = re.compile(r"^serve|HOST|capnp:|minari:|\.npz|--preset (model_|gar
 _TRAIN = "--steps 1 --no-score --no-tensorboard --num-goals 2"
 _SKILLS = "--episodes 2 --episode-steps 8 --batch-size 2 --round-batches 1 --kept-rounds 1"
 _FEWER_TASKS = {"MT10": "reach,push", "MT50": "reach,push", "ML10": "ML1:reach"}
-# Flags for the commands that begin so. A later flag overrides an earlier one.
+# Flags for the commands that begin so. Each replaces the same flag in the command.
 _SMALL = {
     "train": _TRAIN,
     "train ppo": "--envs-per-task 8 --episode-steps 12 --rollout-steps 12",
@@ -53,6 +52,15 @@ def words(line):
     return [word for word in shlex.split(line, comments=True) if word != "&"]
 
 
+def replaced(given, others):
+    """The words ``given``, with the flags in ``others`` in place of their own."""
+    kept, flag = [], ""
+    for word in given:
+        flag = word if word.startswith("--") else flag
+        kept += [word] * (flag not in others)
+    return kept + others
+
+
 @pytest.fixture(params=list(filter(commands, PAGES)), ids=lambda page: page.name)
 def lines(request, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
@@ -60,11 +68,12 @@ def lines(request, monkeypatch):
 
 
 def test_its_flags_exist_and_take_its_values(lines, monkeypatch):
-    def parse_only(*arguments, cli=tyro.cli, **options):
-        cli(*arguments, **options)
+    def parse_only(*arguments, read=flags.read_flags):
+        read(*arguments)
         raise ParsedError
 
-    monkeypatch.setattr(tyro, "cli", parse_only)
+    for module in flags, train_flags:
+        monkeypatch.setattr(module, "read_flags", parse_only)
     for line in lines:
         with pytest.raises(ParsedError):
             main(words(line))
@@ -79,6 +88,7 @@ def test_they_run(lines, monkeypatch, tmp_path):
         shutil.copytree(ROOT / "tests" / "samples" / "run-format-3-ppo", name)
     for line in lines:
         if not _NEEDS_MORE.search(line):
-            small = [flags for start, flags in _SMALL.items() if line.startswith(start)]
             given = [_FEWER_TASKS.get(word, word) for word in words(line)]
-            assert main([*given, *" ".join(small).split()]) == 0, line
+            for start, small in _SMALL.items():
+                given = replaced(given, small.split()) if line.startswith(start) else given
+            assert main(given) == 0, line

@@ -1,7 +1,6 @@
 """The algorithms. Configs import no JAX; a learner is imported when a run begins."""
 
 import re
-from importlib import import_module
 
 from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
 from handiwork.algos.interface import AlgoConfig
@@ -12,6 +11,7 @@ from handiwork.algos.sac.config import SACConfig
 from handiwork.algos.skills.config import SkillsConfig
 from handiwork.algos.skills.master_config import MasterConfig
 from handiwork.errors import InputError
+from handiwork.user_modules import import_named
 
 ALGORITHMS: dict[str, type[AlgoConfig]] = {
     config.name: config
@@ -43,9 +43,9 @@ def imported(text: str) -> type[AlgoConfig]:
     """The config that ``MODULE:CLASS`` names."""
     module, _, name = text.strip().partition(":")
     try:
-        kind = getattr(import_module(module), name, None)
+        kind = getattr(import_named(module), name, None)
     except (ImportError, ValueError, TypeError) as error:
-        raise InputError(f"cannot import {module}: {error}; is it on PYTHONPATH?") from None
+        raise InputError(f"cannot import {module}: {error}; is it in this folder?") from None
     if not isinstance(kind, type) or not issubclass(kind, AlgoConfig):
         raise InputError(f"{text} is no subclass of handiwork.learners.AlgoConfig")
     return kind

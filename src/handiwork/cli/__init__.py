@@ -42,10 +42,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (HandiworkError, OSError, MemoryError) as error:
         print(f"handiwork: {str(error) or 'out of memory'}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except SystemExit as stop:
-        if stop.code != 2:  # which is tyro's, after its own message about a flag
-            raise
-        return 2
     except KeyboardInterrupt:
         print("handiwork: interrupted", file=sys.stderr)
         return 1

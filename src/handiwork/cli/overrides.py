@@ -4,11 +4,13 @@ import difflib
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from handiwork.algos.inverse.config import BASELINES
 from handiwork.errors import InputError, check_choice
+from handiwork.parsing import read_whole
 from handiwork.run.config_files import Values, normal_name, read_value
+from handiwork.sweep.axes import read_setting
 
 _WORD = re.compile(
     r"\+{0,2}(algorithm|overrides(?:\.[^=]*)?|seed|experiment|root_dir|log_frequency|wandb|device)"
@@ -79,31 +81,42 @@ def _gaussian(value: Any) -> Values:
     return {}
 
 
-_CONVERTED: dict[str, Callable[[Any], Values]] = {
-    "env": lambda name: {"task": _task(name)},
-    "model_hid_size": lambda width: {"model_sizes": [width] * 4},
-    "sac_hidden_size": lambda width: {"hidden_sizes": [width] * 2},
+_CONVERTED: dict[str, Callable[[str], Values]] = {
+    "env": lambda name: {"task": _task(name.strip())},
+    "model_hid_size": lambda width: {"model_sizes": [read_whole("model_hid_size", width)] * 4},
+    "sac_hidden_size": lambda width: {"hidden_sizes": [read_whole("sac_hidden_size", width)] * 2},
     "sac_target_entropy": lambda total: (
-        {"target_entropy": -1.0, "total_entropy": None} if total == -1 else {"total_entropy": total}
+        {"target_entropy": -1.0, "total_entropy": None}
+        if read_value(total) == -1
+        else {"total_entropy": read_value(total)}
     ),
     "sac_policy": _gaussian,
 }
 
 
-def split_off(arguments: list[str]) -> tuple[list[str], Values]:
+class Aliased(NamedTuple):
+    """What such a command line sets."""
+
+    defaults: Values  # their program's
+    given: Values
+
+
+def split_off(arguments: list[str]) -> tuple[list[str], Aliased]:
     """Our own arguments, led by the algorithm, and the settings that the others stand for."""
     ours: list[str] = []
-    theirs, flag = {}, ""
+    theirs: dict[str, str] = {}
+    flag = ""
     for word in arguments:
         is_value = flag in _TAKE_SUCH_WORDS or (flag in _TAKE_PATHS and ours[-1] == flag)
         if (match := _WORD.fullmatch(word)) and not is_value:
-            theirs[normal_name(match[1])] = match[2]
+            if (earlier := theirs.setdefault(key := normal_name(match[1]), match[2])) != match[2]:
+                raise InputError(f"{key}={earlier} and {word} both set {key}; leave one out")
         else:
             ours.append(word)
-            flag = word if word.startswith("--") else flag
+            flag = word.replace("_", "-") if word.startswith("--") else flag
     named = ours[0] if ours and not ours[0].startswith("-") else None
     if not theirs and normal_name(named or "") not in set(BASELINES) - {"hype", "bc"}:
-        return arguments, {}
+        return arguments, Aliased({}, {})
     name = theirs.pop("algorithm", named or "hype")
     if named and normal_name(named) != normal_name(name):
         raise InputError(f"the algorithm is given as {named} and as {name}; leave one out")
@@ -114,40 +127,52 @@ def split_off(arguments: list[str]) -> tuple[list[str], Values]:
     presets = [theirs.pop("overrides")] if "overrides" in theirs else []
     values: Values = {}
     if not named:  # their program, with its defaults
-        values = {"seed": 1, "log_every": 5000}
-        theirs = {"root_dir": "experiment_logs", "experiment": "default"} | theirs
+        values = {"seed": 1, "log_every": 5000, "data_dir": _data_dir({})}
         if not presets and not any(word.startswith(("--task", "--preset")) for word in ours):
             presets = ["model_based_hopper" if name == "hyper" else "model_free_hopper"]
     if presets := presets + [name] * (name != algorithm):
         values["preset"] = "+".join(presets)
-    return [algorithm, *ours[bool(named) :]], values | _translated(theirs)
+    return [algorithm, *ours[bool(named) :]], Aliased(values, _translated(algorithm, theirs))
 
 
-def _translated(theirs: dict[str, str]) -> Values:
+def _data_dir(theirs: dict[str, str]) -> str:
+    return str(Path(theirs.pop("root_dir", "experiment_logs"), theirs.pop("experiment", "default")))
+
+
+def _translated(algorithm: str, theirs: dict[str, str]) -> Values:
     values: Values = {}
     if theirs.keys() & {"root_dir", "experiment"}:
-        parts = theirs.pop("root_dir", "experiment_logs"), theirs.pop("experiment", "default")
-        values["data_dir"] = str(Path(*parts))
+        values["data_dir"] = _data_dir(theirs)
+    setters: dict[str, str] = {}
     for key, text in theirs.items():
-        value, name = read_value(text), key.removeprefix("overrides.")
-        if key in ("seed", "device", "log_frequency"):
-            values[key.replace("frequency", "every")] = text if key == "device" else value
-        elif key == "wandb":
-            values["wandb_project"] = "handiwork" if _is_on(key, value) else None
-        elif name in _RENAMED:
-            values[_RENAMED[name]] = None if text.lower() in ("none", "null") else value
-        elif name in _SWITCHES:
-            values |= _SWITCHES[name][not _is_on(key, value)]
-        elif name in _CONVERTED:
-            values |= _CONVERTED[name](value)
-        else:
-            known = sorted([*_RENAMED, *_SWITCHES, *_CONVERTED])
-            nearest = "".join(difflib.get_close_matches(name[:100], known, n=1))
-            hint = f" (is it overrides.{nearest}?)" if nearest else ""
-            raise InputError(f"unknown setting {key}{hint}; choose from {', '.join(known)}")
+        for name, value in _settings(algorithm, key, text).items():
+            if values.setdefault(name, value) != value and name in setters:
+                raise InputError(f"{setters[name]} and {key}={text} both set {name}; leave one out")
+            setters[name] = f"{key}={text}"
     if values.get("discriminator_decay") and "model_decay" in values:  # they share the one value
         values["discriminator_decay"] = values["model_decay"]
     return values
+
+
+def _settings(algorithm: str, key: str, text: str) -> Values:
+    name = key.removeprefix("overrides.")
+    if key == "device":
+        return {key: text}
+    if key in ("seed", "log_frequency"):
+        return {key.replace("frequency", "every"): read_whole(key, text)}
+    if key == "wandb":
+        return {"wandb_project": "handiwork" if _is_on(key, read_value(text)) else None}
+    if ours := _RENAMED.get(name):
+        is_null = text.lower() in ("none", "null")
+        return {ours: None if is_null else read_setting(algorithm, ours, text)}
+    if name in _SWITCHES:
+        return _SWITCHES[name][not _is_on(key, read_value(text))]
+    if name in _CONVERTED:
+        return _CONVERTED[name](text)
+    known = sorted([*_RENAMED, *_SWITCHES, *_CONVERTED])
+    nearest = "".join(difflib.get_close_matches(name[:100], known, n=1))
+    hint = f" (is it overrides.{nearest}?)" if nearest else ""
+    raise InputError(f"unknown setting {key}{hint}; choose from {', '.join(known)}")
 
 
 def _is_on(key: str, value: Any) -> bool:

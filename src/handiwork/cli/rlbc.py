@@ -1,7 +1,9 @@
 """The command lines of RLBC's authors, such as ``--env-name UR5-BowlEnv-v0 --num-processes 8``."""
 
-_RENAMED = dict(
-    pair.split(":")
+from handiwork.run.config_files import Values
+
+RENAMED = dict(
+    f"--{pair}".replace(":", ":--").split(":")
     for pair in """
     env-name:task max-length:episode-steps num-processes:envs-per-task num-frames:steps
     num-master-steps-per-update:decisions logdir:run-dir lr:learning-rate eps:adam-epsilon
@@ -10,15 +12,10 @@ _RENAMED = dict(
     num-eval-episodes:eval-episodes
     """.split()  # noqa: SIM905
 )
-HELP = "RLBC's flags work too: " + ", ".join(f"--{flag}" for flag in _RENAMED) + "."
+HELP = f"RLBC's flags work too: {', '.join(RENAMED)}."
 
 
-def translated(arguments: list[str]) -> list[str]:
-    """The arguments of ``train master`` in our spelling. Their ``--logdir`` is resumed."""
-    ours = []
-    for word in arguments:
-        flag, equals, value = word.partition("=")
-        name = flag.removeprefix("--").replace("_", "-") if flag.startswith("--") else ""
-        ours += ["--resume"] * (name == "logdir")
-        ours.append(f"--{_RENAMED[name]}{equals}{value}" if name in _RENAMED else word)
-    return ours
+def implied(arguments: list[str]) -> Values:
+    """What RLBC's flags set beside their own values: their ``--logdir`` is resumed."""
+    typed = {word.partition("=")[0].replace("_", "-") for word in arguments}
+    return {"resume": True} if "--logdir" in typed else {}

@@ -7,7 +7,7 @@ import tyro
 
 from handiwork.cli.overrides import split_off
 from handiwork.cli.tables import print_table
-from handiwork.cli.train_flags import algorithm_named, given_flags, layered
+from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
 from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.extras import require
 from handiwork.run.settings import RunSettings
@@ -32,9 +32,7 @@ class Study:
         map(str, DEFAULT_SEEDS)
     )
     """A run for each."""
-    grid: Annotated[
-        tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]], tyro.conf.arg(metavar="NAME=A,B...")
-    ] = ()
+    grid: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=A,B...")] = ()
     """Settings to vary, such as gamma=0.9,0.98 or 'hidden-sizes=[64,64],[256,256]'."""
     workers: int | None = None
     """Runs at once on this machine; by default the cores divided by --threads, which is 1."""
@@ -51,16 +49,19 @@ def main(arguments: list[str]) -> None:
     about = f"Train many runs on a Dask cluster, and compare them: {_EXAMPLE}"
     flags = given_flags(algorithm, arguments[1:], "sweep", about, Study(), RunSettings(threads=1))
     if "grid" in flags:
-        flags["grid"] = read_grid([word for words in flags["grid"] for word in words])
+        flags["grid"] = read_grid(flags["grid"], algorithm)
     if "seed" in flags:
         raise InputError("a sweep has no setting seed; give --seeds")
     if "seeds" in flags:
         flags["seeds"] = read_seeds(flags["seeds"])
+    given = with_aliased(flags, theirs.given)
+    if "seed" in theirs.given and "seeds" in flags:
+        raise InputError("seed= and --seeds are both given; leave one out")
     if "task" in flags:
-        flags["tasks"] = flags.pop("task")
-    values = layered(algorithm, dict(flags), theirs)
+        given["tasks"] = given.pop("task")
+    values = layered(algorithm, given, theirs.defaults)
     run_dir, scheduler, workers = (values.pop(n, None) for n in ("run_dir", "scheduler", "workers"))
-    if "data_dir" in theirs:
+    if "data_dir" in theirs.defaults and "data_dir" not in given:
         del values["data_dir"]
     values.pop("resume", None)  # a sweep always does
     if values.get("tensorboard") is False:
@@ -74,7 +75,7 @@ def main(arguments: list[str]) -> None:
     workers = max(usable_cores() // where.threads, 1) if workers is None else workers
     workers = check_integer("workers", workers, 1, MAX_THREADS)
     axes = take_axes(values)
-    if both := [name for name in axes["grid"] if name in flags]:
+    if both := [name for name in axes["grid"] if name in given]:
         raise InputError(f"{both[0]} is in the grid and is a flag too; leave one out")
     runs = plan(algorithm, **axes, shared=values | {"threads": where.threads})
     require("dask", "handiwork sweep")

@@ -1,17 +1,23 @@
 """``handiwork tasks``."""
 
-import tyro
+from dataclasses import dataclass
 
+from handiwork.cli.flags import parse
 from handiwork.sim.suites import ALL_TASKS, HELD_OUT, SUITES
 from handiwork.sim.ur5.names import usual_names
 
 
+@dataclass(frozen=True)
+class Options:
+    """List the tasks, each with the suites that hold it."""
+
+
 def main(arguments: list[str]) -> None:
-    tyro.cli(list_tasks, args=arguments, prog="handiwork tasks")
+    parse(Options, arguments, "tasks")
+    list_tasks()
 
 
 def list_tasks() -> None:
-    """List the tasks, each with the suites that hold it."""
     groups = SUITES | {f"{name}(test)": tasks for name, tasks in HELD_OUT.items()}
     for task in sorted(ALL_TASKS):
         print(f"{task:30}", *(name for name, tasks in groups.items() if task in tasks))

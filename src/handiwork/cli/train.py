@@ -8,7 +8,7 @@ import tyro
 from handiwork.algos import ALGORITHMS
 from handiwork.cli.overrides import split_off
 from handiwork.cli.tables import print_scores
-from handiwork.cli.train_flags import algorithm_named, given_flags, layered
+from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
 from handiwork.errors import InputError
 from handiwork.files import user_path
 from handiwork.run import config_files
@@ -38,7 +38,9 @@ def main(arguments: list[str]) -> None:
     about = f"Train a policy, then score it: handiwork train {arguments[0]} "
     about, defaults = about + ALGORITHMS[algorithm].example, RunSettings(tensorboard=True)
     flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
-    values = _over_stored(algorithm, {"tensorboard": True} | layered(algorithm, flags, theirs))
+    given = with_aliased(flags, theirs.given)
+    values = {"tensorboard": True} | layered(algorithm, given, theirs.defaults)
+    values = _over_stored(algorithm, values)
     values["task"] = values.get("task") or ALGORITHMS[algorithm].default_task
     if values["task"] is None:
         raise InputError("say what to train on, as in --task push-v3 or --task MT10")

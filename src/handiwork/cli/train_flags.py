@@ -1,16 +1,16 @@
 """The flags of ``train`` and ``sweep``, made from the fields of a run's settings."""
 
-from dataclasses import field, fields, make_dataclass
+from dataclasses import field, make_dataclass
 from typing import Any
 
 import tyro
 
 from handiwork.algos import ALGORITHMS, imported, register
 from handiwork.cli import rlbc
-from handiwork.cli.flags import REGISTRY
+from handiwork.cli.flags import read_flags, wants_help
 from handiwork.errors import InputError, check_choice
 from handiwork.run import config_files
-from handiwork.run.config_files import Values, preset_names
+from handiwork.run.config_files import Values, as_text, preset_names
 from handiwork.run.settings import RunSettings
 
 
@@ -29,16 +29,27 @@ def algorithm_named(arguments: list[str], command: str, example: str) -> str | N
     return check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
 
 
-def layered(algorithm: str, flags: Values, aliased: Values) -> Values:
-    """Flags over another program's spellings of them, over ``--config``, over ``--preset``."""
-    presets = [layer.pop("preset") for layer in (flags, aliased) if layer.get("preset") is not None]
-    file = flags.pop("config", None)
-    flags.pop("preset", None)
+def with_aliased(flags: Values, aliased: Values) -> Values:
+    """All that the command line sets, in our spelling or in another program's."""
+    for name in flags.keys() & aliased.keys():
+        if as_text(flags[name]) != as_text(aliased[name]) and flags[name] != aliased[name]:
+            raise InputError(
+                f"{name} is given as {as_text(aliased[name])} and as {as_text(flags[name])}; "
+                "leave one out"
+            )
+    return aliased | flags
+
+
+def layered(algorithm: str, given: Values, implied: Values) -> Values:
+    """``given`` over ``--config``, over ``--preset``, over another program's defaults."""
+    layers = given, implied = dict(given), dict(implied)
+    presets = [name for layer in layers if (name := layer.pop("preset", None)) is not None]
+    file = given.pop("config", None)
     return config_files.overlay(
+        implied,
         *(config_files.read_preset(preset, algorithm) for preset in presets),
         {} if file is None else config_files.read(file, algorithm),
-        aliased,
-        flags,
+        given,
     )
 
 
@@ -46,26 +57,20 @@ def given_flags(
     algorithm: str, arguments: list[str], command: str, about: str, own: object, run: RunSettings
 ) -> Values:
     """The settings that the command line names, and no defaults."""
-    if algorithm == "master":
-        arguments, about = rlbc.translated(arguments), f"{about}\n\n{rlbc.HELP}"
-    defaults = {command: own, "run": run, algorithm: ALGORITHMS[algorithm]()}
-    groups: Any = make_dataclass(
-        "Train", [(name, type(value), field(default=value)) for name, value in defaults.items()]
-    )
-    parsed = tyro.cli(
-        groups,
-        args=arguments,
-        prog=f"handiwork {command} {algorithm}",
-        description=f"{about}\n\nPresets: {', '.join(preset_names(algorithm)) or 'none'}.",
-        config=(tyro.conf.OmitArgPrefixes,),
-        registry=REGISTRY,
-    )
-    named = {
-        word[2:].partition("=")[0].replace("-", "_") for word in arguments if word.startswith("--")
-    }
-    return {
-        name: getattr(group, name)
-        for group in vars(parsed).values()
-        for name in (field.name for field in fields(group))
-        if named & {name, f"no_{name}"}
-    }
+    is_master, title = algorithm == "master", f"{command} {algorithm}"
+    if wants_help(arguments):
+        defaults = {command: own, "run": run, algorithm: ALGORITHMS[algorithm]()}
+        groups: Any = make_dataclass(
+            "Train", [(name, type(value), field(default=value)) for name, value in defaults.items()]
+        )
+        about += f"\n\n{rlbc.HELP}" * is_master
+        tyro.cli(
+            groups,
+            args=["--help"],
+            prog=f"handiwork {title}",
+            description=f"{about}\n\nPresets: {', '.join(preset_names(algorithm)) or 'none'}.",
+            config=(tyro.conf.OmitArgPrefixes,),
+        )
+    kinds = [type(own), RunSettings, ALGORITHMS[algorithm]]
+    flags = read_flags(kinds, arguments, title, rlbc.RENAMED if is_master else None)
+    return rlbc.implied(arguments) | flags if is_master else flags

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_type_hints
 
+from handiwork.algos import ALGORITHMS
 from handiwork.errors import InputError
+from handiwork.parsing import bare, item_type, read_as, read_whole, split_numbers
 from handiwork.run import config_files
 from handiwork.run.config_files import Values, read_value
+from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import find_suite
 
 DEFAULT_SEEDS = (1, 2, 3)
@@ -35,17 +38,31 @@ def take_axes(values: Values) -> dict[str, Any]:
 
 
 def read_seeds(words: Sequence[str]) -> list[Any]:
-    return [read_value(word) for word in re.findall(r"[^,\s]+", " ".join(words))]
+    return [read_whole("a seed", word) for word in split_numbers("--seeds", " ".join(words))]
 
 
-def read_grid(words: Sequence[str]) -> dict[str, Any]:
+def read_grid(words: Sequence[str], algorithm: str = "ppo") -> dict[str, Any]:
     axes = []
     for word in words:
         name, equals, text = word.partition("=")
         if not equals:
             raise InputError(f"write the grid as NAME=A,B, as in gamma=0.9,0.98, not {word!r}")
-        axes.append((name, [read_value(item) for item in re.findall(r"\s*\[[^\]]*\]|[^,]+", text)]))
+        split_numbers(name, text)  # refuses 1,000
+        items = re.findall(r"\s*\[[^\]]*\]|[^,]+", text)
+        axes.append((name, [read_setting(algorithm, name, item) for item in items]))
     return _normal(axes)
+
+
+def read_setting(algorithm: str, name: str, text: str) -> Any:
+    """A value after ``NAME=``. Whole numbers are read as their flags read them."""
+    hints = get_type_hints(RunSettings) | get_type_hints(ALGORITHMS[algorithm])
+    hint = hints.get(config_files.normal_name(name))
+    is_list = text.lstrip().startswith("[")
+    if is_list and item_type(hint) is int:
+        return list(read_as(name, hint, [text]))
+    if bare(hint)[0] is int and config_files.or_none(text.strip()) is not None:
+        return read_whole(name, text)
+    return read_value(text)
 
 
 def _normal(axes: Sequence[tuple[str, Any]]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Location, OneOf, Positive, Whole, Widths
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import Suite
+from handiwork.user_modules import import_named
 
 _INNER = {
     "sac": "handiwork.algos.inverse.inner_sac:InnerSAC",
@@ -229,13 +230,14 @@ class InverseConfig(AlgoConfig):
 
     def inner_class(self) -> Any:
         assert self.inner is not None
-        choices = "inner must be sac, td3, or MODULE:CLASS for a module on Python's path"
+        choices = "inner must be sac, td3, or MODULE:CLASS for a module of yours"
         name = _INNER.get(self.inner.strip().lower(), self.inner.strip())
         if ":" not in name:
             raise InputError(f"{choices}, not {self.inner!r}")
         try:
+            import_named(name.partition(":")[0])
             kind = resolve_name(name)
-        except (ImportError, AttributeError, ValueError) as error:
+        except (ImportError, AttributeError, TypeError, ValueError) as error:
             raise InputError(f"{choices}; {self.inner} gives: {error}") from None
         if missing := [method for method in _INNER_METHODS if not hasattr(kind, method)]:
             raise InputError(f"the inner learner {name} lacks the methods {', '.join(missing)}")

@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from handiwork.errors import InputError
 from handiwork.extras import require
+from handiwork.user_modules import import_named
 
 OUR_ENTRY_POINT = "handiwork.sim.single:TaskEnv"
 
@@ -25,7 +26,7 @@ def find_spec(text: str) -> EnvSpec | None:
     module, _, name = (part.strip() for part in text.rpartition(":"))
     if re.fullmatch(r"[A-Za-z_]\w*(\.\w+)*", module):
         try:
-            import_module(module)  # as `gymnasium.make` does: the module registers the id
+            import_named(module)  # as `gymnasium.make` does: the module registers the id
         except ImportError as error:
             raise InputError(f"cannot import {module}, for the task {text!r}: {error}") from None
     elif module:
