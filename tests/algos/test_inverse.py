@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import toys
 from safetensors.numpy import load_file
-from tiny import HYPE, HYPER
+from tiny import BC, HYPE, HYPER
 
 import handiwork
 from handiwork import InputError
@@ -96,6 +96,18 @@ def test_a_stopped_run_resumes_bit_for_bit(tmp_path, monkeypatch, homing, demos_
     assert toys.outcome(tmp_path / "parts") == toys.outcome(tmp_path / "whole")
 
 
+@pytest.mark.parametrize("config", [BC, HYPE], ids=["bc", "hype"])
+def test_a_run_that_learned_from_falls_resumes_on_them(tmp_path, monkeypatch, homing, config):
+    table = dict(np.load(homing))
+    table["terminals"][9], table["rewards"][9] = True, -100.0
+    np.savez(demos := str(tmp_path / "d.npz"), **table)
+    assert handiwork.load_demos(demos)[0].failed
+    with monkeypatch.context() as patch:
+        patch.setattr("handiwork.demos.episodes.ends_in_a_fall", lambda *_: False)
+        steps = train(tmp_path / "run", config, demos).env_steps
+    assert train(tmp_path / "run", config, demos, steps=steps + 1, resume=True).env_steps > steps
+
+
 def test_moving_the_whole_scene_changes_neither_action_nor_reward(tmp_path, demos_dir):
     train(tmp_path, HYPE, str(demos_dir), task="push")
     policy, reward = handiwork.load(tmp_path), handiwork.load_reward(tmp_path)
@@ -146,7 +158,8 @@ def test_resuming_with_other_demonstrations_is_refused(tmp_path, homing):
 def test_bad_settings_are_named_before_anything_is_written(
     tmp_path, capsys, homing, flags, message
 ):
-    line = ["train", "hype", "--task", "Line-v0", "--demos", homing, "--run-dir", tmp_path / "run"]
+    task = [] if "--task" in flags else ["--task", "Line-v0"]
+    line = ["train", "hype", *task, "--demos", homing, "--run-dir", tmp_path / "run"]
     assert main([*map(str, line), *flags.split()]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()

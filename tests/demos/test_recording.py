@@ -91,7 +91,7 @@ def test_nothing_is_overwritten_or_left_half_written(tmp_path, capsys):
         ("demos.json", lambda b: b[:20], "demos.json is damaged"),
         ("demos.json", lambda b: json.dumps(json.loads(b) | {"parts": 2}).encode(), "episodes-2"),
         ("demos.json", lambda b: json.dumps(json.loads(b) | {"parts": 0}).encode(), "no episodes"),
-        ("demos.json", lambda b: b'{"format_version": 2}', "upgrade handiwork"),
+        ("demos.json", lambda b: b'{"format_version": 3}', "upgrade handiwork"),
     ],
 )
 def test_a_damaged_folder_is_refused(tmp_path, name, change, message):

@@ -1,4 +1,4 @@
-"""Demonstrations and snapshots of Gymnasium and UR5 tasks, as release 0.1.0 stored them."""
+"""Demonstrations and snapshots of Gymnasium and UR5 tasks, in each stored format."""
 
 import shutil
 from contextlib import closing
@@ -16,6 +16,7 @@ DEMOS = {
     "demos-format-1-gymnasium": "Pendulum-v1",
     "demos-format-1-ur5": "UR5-BowlEnv-v0",
     "demos-minari-hopper": "Hopper-v5",
+    "demos-format-2": "Pendulum-v1",
 }
 
 
@@ -42,10 +43,15 @@ def test_stored_episodes_can_be_learned_from_and_reset_to(name, task):
 
 
 @pytest.mark.parametrize(
-    ("name", "task"), [("gymnasium", "Pendulum-v1"), ("ur5", "UR5-BowlEnv-v0")]
+    ("version", "name", "task"),
+    [
+        (1, "gymnasium", "Pendulum-v1"),
+        (1, "ur5", "UR5-BowlEnv-v0"),
+        (2, "gymnasium", "Pendulum-v1"),
+    ],
 )
-def test_a_stored_snapshot_goes_on_as_it_did(name, task):
-    folder = SAMPLES / "snapshot-format-1"
+def test_a_stored_snapshot_goes_on_as_it_did(version, name, task):
+    folder = SAMPLES / f"snapshot-format-{version}"
     with closing(handiwork.make(task, 2, goal_seed=7, max_episode_steps=20, threads=1)) as pool:
         pool.restore(folder / f"{name}.safetensors")
         for _ in range(5):

@@ -10,6 +10,7 @@ from gymnasium.utils.env_checker import check_env
 
 import handiwork
 from handiwork import HandiworkError, InputError
+from handiwork.sim.seeding import reset_seed
 
 
 @pytest.mark.parametrize(("name", "threads"), [("Hopper-v5", 3), ("Pendulum-v1", 1)])
@@ -21,7 +22,7 @@ def test_a_pool_equals_the_environments_themselves(name, threads):
     restart, endings = np.ones(4, bool), np.zeros(2, int)
     for _ in range(100):
         for index in np.flatnonzero(restart):
-            first, _ = envs[index].reset(seed=7 + int(pool.goals[index]))
+            first, _ = envs[index].reset(seed=reset_seed(7, int(pool.goals[index])))
             np.testing.assert_array_equal(obs[index], first)
         actions = pool.action_space.sample()
         obs, rewards, terminated, truncated, info = pool.step(actions)

@@ -14,8 +14,10 @@ from handiwork import HandiworkError
 from handiwork.cli import main
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
+from handiwork.files import new_file
 from handiwork.processes import WorkerDiedError
 from handiwork.sim.cameras.opengl import BackEnds
+from handiwork.video import encoding
 from handiwork.video.grid import default_columns
 from handiwork.video.studio import Look, Studio
 
@@ -115,3 +117,24 @@ def test_a_job_that_crashes_is_not_blamed_on_opengl():
     back_ends = BackEnds("osmesa")
     with pytest.raises(WorkerDiedError, match=r"^a worker process died: the gears are stuck$"):
         back_ends.attempt(crash)
+
+
+@pytest.mark.parametrize("frames", [3, 300])
+def test_a_failure_of_ffmpeg_keeps_the_old_video(tmp_path, monkeypatch, frames):
+    noise = np.random.default_rng(0).integers(256, size=(frames, 33, 33, 3), dtype="u1")
+
+    def write():
+        with new_file(out) as draft:
+            encoding.write(draft, map(Image.fromarray, noise), None)
+
+    out, limited = tmp_path / "x.mp4", tmp_path / "ffmpeg"
+    write()
+    good = out.read_bytes()
+    # As on a disk that fills at the last block.
+    limits = f"trap '' XFSZ; ulimit -f {(len(good) - 1) // 512}"
+    limited.write_text(f'#!/bin/sh\n{limits}; exec "{imageio_ffmpeg.get_ffmpeg_exe()}" "$@"\n')
+    limited.chmod(0o755)
+    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(limited))
+    with pytest.raises(HandiworkError, match=r"cannot write .*x\.mp4: FFmpeg failed: .*too large"):
+        write()
+    assert out.read_bytes() == good and len(list(tmp_path.iterdir())) == 2

@@ -1,23 +1,30 @@
 """``handiwork demos``."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
-from typing import Annotated
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
 
 import tyro
 
-from handiwork.cli.flags import parse
+from handiwork.cli.flags import parse, read_flags
+from handiwork.cli.idle_flags import refuse
 from handiwork.demos import sources
 from handiwork.demos.episodes import Demonstration
+from handiwork.demos.writing import Writer
 from handiwork.errors import MAX_SEED, InputError
 from handiwork.evaluation.recording import STEPS_AFTER_SUCCESS, Recorder
 from handiwork.evaluation.trials import MAX_EPISODES, Trial
+from handiwork.files import without_folders
 from handiwork.policy.loading import load
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
 from handiwork.settings import Between, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, make
+from handiwork.sim.gymnasium.registry import registered_ids
 from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 
 
@@ -26,7 +33,7 @@ class Options(Settings):
     """Record a policy's episodes: handiwork demos --task push --out demos/push"""
 
     out: Annotated[str, tyro.conf.arg(metavar="DIR")]
-    """A new or empty folder."""
+    """A new or empty folder, or one that the same command left unfinished."""
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
     """A task, a comma list, a suite or a Gymnasium id."""
     model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")] = "expert"
@@ -34,11 +41,11 @@ class Options(Settings):
     episodes: Annotated[int, Whole(1, MAX_EPISODES)] = OFFICIAL_GOALS
     """Episodes per task, dealt to its goals in turn."""
     noise: Annotated[float, Between(0.0, 10.0)] = 0.0
-    """Deviation of Gaussian noise on the actions, whose range is ±1."""
+    """Standard deviation of Gaussian noise on the actions, whose range is ±1."""
     seed: Annotated[int, Whole(0, MAX_SEED)] = 0
-    """Seeds that noise."""
+    """Seeds the noise on the actions."""
     steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = STEPS_AFTER_SUCCESS
-    """End an episode this long after its first success. None records all of it."""
+    """End a Meta-World episode this long after its first success. None records all of it."""
     max_steps: Annotated[int | None, Whole(1, 10**9)] = None
     """Cut episodes off here, instead of at the official limit."""
     whole: bool = False
@@ -46,37 +53,35 @@ class Options(Settings):
     goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
     """The benchmark's seed, which decides what the goals are."""
     num_goals: Annotated[int, Whole(1, MAX_GOALS)] = OFFICIAL_GOALS
-    """Goals per task."""
+    """Goals per task. Without this flag, each Gymnasium or UR5 episode has a start of its own."""
     format: Annotated[str, tyro.conf.arg(metavar="{handiwork,minari}")] = "handiwork"
     """Only our own format keeps the simulator's rows."""
     convert: Annotated[str | None, tyro.conf.arg(metavar="SOURCE")] = None
     """Record nothing, and copy these demonstrations: a folder, minari:ID or an .npz file."""
 
 
+_FOR_RECORDING = (
+    *("model_path", "episodes", "noise", "seed", "steps_after_success", "max_steps"),
+    *("goal_seed", "num_goals"),
+)
+
+
 def main(arguments: list[str]) -> None:
     options = parse(Options, arguments, "demos")
+    given = read_flags([Options], arguments, "demos")
     counts: Counter[str] = Counter()
-    with ExitStack() as stack:
-        total = None
-        if options.convert is not None:
-            pool = stack.enter_context(closing(make(options.task))) if options.task else None
-            episodes, source = sources.read(options.convert, pool), {"converted": options.convert}
-        else:
-            recorder = _recorder(options)
-            episodes, total = recorder.all(), options.episodes * len(recorder.trial.suite.tasks)
-            source = asdict(options) | {"task": recorder.trial.suite.name}
-            source = {"model": source.pop("model_path")} | source
-            del source["out"], source["format"], source["convert"]
-        if options.whole:
-            episodes = _whole(episodes)
-        sources.write(options.out, options.format, _counted(episodes, total, counts), source)
+    if options.convert is None:
+        _record(options, _recorder(options, given), counts)
+    else:
+        refuse(_FOR_RECORDING, given, "--convert copies episodes as they are")
+        _convert(options, options.convert, counts)
     print(
         f"{counts['episodes']:,} episodes ({counts['failed']:,} marked as failed), "
         f"{counts['steps']:,} steps. Saved in {options.out}"
     )
 
 
-def _recorder(options: Options) -> Recorder:
+def _recorder(options: Options, given: Container[str]) -> Recorder:
     if options.task is None:
         raise InputError("say what to record, as in --task push-v3 or --task MT10")
     trial = Trial.checked(
@@ -87,25 +92,71 @@ def _recorder(options: Options) -> Recorder:
         num_goals=options.num_goals,
         split="train",
     )
-    policy = load(options.model_path)
-    return Recorder(policy, trial, options.steps_after_success, options.noise, options.seed)
+    if not options.noise:
+        refuse(["seed"], given, "there is no --noise to seed, and --goal-seed picks the starts")
+    if trial.suite.gymnasium and options.steps_after_success is not None:
+        refuse(["steps_after_success"], given, f"{trial.suite.name} ends its own episodes")
+    starts = options.num_goals if "num_goals" in given else None
+    how = options.steps_after_success, options.noise, options.seed
+    return Recorder(
+        load(options.model_path), trial, *how, starts if trial.suite.gymnasium else None
+    )
 
 
-def _whole(episodes: Iterable[Demonstration]) -> Iterator[Demonstration]:
-    kept = (episode for episode in episodes if not episode.terminated)
-    if (first := next(kept, None)) is None:
+def _record(options: Options, recorder: Recorder, counts: Counter[str]) -> None:
+    suite = recorder.trial.suite
+    source: dict[str, Any] = {
+        "model": without_folders(options.model_path),
+        "task": without_folders(suite.name),
+    }
+    source |= {name: getattr(options, name) for name in (*_FOR_RECORDING[1:], "whole")}
+    if suite.gymnasium:
+        source["num_goals"] = recorder.starts or options.episodes
+    writer = Writer(options.out, options.format, source | _digests(recorder))
+    with writer.claim() as last:
+        with Progress("Recording") as bar:
+            if last:
+                bar.say(f"Going on after episode {last.played:,}")
+            for batch in recorder.batches(last):
+                writer.keep(batch._replace(episodes=list(_chosen(batch.episodes, options))))
+                done = batch.played / (options.episodes * len(suite.tasks))
+                bar.update(done, str(batch.episodes[0].task))
+        writer.finish(_counted(writer.kept(), counts), source)
+
+
+def _digests(recorder: Recorder) -> dict[str, str]:
+    """Of what may have changed under the same name."""
+    model, code = hashlib.sha256(), hashlib.sha256()
+    if isinstance(policy := recorder.policy, TrainedPolicy):
+        for _, array in sorted(policy.arrays().items()):
+            model.update(array.tobytes())
+    for file in recorder.trial.suite.files:
+        code.update(Path(file).read_bytes())
+    return {
+        "the model's digest": model.hexdigest()[:12],
+        "the task's digest": code.hexdigest()[:12],
+    }
+
+
+def _convert(options: Options, source: str, counts: Counter[str]) -> None:
+    writer = Writer(options.out, options.format, about := {"converted": without_folders(source)})
+    with writer.claim(), Progress("Converting"), ExitStack() as stack:
+        # The copy keeps no more than an environment's id, which must therefore be true.
+        stated = None if options.task else next(sources.read(source)).task
+        task = options.task or (stated if stated in registered_ids() else None)
+        pool = stack.enter_context(closing(make(task))) if task else None
+        writer.finish(_counted(_chosen(sources.read(source, pool), options), counts), about)
+
+
+def _chosen(episodes: Iterable[Demonstration], options: Options) -> Iterator[Demonstration]:
+    return (episode for episode in episodes if not (options.whole and episode.terminated))
+
+
+def _counted(episodes: Iterable[Demonstration], counts: Counter[str]) -> Iterator[Demonstration]:
+    for episode in episodes:
+        if episode.task is None:
+            raise InputError(f"episode {counts['episodes']}: task is not stated; give --task")
+        counts.update(episodes=1, failed=int(episode.failed), steps=len(episode.actions))
+        yield episode
+    if not counts:
         raise InputError("every episode ended early; leave --whole out, or use a better model")
-    yield first
-    yield from kept
-
-
-def _counted(
-    episodes: Iterable[Demonstration], total: int | None, counts: Counter[str]
-) -> Iterator[Demonstration]:
-    with Progress("Recording" if total else "Converting") as bar:
-        for episode in episodes:
-            if episode.task is None:
-                raise InputError(f"episode {counts['episodes']}: task is not stated; give --task")
-            counts.update(episodes=1, failed=int(episode.failed), steps=len(episode.actions))
-            bar.update(counts["episodes"] / total if total else 0.0, episode.task)
-            yield episode

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import tyro
 
-from handiwork.cli.flags import parse
+from handiwork.cli.flags import parse, read_flags
+from handiwork.cli.idle_flags import refuse
 from handiwork.errors import InputError, check_integer
 from handiwork.evaluation.recording import STEPS_AFTER_SUCCESS, Recorder
 from handiwork.evaluation.trials import Trial
@@ -50,13 +51,14 @@ class Options(Settings):
     max_steps: int | None = None
     """Cut episodes off here, instead of at the official limit."""
     steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = STEPS_AFTER_SUCCESS
-    """End an episode this long after its first success. None films all of it."""
+    """End a Meta-World episode this long after its first success. None films all of it."""
     split: Annotated[str | None, tyro.conf.arg(metavar="{train,test}")] = None
     """The side of an ML suite, by default the held-out one."""
 
 
 def main(arguments: list[str]) -> None:
     options, studio = parse(Options, arguments, "video"), Studio()
+    given = read_flags([Options], arguments, "video")
     out = user_path(options.out)
     encoding.check_name(out)
     policy = load_or_default(options.model_path)
@@ -79,8 +81,13 @@ def main(arguments: list[str]) -> None:
     size = max(32, min(Look.size, _GRID_WIDTH // columns, largest))
     size = check_integer("size", size if options.size is None else options.size, 32, largest)
     look = Look(options.camera, size, options.shadows, options.steps_per_frame)
-    if trial.suite.gymnasium and look.camera != Look.camera:
-        raise InputError(f"{trial.suite.name} draws its own view; leave --camera out")
+    if len(tasks) == 1:
+        refuse(["columns"], given, "one task makes no grid")
+    if (suite := trial.suite).gymnasium:
+        fixed = ["camera"] if suite.ur5 else ["camera", "shadows"]
+        refuse(fixed, given, f"{suite.name} draws its own view")
+        if options.steps_after_success is not None:
+            refuse(["steps_after_success"], given, f"{suite.name} ends its own episodes")
     recorder = Recorder(policy, trial, options.steps_after_success)
 
     with new_file(out) as draft:

@@ -8,9 +8,13 @@ from numpy.typing import NDArray
 
 from handiwork.errors import InputError, check_integer
 from handiwork.sim.actions import Actions
+from handiwork.sim.gymnasium.specs import ends_in_a_fall
 from handiwork.sim.pool import Floats, Pool
 
 _MAX_VALUE = 1e9  # far from overflowing a float32 network
+# How far actions may lie from the middle of their range, where the bounds are at 1.
+_REACH = 1.2
+_ARM_REACH = (30.0, 30.0, 30.0, _REACH)  # Meta-World's scripts leave the hand's for it to clip
 
 
 class Rows(NamedTuple):
@@ -42,9 +46,10 @@ class Demonstration:
     rewards: Floats
     successes: NDArray[np.bool_] | None = None  # after each step
     terminated: bool = False
-    suite: str | None = None  # with the next two, what `handiwork.make` needs to start it again
+    suite: str | None = None  # with the next two, where it started
     goal_seed: int | None = None
     goal: int | None = None
+    seed: int | None = None  # that a Gymnasium or UR5 task was reset with
     rows: Rows | None = None
     poses: Floats | None = None  # a Gymnasium environment's qpos, qvel and any goal, at each step
     captions: tuple[str, ...] = ()  # for videos, one for each step; they are not stored
@@ -54,7 +59,9 @@ class Demonstration:
 
     @property
     def failed(self) -> bool:
-        return self.successes is not None and not self.successes.any()
+        if self.successes is not None:
+            return not self.successes.any()
+        return self.terminated and ends_in_a_fall(self.task or "", self.rewards)
 
     def without_rows(self) -> "Demonstration":
         return replace(self, rows=None)
@@ -85,13 +92,13 @@ class Demonstration:
     def _reenact(self, pool: Pool, step: int, env: int) -> Floats:
         """Playing the actions again is exact. A pose lacks the solver's warm start, and drifts."""
         cause = "has neither a seed nor qpos and qvel"
-        if self.goal_seed is not None and self.goal is not None:
+        if self.seed is not None:
             cause = "does not repeat from its seed, and has no qpos and qvel"
-            seed = check_integer("an episode's seed", self.goal_seed + self.goal, 0, 2**53)
+            seed = check_integer("an episode's seed", self.seed, 0, 2**53)
             for reached in sorted({0, step}):  # most that differ do so from the start
                 obs = pool.replay(env, seed, self.actions[:reached])
                 wanted = self.observations[reached]
-                if not np.allclose(obs[env, : len(wanted)], wanted, atol=1e-4):
+                if not np.allclose(obs[env, : len(wanted)], wanted, rtol=1e-3, atol=1e-4):
                     break
             else:
                 return obs
@@ -116,6 +123,8 @@ class Demonstration:
             )
         _check(where, "observations", self.observations, steps + 1, obs_size)
         _check(where, "actions", self.actions, steps, action_size)
+        if pool:
+            _check_bounds(where, self.actions, pool)
         _check(where, "rewards", self.rewards, steps)
         if self.successes is not None:
             _check(where, "successes", self.successes, steps)
@@ -126,6 +135,18 @@ class Demonstration:
             _check(where, "rows", self.rows.values, steps, int(self.rows.moving.sum()))
 
 
+def _check_bounds(where: str, actions: Actions, pool: Pool) -> None:
+    suite, (low, high) = pool.settings.suite, pool.action_bounds
+    reach = np.array(_REACH if suite.gymnasium else _ARM_REACH) * (high - low) / 2
+    if len(bad := np.argwhere(np.abs(actions - (high + low) / 2) > reach + 1e-6)):
+        step, column = bad[0]
+        raise InputError(
+            f"{where}: actions holds {actions[step, column]:g} at step {step}, and "
+            f"{pool.tasks[0]} takes {low[column]:g} to {high[column]:g} there; store actions in "
+            "its units, and clip them if it did"
+        )
+
+
 def _check(where: str, field: str, array: NDArray[Any], *shape: int | None) -> None:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{where}: {field} must hold numbers, not {array.dtype}")
@@ -133,7 +154,7 @@ def _check(where: str, field: str, array: NDArray[Any], *shape: int | None) -> N
     if array.ndim != len(shape) or any(wanted not in (None, size) for wanted, size in sizes):
         wanted = str(shape).replace("None", "size")
         raise InputError(f"{where}: {field} has shape {array.shape}, and must have {wanted}")
-    if len(bad := np.argwhere(~(np.abs(array) <= _MAX_VALUE))):
+    if len(bad := np.argwhere(~(np.abs(array) <= np.float64(_MAX_VALUE)))):
         raise InputError(
             f"{where}: {field} holds {array[tuple(bad[0])]} at step {bad[0][0]}; values must be "
             f"finite and within ±{_MAX_VALUE:g}"

@@ -7,22 +7,31 @@ from typing import Any
 
 from handiwork.demos.episodes import Demonstration, Rows
 from handiwork.errors import InputError
-from handiwork.files import Arrays, NewerFormatError, load_arrays, save_arrays, write_atomically
+from handiwork.files import (
+    Arrays,
+    NewerFormatError,
+    grouped,
+    load_arrays,
+    save_arrays,
+    without_folders,
+    write_atomically,
+)
+from handiwork.sim.suites import ALL_TASKS, is_own
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX_FILE = "demos.json"
 FILES = (INDEX_FILE, "episodes-*[0-9].safetensors")
 _KIND = "demonstrations"
 _BYTES_PER_PART = 2**24
-_FACTS = ("task", "terminated", "suite", "goal_seed", "goal")
+_FACTS = ("task", "terminated", "suite", "goal_seed", "goal", "seed")
 _ARRAYS = ("observations", "actions", "rewards", "successes", "poses")
 
 
 def write(folder: Path, episodes: Iterable[Demonstration], source: Mapping[str, Any]) -> None:
     """``source`` says where the episodes came from."""
     parts = 0
-    for parts, (facts, arrays) in enumerate(_parts(episodes), start=1):
-        save_arrays(_part_file(folder, parts), _KIND, FORMAT_VERSION, {"episodes": facts}, arrays)
+    for parts, group in enumerate(_parts(episodes), start=1):
+        save_part(_part_file(folder, parts), group, {})
     index = {"format_version": FORMAT_VERSION, "parts": parts, "source": source}
     write_atomically(folder / INDEX_FILE, json.dumps(index, indent=2).encode() + b"\n")
 
@@ -38,31 +47,56 @@ def read(folder: Path) -> Iterator[Demonstration]:
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{folder / INDEX_FILE} is damaged: {error!r}") from None
     for part in parts:
-        header, arrays = load_arrays(_part_file(folder, part), _KIND, FORMAT_VERSION)
-        for number, facts in enumerate(header["episodes"]):
-            own: dict[str, Any] = {name: arrays.get(f"{number}/{name}") for name in _ARRAYS}
-            if f"{number}/rows/first" in arrays:
-                own["rows"] = Rows._make(arrays[f"{number}/rows/{name}"] for name in Rows._fields)
-            yield Demonstration(**own, **{name: facts[name] for name in _FACTS})
+        yield from load_part(_part_file(folder, part))[0]
 
 
-def _parts(episodes: Iterable[Demonstration]) -> Iterator[tuple[list[dict[str, Any]], Arrays]]:
-    facts: list[dict[str, Any]] = []
-    arrays: Arrays = {}
-    size = 0
+def save_part(file: Path, episodes: Iterable[Demonstration], notes: Mapping[str, Any]) -> None:
+    """``notes`` are further fields of the file's header."""
+    facts, arrays = [], {}
+    for number, episode in enumerate(episodes):
+        own = {name: getattr(episode, name) for name in (*_FACTS, "failed")}
+        facts.append(own | {"suite": episode.suite and without_folders(episode.suite)})
+        arrays[str(number)] = _arrays(episode)
+    save_arrays(file, _KIND, FORMAT_VERSION, {"episodes": facts, **notes}, grouped(arrays))
+
+
+def load_part(file: Path) -> tuple[list[Demonstration], dict[str, Any]]:
+    """The episodes, and the file's header."""
+    header, arrays = load_arrays(file, _KIND, FORMAT_VERSION)
+    episodes = []
+    for number, facts in enumerate(header["episodes"]):
+        own: dict[str, Any] = {name: arrays.get(f"{number}/{name}") for name in _ARRAYS}
+        if f"{number}/rows/first" in arrays:
+            own["rows"] = Rows._make(arrays[f"{number}/rows/{name}"] for name in Rows._fields)
+        if header["version"] == 1:
+            facts["seed"] = _seed_in_version_1(facts)
+        episodes.append(Demonstration(**own, **{name: facts[name] for name in _FACTS}))
+    return episodes, header
+
+
+def _seed_in_version_1(facts: Mapping[str, Any]) -> int | None:
+    if facts["task"] in ALL_TASKS or is_own(facts["task"]) or facts["goal_seed"] is None:
+        return None
+    return facts["goal_seed"] + facts["goal"]
+
+
+def _arrays(episode: Demonstration) -> Arrays:
+    own = {name: getattr(episode, name) for name in _ARRAYS}
+    if episode.rows is not None:
+        own |= grouped({"rows": episode.rows._asdict()})
+    return {name: array for name, array in own.items() if array is not None}
+
+
+def _parts(episodes: Iterable[Demonstration]) -> Iterator[list[Demonstration]]:
+    group, size = [], 0
     for episode in episodes:
-        own = {name: getattr(episode, name) for name in _ARRAYS}
-        if episode.rows is not None:
-            own |= {f"rows/{name}": array for name, array in episode.rows._asdict().items()}
-        own = {f"{len(facts)}/{name}": array for name, array in own.items() if array is not None}
-        arrays |= own
-        size += sum(array.nbytes for array in own.values())
-        facts.append({name: getattr(episode, name) for name in (*_FACTS, "failed")})
+        group.append(episode)
+        size += sum(array.nbytes for array in _arrays(episode).values())
         if size >= _BYTES_PER_PART:
-            yield facts, arrays
-            facts, arrays, size = [], {}, 0
-    if facts:
-        yield facts, arrays
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def _part_file(folder: Path, part: int) -> Path:

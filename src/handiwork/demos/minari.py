@@ -13,11 +13,13 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from handiwork.demos import provenance
 from handiwork.demos.episodes import Demonstration
 from handiwork.errors import InputError
+from handiwork.files import without_folders
 from handiwork.sim.factory import make
 from handiwork.sim.gymnasium.spaces import GOAL_KEYS, flat_space
-from handiwork.sim.pool import Floats
+from handiwork.sim.pool import Floats, Pool
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOALS, find_task, is_own
 
 METADATA_FILE = "metadata.json"
@@ -51,6 +53,7 @@ def write(
     def buffers() -> Iterator[Any]:
         for episode in chain([first], rest):
             own = {name: getattr(episode, name) for name in (*_FACTS, "failed")}
+            own["suite"] = episode.suite and without_folders(episode.suite)
             facts.append({name: value for name, value in own.items() if value is not None})
             yield _buffer(episode)
 
@@ -67,8 +70,8 @@ def write(
     )
 
 
-def read(data: Path) -> Iterator[Demonstration]:
-    """The episodes in a dataset's ``data`` folder."""
+def read(data: Path, pool: Pool | None = None) -> Iterator[Demonstration]:
+    """The episodes in a dataset's ``data`` folder. Refuse those of a variant of ``pool``'s task."""
     from minari.dataset.minari_storage import MinariStorage
 
     try:
@@ -82,7 +85,12 @@ def read(data: Path) -> Iterator[Demonstration]:
         for field in ("observation_space", "action_space"):
             if not flat_space(space := getattr(storage, field)):
                 raise InputError(f"{data}: {field} must be a Box, not a {type(space).__name__}")
-        task, numbers = _task_of(metadata), range(storage.total_episodes)
+        spec = json.loads(metadata.get("env_spec") or "{}")
+        task, numbers = _task_of(spec), range(storage.total_episodes)
+        if pool and provenance.is_renamed(spec, pool):
+            task = pool.tasks[0]
+        if pool and (task is None or task in pool.tasks):
+            provenance.check(str(data), spec, storage.action_space, pool)
         for episode, facts in zip(
             storage.get_episodes(numbers), storage.get_episode_metadata(numbers), strict=True
         ):
@@ -106,11 +114,10 @@ def _buffer(episode: Demonstration) -> Any:
     }
     if episode.successes is not None:  # as with observations, the first is the reset's
         fields["infos"] = {"success": np.insert(episode.successes, 0, False)}
-    if episode.goal is not None and episode.goal_seed is not None:
-        if episode.task in ALL_TASKS or is_own(episode.task or ""):
-            fields["options"] = {"goal": episode.goal}
-        else:
-            fields["seed"] = episode.goal_seed + episode.goal
+    if episode.seed is not None:
+        fields["seed"] = episode.seed
+    elif episode.goal is not None:
+        fields["options"] = {"goal": episode.goal}
     return EpisodeBuffer(**fields)
 
 
@@ -123,11 +130,9 @@ def _episode(episode: Mapping[str, Any], facts: Mapping[str, Any]) -> Demonstrat
         successes = np.asarray(successes) > 0
         successes = successes[1:] if len(successes) == len(actions) + 1 else successes
     known = {name: np.asarray(facts.get(name)).item() for name in _FACTS}
-    if known["goal"] is None and isinstance(seed := np.asarray(facts.get("seed")).item(), int):
-        known |= {"goal_seed": seed, "goal": 0}
-    if known["task"] is not None:
-        with suppress(InputError):
-            known["task"] = find_task(known["task"])
+    if isinstance(seed := np.asarray(facts.get("seed")).item(), int):
+        known["seed"] = seed
+    known["task"] = _named(known["task"])
     return Demonstration(
         observations=obs.reshape(len(obs), int(np.prod(obs.shape[1:]))),
         actions=actions.reshape(len(actions), int(np.prod(actions.shape[1:]))),
@@ -146,18 +151,26 @@ def _poses(infos: Mapping[str, Any], steps: int) -> Floats | None:
     return np.hstack(parts)[:-1] if whole else None
 
 
-def _task_of(metadata: Mapping[str, Any]) -> str | None:
+def _task_of(spec: Mapping[str, Any]) -> str | None:
     """Meta-World's own Gymnasium ids take the task as ``env_name``."""
-    spec = json.loads(metadata.get("env_spec") or "{}")
-    return (spec.get("kwargs") or {}).get("env_name") or spec.get("id")
+    return _named((spec.get("kwargs") or {}).get("env_name") or spec.get("id"))
+
+
+def _named(task: str | None) -> str | None:
+    """Our name for a Meta-World task, and any other as it is."""
+    with suppress(InputError):
+        return task and find_task(task)
+    return task
 
 
 def _env_spec(episode: Demonstration, source: Mapping[str, Any]) -> EnvSpec | None:
-    """What `recover_environment` makes. A suite of several tasks has no single environment."""
+    """What `recover_environment` makes. None for several tasks, or one that needs a user's file."""
     if episode.suite != episode.task or episode.task is None:
         return None
     if episode.task not in ALL_TASKS:
-        return gymnasium.spec(episode.task)
+        own = gymnasium.registry.get(episode.task)
+        paths = (Path(v) for v in (own.kwargs if own else {}).values() if isinstance(v, str))
+        return None if any(path.is_absolute() for path in paths) else own
     spec = gymnasium.spec(f"handiwork/{episode.task}")
     goals = {"goal_seed": episode.goal_seed, "num_goals": source.get("num_goals", OFFICIAL_GOALS)}
     return replace(spec, kwargs=spec.kwargs | goals)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from handiwork.demos.episodes import Demonstration
 from handiwork.errors import InputError
@@ -23,26 +25,37 @@ def read(path: Path) -> Iterator[Demonstration]:
     """An episode ends where it is marked to, or where the next row does not follow from it."""
     table = _checked(path, _arrays(path))
     obs, following, goals = table["observations"], table["next_observations"], table.get("goals")
-    if goals is not None and not np.array_equal(obs[:, -goals.shape[1] :], goals):
-        obs, following = np.hstack([obs, goals]), np.hstack([following, goals])
     ends = (table["terminals"] > 0) | (table["timeouts"] > 0)
-    ends[:-1] |= ~np.isclose(following[:-1], obs[1:], atol=1e-5).all(axis=1)
+    ends[:-1] |= ~_same_rows(following[:-1], obs[1:])
+    if goals is not None and not _ends_with(obs, goals):
+        ends[:-1] |= ~_same_rows(goals[:-1], goals[1:])
+        obs, following = np.hstack([obs, goals]), np.hstack([following, goals])
     ends[-1] = True
     parts = [table[name] for name in ("qpos", "qvel", "goals") if name in table]
     poses = np.hstack(parts).astype(np.float64) if {"qpos", "qvel"} <= table.keys() else None
     rewards = table.get("rewards", np.zeros(len(obs)))
     for first, end in pairwise([0, *np.flatnonzero(ends) + 1]):
-        seed = int(table["seed"][first]) if "seed" in table else None
         yield Demonstration(
             task=None,
             observations=np.vstack([obs[first:end], following[end - 1]]).astype(np.float64),
             actions=table["actions"][first:end],
             rewards=rewards[first:end].astype(np.float64),
             terminated=bool(table["terminals"][end - 1] > 0),
-            goal_seed=seed,
-            goal=None if seed is None else 0,
+            seed=int(table["seed"][first]) if "seed" in table else None,
             poses=None if poses is None else poses[first:end],
         )
+
+
+def _same_rows(one: NDArray[Any], other: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which rows are equal, to the precision of the coarser array."""
+    precisions = [float(np.finfo(a.dtype).eps) for a in (one, other) if a.dtype.kind == "f"]
+    tolerance = max([1e-5, *precisions])
+    return np.isclose(one.astype("f8"), other.astype("f8"), tolerance, atol=1e-5).all(axis=1)
+
+
+def _ends_with(obs: NDArray[Any], goals: NDArray[Any]) -> bool:
+    size = goals.shape[1]
+    return size <= obs.shape[1] and bool(_same_rows(obs[:, -size:], goals).all())
 
 
 def _arrays(path: Path) -> Arrays:

@@ -1,21 +1,19 @@
-"""Reading and writing demonstrations, in whichever format."""
+"""Reading demonstrations, in whichever format."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from handiwork.demos import folder, minari, npz
+from handiwork.demos import folder, minari, npz, writing
 from handiwork.demos.episodes import Demonstration
-from handiwork.errors import InputError, check_choice
+from handiwork.errors import InputError
 from handiwork.extras import require
-from handiwork.files import new_folder, user_path
+from handiwork.files import user_path
 from handiwork.settings import Location
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import ALL_TASKS
 
-FORMATS = ("handiwork", "minari")
 _MINARI = "minari:"
 
 
@@ -27,7 +25,7 @@ def load_demos(source: str | os.PathLike[str]) -> list[Demonstration]:
 def read(source: str | os.PathLike[str], pool: Pool | None = None) -> Iterator[Demonstration]:
     """Checked episodes. Given a ``pool``, those of its tasks, each of which must have one."""
     seen: dict[str | None, int] = {}
-    for number, episode in enumerate(_unchecked(Location().check("demos", source))):
+    for number, episode in enumerate(_unchecked(Location().check("demos", source), pool)):
         where = f"{source}, episode {number}"
         if pool and episode.task is None:
             if len(pool.tasks) > 1:
@@ -64,24 +62,10 @@ def to_learn_from(source: str, pool: Pool, keep_failed: bool = False) -> list[De
     return kept
 
 
-def write(
-    out: str, format_: str, episodes: Iterable[Demonstration], source: Mapping[str, Any]
-) -> None:
-    """The folder ``out`` must be new or empty. It appears whole or not at all."""
-    path = user_path(Location().check("out", out))
-    if as_minari := check_choice("format", format_, FORMATS) == "minari":
-        require("minari", "writing a Minari dataset")
-    with new_folder(path) as draft:
-        if as_minari:
-            minari.write(draft, episodes, source, path.resolve().name)
-        else:
-            folder.write(draft, episodes, source)
-
-
-def _unchecked(source: str) -> Iterator[Demonstration]:
+def _unchecked(source: str, pool: Pool | None) -> Iterator[Demonstration]:
     if (path := locate(source)).is_file():
         return npz.read(path)
-    return folder.read(path) if (path / folder.INDEX_FILE).is_file() else minari.read(path)
+    return folder.read(path) if (path / folder.INDEX_FILE).is_file() else minari.read(path, pool)
 
 
 def files_of(source: str) -> dict[str, Path]:
@@ -107,6 +91,8 @@ def locate(source: str) -> Path:
         if os.path.isfile(data / minari.METADATA_FILE):  # noqa: PTH113
             require("minari", "reading a Minari dataset")
             return data
+    if os.path.isdir(path / writing.UNFINISHED):  # noqa: PTH112
+        raise InputError(f"{path} is unfinished; run its `handiwork demos` command again")
     inside = list(path.iterdir()) if os.path.isdir(path) else [path]  # noqa: PTH112
     tables = [f for f in inside if f.suffix.lower() == ".npz" and os.path.isfile(f)]  # noqa: PTH113
     if len(tables) == 1:

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from handiwork.demos.episodes import Demonstration, Rows
+from handiwork.demos.writing import Batch
 from handiwork.evaluation.adaptation import Acting, adapting, fed_steps
 from handiwork.evaluation.trials import Step, Trial, steps
+from handiwork.policy.baselines import RandomPolicy
 from handiwork.policy.interface import Policy
 from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Ints, Pool
+from handiwork.sim.seeding import reset_seed
 
 STEPS_AFTER_SUCCESS = 20
 
@@ -28,17 +31,26 @@ class Recorder:
     steps_after_success: int | None = STEPS_AFTER_SUCCESS
     noise: float = 0.0
     seed: int = 0
+    starts: int | None = None  # to deal a Gymnasium task's episodes to, if not one for each
 
     def __post_init__(self) -> None:
         self.trial.admit(self.policy)
 
-    def all(self) -> Iterator[Demonstration]:
-        """The trial's episodes, task by task."""
-        rng = np.random.default_rng(self.seed)
+    def batches(self, after: Batch | None = None) -> Iterator[Batch]:
+        """The trial's episodes, task by task. Those ``after`` a batch are as if it had gone on."""
+        rng, played, done = np.random.default_rng(self.seed), 0, after.played if after else 0
+        if after:
+            rng.bit_generator.state = after.random_state
         for task in self.trial.suite.tasks:
             with closing(self.trial.pool(task, self.policy.side_by_side)) as pool:
                 for episodes in self.trial.batches(pool.num_envs):
-                    yield from self._record(pool, episodes, rng)
+                    played += len(episodes)
+                    if played > done:
+                        goals = episodes % (self.starts or self.trial.episodes)
+                        found = list(self._record(pool, goals, rng))
+                        yield Batch(found, played, dict(rng.bit_generator.state))
+                    elif isinstance(self.policy, RandomPolicy):
+                        self.policy.initial_carry(pool.num_envs)  # passes over the batch's stream
 
     def one(self, task: str, goal: int) -> Demonstration:
         with closing(self.trial.pool(task, side_by_side=False)) as pool:
@@ -77,6 +89,7 @@ class Recorder:
                 suite=self.trial.suite.name,
                 goal_seed=self.trial.goal_seed,
                 goal=goal,
+                seed=reset_seed(self.trial.goal_seed, goal) if self.trial.suite.gymnasium else None,
                 rows=Rows.packed(np.array(states)) if states else None,
                 captions=tuple(own.captions.tolist()),
             )

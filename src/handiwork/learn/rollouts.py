@@ -153,8 +153,10 @@ class Collector:
             self._from_foothold |= moved
 
     def _retry(self, failed: NDArray[np.bool_], goals: Ints) -> None:
-        if (again := failed & (self.pool.np_random.random(len(goals)) < self.retry_chance)).any():
-            self._obs, _ = self.pool.reset(options={"reset_mask": again, "goals": goals})
+        own = (goals >= 0) & (goals < self.pool.num_goals)  # a demonstration's may not be
+        again = failed & own & (self.pool.np_random.random(len(goals)) < self.retry_chance)
+        if again.any():
+            self._obs, _ = self.pool.reset(options={"reset_mask": again, "goals": goals * own})
 
     def warm_up(self, rng: np.random.Generator) -> Rollout:
         """Act at random for as long as an episode lasts, or 500 steps if that is less.

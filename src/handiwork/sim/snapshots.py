@@ -1,16 +1,16 @@
 """The state of a pool or of one environment, detached from it, and its file."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from handiwork.errors import InputError
 from handiwork.files import Arrays, load_arrays, new_file, save_arrays, user_path, with_tuples
 from handiwork.settings import Location
 from handiwork.sim.spec import PoolSpec
-from handiwork.sim.suites import Suite
+from handiwork.sim.suites import MAX_EPISODE_STEPS, Suite
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +33,13 @@ class Snapshot:
 
     def check_fits(self, spec: PoolSpec) -> None:
         """Refuse a pool that was not made like the one that this is of."""
+        own = self.spec
+        if spec.suite.episode_steps == MAX_EPISODE_STEPS:  # version 1 gave such a task a limit
+            own = replace(own, suite=replace(own.suite, episode_steps=MAX_EPISODE_STEPS))
+            if spec.max_episode_steps == MAX_EPISODE_STEPS:
+                own = replace(own, max_episode_steps=MAX_EPISODE_STEPS)
         for field, ours in vars(spec).items():
-            if (theirs := getattr(self.spec, field)) != ours:
+            if (theirs := getattr(own, field)) != ours:
                 if field == "suite":
                     field, theirs, ours = "suite or split", theirs.name, ours.name
                 raise InputError(f"the snapshot has another {field}: {theirs}, against {ours} here")

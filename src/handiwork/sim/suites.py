@@ -21,7 +21,7 @@ OFFICIAL_GOALS = 50
 OFFICIAL_GOAL_SEED = 42
 EPISODE_STEPS = 500
 MAX_EPISODE_STEPS = 100_000  # of a Gymnasium environment
-_UNLIMITED_EPISODE_STEPS = 1000  # for one that is registered with no limit
+_UNLIMITED_TRAINING_STEPS = 1000
 OBSERVATION_SIZE = 39
 ACTION_SIZE = 4
 
@@ -88,6 +88,12 @@ class Suite:
     @property
     def longest_episode(self) -> int:
         return MAX_EPISODE_STEPS if self.gymnasium else EPISODE_STEPS
+
+    @property
+    def training_steps(self) -> int:
+        """Of an episode, by default. One that may never end is cut, so that starts are seen."""
+        unlimited = self.episode_steps == MAX_EPISODE_STEPS
+        return _UNLIMITED_TRAINING_STEPS if unlimited else self.episode_steps
 
     @property
     def hides_task(self) -> bool:
@@ -209,7 +215,7 @@ def _parse(text: str, held_out: bool) -> Suite:
             return Suite(task, (task,))
         return Suite(f"ML1:{task}", (task,), goal_seed_offset=int(held_out), hides_goal=True)
     if not _metaworld_task(text) and (spec := find_spec(text)):
-        steps = min(spec.max_episode_steps or _UNLIMITED_EPISODE_STEPS, MAX_EPISODE_STEPS)
+        steps = min(spec.max_episode_steps or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
         name = f"{head.strip()}:{spec.id}" if colon else spec.id
         return Suite(name, (spec.id,), gymnasium=True, episode_steps=steps)
     return _task_list(re.findall(r"[^,;\s]+", text))

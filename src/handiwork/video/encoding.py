@@ -1,10 +1,13 @@
 """Writing frames as a GIF, an MP4 or an animated WebP."""
 
+import errno
+import subprocess
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import suppress
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from PIL import Image
 
@@ -44,16 +47,24 @@ def _write_mp4(path: Path, frames: Iterator[Image.Image]) -> None:
     import imageio_ffmpeg
 
     first = next(frames)
-    # An absolute path, which ffmpeg cannot take for an option or a URL.
-    writer = imageio_ffmpeg.write_frames(
-        str(path.absolute()),
-        first.size,
-        fps=FRAMES_PER_SECOND,
-        macro_block_size=2,
-        quality=6,
-        ffmpeg_log_level="error",
-    )
-    with closing(writer):
-        writer.send(None)
-        for frame in chain([first], frames):
-            writer.send(frame.tobytes())
+    command = [
+        *(imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-xerror", "-v", "error"),
+        *f"-f rawvideo -pix_fmt rgb24 -s {first.width}x{first.height}".split(),
+        *f"-r {FRAMES_PER_SECOND} -i - -vcodec libx264 -crf 20 -pix_fmt yuv420p".split(),
+        *("-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"),  # that pixel format needs even sides
+        str(path.absolute()),  # which FFmpeg cannot take for an option or a URL
+    ]
+    # imageio_ffmpeg.write_frames never looks at how FFmpeg ended.
+    with TemporaryFile() as log:
+        with (
+            suppress(BrokenPipeError),
+            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as ffmpeg,
+        ):
+            assert ffmpeg.stdin
+            for frame in chain([first], frames):
+                ffmpeg.stdin.write(frame.tobytes())
+        log.seek(0)
+        errors = log.read().decode(errors="replace").strip().splitlines()
+    if ffmpeg.wait() or errors:  # before version 7, it ends with 0 when its last write fails
+        cause = errors[0] if errors else f"exit status {ffmpeg.returncode}"
+        raise OSError(errno.EIO, f"FFmpeg failed: {cause}")

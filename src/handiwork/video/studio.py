@@ -89,8 +89,7 @@ def _prepare(episode: Demonstration, job: Path, look: Look) -> Clip:
     steps = [*range(0, length - 1, stride), length - 1]
     header = asdict(look) | {"task": episode.task, "suite": episode.suite}
     if episode.rows is None:
-        assert episode.goal_seed is not None and episode.goal is not None
-        header["seed"] = episode.goal_seed + episode.goal
+        header["seed"] = episode.seed
         save_arrays(
             job, "drawing", 1, header, {"actions": episode.actions, "shown": np.array(steps)}
         )

@@ -27,8 +27,12 @@ class BC(Learner):
     def __init__(
         self, config: BCConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
-        self._config, self._collector = config, collector
-        self._rng = np.random.default_rng([seed, 1])
+        self._collector, self._seed, self._start = collector, seed, start
+        self._prepare(config)
+
+    def _prepare(self, config: BCConfig) -> None:
+        collector, start = self._collector, self._start
+        self._config, self._rng = config, np.random.default_rng([self._seed, 1])
         pool = collector.pool
         linger = None if pool.settings.suite.gymnasium else config.steps_after_success
         collector.steps_after_success = linger
@@ -68,6 +72,8 @@ class BC(Learner):
         return {"student": self._student.state(), "random": random, "demos": self._digest}
 
     def restore(self, state: Tree) -> None:
+        if state["demos"] != self._digest:  # a run of format 3 kept the episodes that fell
+            self._prepare(replace(self._config, keep_failed=True))
         if state["demos"] != self._digest:
             raise InputError(
                 f"cannot resume: {self._config.demos} does not hold the episodes that this run "

@@ -18,7 +18,7 @@ from handiwork.algos.inverse.averaging import averaged
 from handiwork.algos.inverse.cloning import clone
 from handiwork.algos.inverse.config import InverseConfig
 from handiwork.algos.inverse.discriminator import Discriminator
-from handiwork.algos.inverse.expert import ExpertStarts, draw_rows
+from handiwork.algos.inverse.expert import Expert, ExpertStarts, draw_rows
 from handiwork.algos.inverse.inner import Batches, InnerLearner
 from handiwork.algos.inverse.schedules import share_at
 from handiwork.errors import InputError
@@ -46,7 +46,7 @@ class HyPE(Learner):
         assert config.inputs
         self._config, self._collector, self._pool = config, collector, collector.pool
         self._rng = rng = np.random.default_rng([seed, 1])
-        self._expert = expert = config.expert(self._pool)
+        expert = config.expert(self._pool)
         self._tasks = tasks = len(self._pool.tasks)
         self._warm_up = first = self._unpaid(collector.warm_up(rng))
         self._replay = Replay(config.buffer_size, tasks, 1, 1.0, first)
@@ -57,13 +57,17 @@ class HyPE(Learner):
         inputs, actions = self._encoder.size, self._pool.sizes[1]
         self._discriminator = Discriminator(config, inputs + actions, rng)
         self._inner: InnerLearner = config.inner_class()(config, inputs, actions, rng)
-        if config.reset_chance:
-            collector.starts = ExpertStarts(expert, self._pool, config.reset_chance, rng)
-        self._ending_cost = config.ending_cost * expert.steps.discounts.min()
+        self._imitate(expert)  # after the warm-up, whose episodes start as usual
         self._average = self._inner.actor()
         self._cloning_adam = fresh_adam(self._average)
         # Cloning updates, other updates, those since the last round, and steps outside the budget.
         self._counts = dict.fromkeys(("cloned", "updates", "since_round", "extra_steps"), 0)
+
+    def _imitate(self, expert: Expert) -> None:
+        self._expert = expert
+        self._ending_cost = self._config.ending_cost * expert.steps.discounts.min()
+        if chance := self._config.reset_chance:
+            self._collector.starts = ExpertStarts(expert, self._pool, chance, self._rng)
 
     def iterate(self, done: float) -> dict[str, float]:
         config, counts = self._config, self._counts
@@ -105,6 +109,8 @@ class HyPE(Learner):
         }
 
     def restore(self, state: Tree) -> None:
+        if state["demos"] != self._expert.digest:  # a run of format 3 kept the episodes that fell
+            self._imitate(replace(self._config, keep_failed=True).expert(self._pool))
         if state["demos"] != self._expert.digest:
             raise InputError(
                 f"cannot resume: {self._config.demos} does not hold the episodes that this run "

@@ -15,6 +15,14 @@ IDLE, STEP, RESET, POSE = range(4)
 # A reply is these outcomes, then an observation.
 REWARD, SUCCESS, TERMINATED, TRUNCATED, OUTCOMES = range(5)
 MAX_SPACE_SIZE = 100_000
+MAX_ACTION = 1e9
+
+
+def has_bounds(space: Box) -> bool:
+    """A huge bound, such as the largest float32, stands for none."""
+    largest = float(np.finfo(space.dtype.name).max) if space.dtype.kind == "f" else np.inf
+    bounds = np.array([space.low, space.high], np.float64)
+    return bool((np.abs(bounds) < min(MAX_ACTION, largest)).all())
 
 
 class Group:
@@ -30,8 +38,12 @@ class Group:
         seen = self._envs[0].observation_space
         self.observations = self._box("observations", flat_space(seen) or seen)
         self.actions = self._box("actions", self._envs[0].action_space)
-        if not self.actions.is_bounded() or self.actions.dtype.kind != "f":
-            raise InputError(f"{spec.id} needs real actions within finite bounds: {self.actions}")
+        if self.actions.dtype.kind != "f" or not has_bounds(self.actions):
+            raise InputError(
+                f"{spec.id} needs real actions within finite bounds, under ±{MAX_ACTION:g} and "
+                f"under their type's largest number; give it the range that it acts on, in place "
+                f"of {self.actions}"
+            )
         self.pose_size = pose_size(self._envs[0])
         self.order_size = 2 + max(self.actions.low.size, self.pose_size)
         self.reply_size = OUTCOMES + self.observations.low.size

@@ -1,6 +1,7 @@
 """The pool interface over any Gymnasium environment with box spaces, on several processes."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -13,14 +14,16 @@ from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
 from handiwork.sim.gymnasium import group as rows
 from handiwork.sim.gymnasium.worker import Worker, portable
-from handiwork.sim.pool import Floats, Ints, Pool
+from handiwork.sim.pool import Floats, Ints, Observations
+from handiwork.sim.seeding import SeededPool
+from handiwork.sim.snapshots import Stored, as_snapshot
 from handiwork.sim.spec import PoolSpec
 
 _log = logging.getLogger(__name__)
 
 
-class GymnasiumPool(Pool):
-    """Spaces are flattened, and goal ``i`` is ``reset(seed=goal_seed + i)``.
+class GymnasiumPool(SeededPool):
+    """Spaces are flattened.
 
     A snapshot holds each episode's seed and actions, and any pose that it went on from.
     Restoring plays them again.
@@ -43,7 +46,7 @@ class GymnasiumPool(Pool):
         spaces = _flat(group.observations, np.float64), _flat(group.actions, np.float32)
         super().__init__(spec, seed, one_hot, spaces)
         self._arguments = spec, seed, one_hot, threads
-        self._played = np.zeros((self.num_envs, spec.max_episode_steps, *spaces[1].shape), "f4")
+        self._played = np.zeros((self.num_envs, 1, *spaces[1].shape), "f4")  # grows with episodes
         self._success_seen = np.zeros(1, bool)
         self._poses = np.zeros((self.num_envs, group.pose_size))
         self._posed_at = np.full(self.num_envs, -1)
@@ -54,7 +57,8 @@ class GymnasiumPool(Pool):
 
     def replay(self, env: int, seed: int, actions: Actions) -> Floats:
         envs = self._entering(env, len(actions))
-        self._begin_episodes(envs, np.array([seed - self.settings.goal_seed]))
+        self._begin_from_seed(envs, seed)
+        self._make_room(len(actions))
         self._played[env, : len(actions)], self._steps[env] = actions, len(actions)
         for action in actions:
             self._obs[envs] = self._run(rows.STEP, envs, action)[:, rows.OUTCOMES :]
@@ -69,9 +73,23 @@ class GymnasiumPool(Pool):
             )
         self._start(envs)
         self._run(rows.POSE, envs, pose)
+        self._make_room(step)
         self._poses[env], self._posed_at[env] = pose, step
         self._steps[env], self._obs[env] = step, obs
         return self.observations()
+
+    def restore(self, saved: Stored, envs: ArrayLike | None = None) -> Observations:
+        saved = as_snapshot(saved)
+        if (played := saved.arrays.get("played")) is not None:
+            self._played = _lengthened(self._played, played.shape[1])
+            played = _lengthened(played, self._played.shape[1])
+            saved = replace(saved, arrays=saved.arrays | {"played": played})
+        return super().restore(saved, envs)
+
+    def _make_room(self, steps: int) -> None:
+        if steps > self._played.shape[1]:
+            room = min(1 << (steps - 1).bit_length(), self.settings.max_episode_steps)
+            self._played = _lengthened(self._played, max(room, steps))
 
     def _entering(self, env: int, step: int) -> Ints:
         self._check_open()
@@ -88,7 +106,7 @@ class GymnasiumPool(Pool):
         """Give ``envs`` one order, and return their replies."""
         orders = np.zeros((self.num_envs, self._group.order_size))
         orders[envs, 0], orders[envs, 2 : 2 + np.shape(values)[-1]] = order, values
-        orders[:, 1] = self.settings.goal_seed + self._goals
+        orders[:, 1] = self._seeds()
         own, *others = np.split(orders, self._edges)
         try:
             for worker, part in zip(self._workers, others, strict=True):
@@ -109,6 +127,7 @@ class GymnasiumPool(Pool):
         sound = np.isfinite(obs).all(axis=1) & np.isfinite(outcomes[:, rows.REWARD])
         if not sound.all():
             raise self._diverged(int(sound.argmin()))
+        self._make_room(int(self._steps.max()) + 1)
         self._played[everyone, self._steps] = actions
         self._success_seen |= not np.isnan(outcomes[:, rows.SUCCESS]).all()
         return obs, outcomes
@@ -143,6 +162,10 @@ class GymnasiumPool(Pool):
         if (lost := ended | (obs != self._obs).any(axis=1)).any():
             _log.warning("%s does not repeat from a seed, so its episodes restart", self.tasks[0])
             self._begin_episodes(np.flatnonzero(lost), None)
+
+
+def _lengthened(played: Actions, steps: int) -> Actions:
+    return np.pad(played, [(0, 0), (0, max(steps - played.shape[1], 0)), (0, 0)])
 
 
 def _flat(space: Box, dtype: type[np.floating[Any]]) -> Box:

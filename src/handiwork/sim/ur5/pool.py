@@ -12,7 +12,8 @@ from handiwork.errors import InputError, check_integer
 from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import Camera, as_camera
-from handiwork.sim.pool import Floats, Ints, Observations, Pool
+from handiwork.sim.pool import Floats, Ints, Observations
+from handiwork.sim.seeding import SeededPool
 from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.ur5 import rows as layout
 from handiwork.sim.ur5.physics import Physics
@@ -29,8 +30,8 @@ _REWARD, _SUCCESS, _FAILURE = range(3)
 _USUAL_CAMERA = Camera(size=240, channels=("rgb", "depth", "segmentation"))
 
 
-class UR5Pool(Pool):
-    """Goal ``i`` is the layout with the seed ``goal_seed + i``."""
+class UR5Pool(SeededPool):
+    """Each seed gives a layout."""
 
     def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
         assert spec.suite.ur5
@@ -98,7 +99,7 @@ class UR5Pool(Pool):
         self._check_open()
         self._check_started("entering an episode")
         envs = np.array([check_integer("env", env, 0, self.num_envs - 1)])
-        self._begin_episodes(envs, np.array([seed - self.settings.goal_seed]))
+        self._begin_from_seed(envs, seed)
         for action in actions:
             self._obs[envs] = self._step(envs, action[None])[0]
         self._steps[env] = len(actions)
@@ -136,7 +137,7 @@ class UR5Pool(Pool):
     def _start(self, envs: Ints) -> Floats:
         if not len(envs):
             return self._obs[envs]
-        self._rows[envs] = layout.start(self.scene, self.settings.goal_seed + self._goals[envs])
+        self._rows[envs] = layout.start(self.scene, self._seeds()[envs])
         self.paused[envs] = False
         return self.scene.observe(layout.world(self.scene, self._rows[envs]))
 
