@@ -1,12 +1,16 @@
 """A bad cache costs only time. Real processes, since compiled code is also cached in memory."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import handiwork
 from handiwork.cache import cached
 
 PROGRAM = """
@@ -17,8 +21,8 @@ print([pool.step(np.ones((1, 4)))[1].item() for _ in range(5)])
 """
 
 
-def start(cache):
-    environment = os.environ | {"HANDIWORK_CACHE": str(cache)}
+def start(cache, **variables):
+    environment = os.environ | variables | {"HANDIWORK_CACHE": str(cache)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", PROGRAM], env=environment, **pipes)
 
@@ -46,8 +50,49 @@ def test_filled_twice_at_once_then_warm_and_damaged(tmp_path):
         content = bytearray(path.read_bytes())
         content[len(content) * 3 // 4] ^= 0xFF
         path.write_bytes(content)
-    assert finish(start(cache))[0] == rewards
+    assert finish(start(cache, NUMBA_DISABLE_JIT="1"))[0] == rewards  # which compiles even so
     assert all(mtime != filled[path] for path, mtime in files(cache).items())
+
+
+EDITING = """
+import ctypes, numba
+from handiwork.sim import answer, jit
+with open(answer.__file__, "w") as file:
+    file.write("def answer(): return 22")
+print(ctypes.CFUNCTYPE(ctypes.c_int64)(jit.compile_to_c(answer.answer, numba.int64()))())
+"""
+
+
+def test_an_edit_after_import_does_not_keep_the_old_code(tmp_path):
+    skipped = shutil.ignore_patterns("*.safetensors")
+    shutil.copytree(Path(handiwork.__file__).parent, tmp_path / "handiwork", ignore=skipped)
+    (tmp_path / "handiwork" / "sim" / "answer.py").write_text("def answer(): return 1")
+    how = {"cwd": tmp_path, "env": os.environ | {"HANDIWORK_CACHE": str(tmp_path / "cache")}}
+    answers = [subprocess.check_output([sys.executable, "-c", EDITING], **how) for _ in range(2)]
+    assert list(map(int, answers)) == [1, 22]
+
+
+def test_jax_entries_that_are_not_whole_make_way(tmp_path, monkeypatch):
+    from jax._src.compilation_cache import compress_executable
+    from jax._src.lru_cache import LRUCache
+
+    from handiwork.learn import devices
+
+    config = SimpleNamespace(jax_compilation_cache_dir=None, update=lambda *setting: None)
+    monkeypatch.setattr(devices, "jax", SimpleNamespace(config=config))
+    monkeypatch.setenv("HANDIWORK_CACHE", str(tmp_path))
+    store, content = LRUCache(str(tmp_path / "jax"), max_size=10**6), compress_executable(b"code")
+    names = "whole", "cut", "unstamped"
+    for name in names:
+        store.put(name, content)
+    devices.keep_compiled_code()
+    (tmp_path / "jax" / "cut-cache").write_bytes(content[:-3])
+    (tmp_path / "jax" / "unstamped-atime").unlink()
+    devices.keep_compiled_code()
+    assert store.get("whole") == content
+    for name in *names, "new":
+        store.put(name, content)
+        assert store.get(name) == content
 
 
 def test_an_unwritable_cache_is_passed_over(tmp_path):

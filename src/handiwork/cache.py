@@ -16,11 +16,14 @@ def cache_root() -> Path:
     return Path(os.environ.get("HANDIWORK_CACHE") or platformdirs.user_cache_dir("handiwork"))
 
 
-def cached(path: Path, compute: Callable[[], Arrays]) -> Arrays:
-    """The arrays stored at ``path``, computed and stored first if they are not there whole."""
+def cached(
+    path: Path, compute: Callable[[], Arrays], keep: Callable[[], bool] = lambda: True
+) -> Arrays:
+    """The arrays at ``path``; if they are not there whole, computed, and stored if ``keep()``."""
     with suppress(InputError):
         return load_arrays(path, "cache", 1)[1]
     arrays = compute()
-    with suppress(OSError):
-        save_arrays(path, "cache", 1, {}, arrays)
+    if keep():
+        with suppress(OSError):
+            save_arrays(path, "cache", 1, {}, arrays)
     return arrays

@@ -43,7 +43,7 @@ def test_bc_learns_a_real_task_from_the_command_line(tmp_path):
 @pytest.mark.parametrize("config", [handiwork.PPOConfig(), handiwork.SACConfig()], ids=list(TINY))
 def test_reward_learning_goes_on_from_a_taught_policy_without_a_dip(tmp_path, taught, config):
     watched = {"eval_every": 4000, "eval_episodes": 10, "num_goals": 50}
-    run = train(tmp_path, config, task="push", steps=2e4, model_path=taught.run_dir, **watched)
+    run = train(tmp_path, config, task="push", steps=3e4, model_path=taught.run_dir, **watched)
     scores = [line.get("charts/mean_evaluation_success_rate", 1) for line in metrics(tmp_path)]
     assert min(scores) >= 0.8 and run.policy.taught
     assert not np.array_equal(run.policy.layers[0][0], taught.policy.layers[0][0])

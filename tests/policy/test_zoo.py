@@ -16,14 +16,13 @@ RESULTS = Path(__file__).parents[2] / "benchmarks" / "results"
 @pytest.mark.parametrize(
     ("name", "taught"), [("mt10", False), ("mt50", True), ("mt50-scratch", False)]
 )
-def test_a_zoo_policy_is_as_good_as_its_card_says(name, taught, pytestconfig):
+def test_a_zoo_policy_is_as_good_as_its_card_says(name, taught):
     policy = handiwork.load(f" Zoo:{name.upper()}")
     assert (policy.tasks, policy.taught) == (SUITES[name[:4].upper()], taught)
     assert policy.card["commands"][0].startswith("handiwork train")
     assert policy.card["scores"] == json.loads((RESULTS / f"zoo-{name}.json").read_text())["scores"]
     assert all(tuple(score["tasks"]) == policy.tasks for score in policy.card["scores"])
-    tasks = list(policy.tasks[:: 1 if pytestconfig.getoption("sweep") > 1 else 2])
-    played = handiwork.evaluate(policy, tasks, episodes=2, num_goals=2, sim="native")
+    played = handiwork.evaluate(policy, list(policy.tasks), episodes=2, num_goals=2, sim="native")
     assert played["success_rate"] >= policy.card["scores"][0]["success_rate"] - 0.055
 
 

@@ -112,6 +112,62 @@ def test_a_fault_is_shown_at_its_own_line(tmp_path, old, new, message):
     assert "\n" not in str(caught.value)
 
 
+FAULTY = (
+    BUTTON[: BUTTON.index("def reward")]
+    + """def reward(frame):
+    if frame.grip == 1:
+        return math.nan
+    if frame.grip == 2:
+        raise ValueError("too tight")
+    if frame.grip != 3:
+        return (1.0, 2.0)[int(frame.grip == 4) * 2] + min(1 / (frame.grip - 5), 0)
+
+def success(frame):
+    if frame.grip == 6:
+        return math.nan
+    assert frame.grip != 7
+    if frame.grip != 8:
+        return 0.0
+"""
+)
+FAULTS = {
+    1: "line 20: reward must give a finite number, not nan",
+    2: r"line 24: ValueError: too tight \(in reward\)",
+    3: "line 20: reward must give a finite number, not None",
+    4: r"line 26: IndexError.*\(in reward\)",
+    5: r"line 26: ZeroDivisionError.*\(in reward\)",
+    6: "line 28: success must give true or false, not nan",
+    7: r"line 31: AssertionError.*\(in success\)",
+    8: "line 28: success must give true or false, not None",
+}
+
+
+@pytest.mark.parametrize(("sim", "envs", "grips"), [("native", 3, FAULTS), ("stock", 1, (2, 6))])
+def test_a_reward_that_fails_later_is_named_and_the_step_undone(button, capfd, sim, envs, grips):
+    button.write_text(FAULTY)
+    pool = handiwork.make(button, envs, num_goals=1, threads=2, sim=sim, progress=False)
+    pool.reset()
+    saved, actions = pool.snapshot(), np.zeros((envs, 4))
+    expected = pool.step(actions)[0]
+    pool.restore(saved)
+    for grip in grips:
+        actions[-1, 3] = grip
+        with pytest.raises(InputError, match=rf"button\.py, {FAULTS[grip]}"):
+            pool.step(actions)
+        if sim == "native":
+            with pytest.raises(InputError, match=FAULTS[grip]):
+                pool.rollout(actions[None])
+    np.testing.assert_array_equal(pool.step(0 * actions)[0], expected)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_pool_keeps_the_file_as_it_was_when_made(button):
+    pool = handiwork.make(button, num_goals=1, sim="stock")
+    button.write_text("edited, and not yet Python")
+    pool.reset()
+    assert pool.step(np.zeros((1, 4)))[1] > 0 and pool.segment_names()[-1] == "key"
+
+
 def test_every_command_takes_it(button, tmp_path, capsys, monkeypatch):
     def run(line, status=0):
         assert main([str(button) if word == "TASK" else word for word in line.split()]) == status

@@ -78,8 +78,9 @@ def test_gymnasium_wrappers_work():
     wrappers = gymnasium.wrappers.vector
     pool = wrappers.DictInfoToList(wrappers.RecordEpisodeStatistics(small()))
     pool.reset()
-    steps = [pool.step(pool.action_space.sample()) for _ in range(12)]
+    steps = [pool.step(pool.action_space.sample()) for _ in range(24)][12:]
     infos = steps[-1][-1]
+    assert infos[3]["episode"]["l"] == 12
     assert infos[3]["episode"]["r"] == pytest.approx(sum(step[1][3] for step in steps))
     assert infos[3]["success"] == 0 and infos[3]["final_obs"].shape == (39,)
 
@@ -172,7 +173,7 @@ def test_bad_input_leaves_the_pool_as_it_was(sim):
 
 @both_simulators
 def test_divergence_is_reported_and_the_step_undone(sim, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # MuJoCo writes its warning to a file here
+    monkeypatch.chdir(tmp_path)
     pool = small(sim=sim)
     pool.reset()
     saved = pool.snapshot()
@@ -186,6 +187,7 @@ def test_divergence_is_reported_and_the_step_undone(sim, tmp_path, monkeypatch):
         np.testing.assert_array_equal(array[:3], saved.arrays[name][:3], name)
     pool.restore(saved)
     np.testing.assert_array_equal(play(pool), episode(sim=sim))
+    assert not list(tmp_path.iterdir())  # MuJoCo's log
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ Numba's own cache is a pickle that it trusts, and it misses edits to the files t
 calls into. So we keep the optimised LLVM code as text, which loads in milliseconds.
 """
 
+import inspect
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -17,9 +19,8 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 
-from handiwork.cache import cached
 from handiwork.files import Arrays
-from handiwork.sim.storage import cache_folder, short_hash
+from handiwork.sim.storage import stored
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,11 +45,14 @@ def pointer(typing_context: Any, address: Any) -> Any:
     return numba.types.voidptr(numba.types.intp), generate
 
 
-@cache
-def _source_hash(folder: Path) -> str:
-    """Compiled code takes in the helpers and constants of the files beside its own."""
-    files = Path(__file__), *sorted(folder.glob("*.py"))
-    return short_hash([file.read_bytes() for file in files])
+def compile_now(function: Callable[..., Any], signature: Any) -> Any:
+    """A Numba ``cfunc``, even under ``NUMBA_DISABLE_JIT``: Python cannot run code on addresses."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            return numba.cfunc(signature, **OPTIONS)(function)
+        finally:
+            numba.config.DISABLE_JIT = disabled
 
 
 @cache
@@ -56,18 +60,22 @@ def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
     """The address of ``function``, a function of this package, compiled with C's conventions."""
 
     def translate() -> Arrays:
-        compiled = numba.cfunc(signature, **OPTIONS)(function)
+        compiled = compile_now(function, signature)
         texts = {"name": compiled.native_name, "code": compiled.inspect_llvm()}
         return {key: np.frombuffer(text.encode(), np.uint8) for key, text in texts.items()}
 
-    source = _source_hash(Path(function.__code__.co_filename).parent)
-    name = f"{function.__module__}.{function.__name__}-{source}.safetensors"
-    stored = cached(cache_folder() / "code" / name, translate)
+    # Compiled code takes in the helpers and constants of the files beside its own.
+    folder = Path(inspect.getfile(sys.modules[function.__module__])).parent
+    texts = stored(f"code/{function.__module__}.{function.__name__}", translate, folder)
+    return load_code(texts["code"].tobytes().decode(), texts["name"].tobytes().decode())
+
+
+def load_code(code: str, name: str) -> int:
+    """The address of the function ``name`` in some LLVM code."""
     with global_compiler_lock:
         rtsys.initialize(cpu_target.target_context)  # defines the symbols that Numba's code uses
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-        module = llvm.parse_assembly(stored["code"].tobytes().decode())
-        engine = llvm.create_mcjit_compiler(module, machine)
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)
         engine.finalize_object()
         _engines.append(engine)
-        return engine.get_function_address(stored["name"].tobytes().decode())
+        return engine.get_function_address(name)

@@ -1,7 +1,9 @@
 """What every pool shares: goals, autoreset, checks on input, and snapshots."""
 
 import copy
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
-from handiwork.errors import MAX_SEED, HandiworkError, InputError, check_integer
+from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.files import Arrays
 from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.cameras import Camera
@@ -51,6 +53,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     restarts = True  # a single environment waits for its user's reset
     _arguments: tuple[Any, ...]  # what makes another like it
+    _workers: Sequence[Any] = ()  # other processes that hold some of its environments
 
     def __init__(
         self, spec: PoolSpec, seed: int | None, one_hot: bool, spaces: tuple[Box, Box] | None = None
@@ -78,7 +81,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self.action_bounds = np.array([actions.low, actions.high], np.float32)
         super().reset(seed=seed)
 
-        self._started = False
+        self._started, self._pid = False, os.getpid()
         self._task_ids = np.repeat(np.arange(len(self.tasks)), spec.envs_per_task)
         self._next_task_ids = self._task_ids.copy()
         self._goals = np.full(self.num_envs, -1)
@@ -112,7 +115,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
         ``options["goals"]`` gives each environment's goal index for this episode, ``"draws"`` a
         whole number that decides what it draws from ``vary``, and ``"reset_mask"`` picks the
-        environments to reset.
+        environments to reset. ``info`` has the keys of a step's, all zero.
         """
         self._check_open()
         options = options or {}
@@ -128,11 +131,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         if (draws := options.get("draws")) is not None:
             draws = self._per_env("draws", draws, "iu", "whole number")[envs] % 2**31
         if seed is not None:
-            super().reset(seed=check_integer("seed", seed, 0, MAX_SEED))
+            super().reset(seed=check_integer("seed", seed, 0, 2**64 - 1))
             self._goals[envs] = -1  # an order of goals begins again
         self._begin_episodes(envs, goals, draws)
         self._started = True
-        return self.observations(), {}
+        begun = np.zeros(self.num_envs, bool)
+        begun[envs] = True
+        return self.observations(), self._info(np.zeros((self.num_envs, len(INFO_KEYS))), begun)
 
     def step(
         self, actions: ArrayLike
@@ -195,6 +200,11 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
         """Each of the camera's channels, for all environments or for ``envs``."""
         raise InputError(f"{self.tasks[0]} has no cameras of ours; `handiwork video` films it")
+
+    def close(self, **kwargs: Any) -> None:
+        """In a forked process, this leaves the pool's processes and windows to the parent."""
+        self.closed |= self._pid != os.getpid()
+        super().close(**kwargs)
 
     def __reduce__(self) -> Any:
         """A copy is made anew and restored: a simulator's memory is large, and holds addresses."""
@@ -302,11 +312,9 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def _after_restore(self) -> None:
         """Bring anything that lives outside `_state` back in line with it."""
 
-    def _diverged(self, env: int) -> HandiworkError:
-        return HandiworkError(
-            f"the simulation diverged in {self._describe(env)}, goal {self._goals[env]}, at step "
-            f"{self._steps[env] + 1}; reset or restore the pool"
-        )
+    def _diverged(self, env: int, reason: object = None) -> HandiworkError:
+        where = f"{self._describe(env)}, goal {self._goals[env]}, at step {self._steps[env] + 1}"
+        return HandiworkError(f"{failure(where, reason)}; reset or restore the pool")
 
     def _trembled(self, actions: Actions) -> Actions:
         if not self.settings.tremble:
@@ -343,6 +351,11 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def _check_open(self) -> None:
         if self.closed:
             raise InputError("this pool is closed; make a new one")
+        if self._workers and self._pid != os.getpid():
+            raise InputError(
+                f"this pool of {self.tasks[0]} was made before a fork, and its worker processes "
+                "are the parent's; make it after the fork, or with threads=1"
+            )
 
     def _check_started(self, use: str) -> None:
         if not self._started:
@@ -390,6 +403,12 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         if array.shape != (self.num_envs,) or array.dtype.kind not in dtype_kinds:
             raise wrong
         return array
+
+
+def failure(where: str, reason: object) -> str:
+    """``reason`` is MuJoCo's, if it gave one."""
+    verb = "failed" if reason and "unstable" not in str(reason) else "diverged"
+    return f"the simulation {verb} in {where}" + f" (MuJoCo: {reason})" * bool(reason)
 
 
 def _by_environment(obs: Observations, ended: NDArray[np.bool_]) -> Any:

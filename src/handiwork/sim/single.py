@@ -32,19 +32,19 @@ class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
     ) -> tuple[Observations, dict[str, Any]]:
         super().reset(seed=seed)
         options = options or {}
-        if unknown := options.keys() - {"goal"}:
+        if unknown := options.keys() - {"goal", "minari_autoseed"}:  # Minari passes its own on
             raise InputError(f"unknown reset option {unknown.pop()!r}; use goal")
-        goals = [options["goal"]] if options else None
+        goals = [options["goal"]] if "goal" in options else None
         obs, info = self._pool.reset(seed=seed, options={"goals": goals})
         self._running = True
-        return _first(obs), info
+        return _first(obs), _values(info)
 
     def step(self, action: ArrayLike) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise InputError("call reset() before step(), and after an episode's last step")
         obs, rewards, terminated, truncated, info = self._pool.step(np.asarray(action)[None])
         self._running = not (terminated[0] or truncated[0])
-        outcomes = {key: float(values[0]) for key, values in info.items() if key[0] != "_"}
+        outcomes = _values(info)
         return _first(obs), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), outcomes
 
     def render(self) -> Any:
@@ -57,6 +57,10 @@ class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
 
     def close(self) -> None:
         self._pool.close()
+
+
+def _values(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: float(values[0]) for key, values in info.items() if key[0] != "_"}
 
 
 def _first(obs: Observations) -> Observations:

@@ -1,18 +1,44 @@
-"""Where the simulator's cached files go."""
+"""The simulator's cached files, each under a key of the code that made it."""
 
 import hashlib
 import platform
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from handiwork.cache import cache_root
+from handiwork.cache import cache_root, cached
+from handiwork.files import Arrays
+from handiwork.sim.sources import files_of, unedited
+
+_LIBRARIES = ("metaworld", "mujoco", "gymnasium", "numba", "llvmlite", "numpy", "scipy")
+_VERSIONS = [version(name) for name in _LIBRARIES]
+_HERE = Path(__file__).parent
+_SIMULATOR = (
+    *files_of(_HERE / "metaworld"),
+    *files_of(_HERE / "metaworld" / "tasks"),
+    *(_HERE / name for name in ("jit.py", "suites.py", "variation.py")),
+)
+
+
+def stored(name: str, compute: Callable[[], Arrays], code: Path | None = None) -> Arrays:
+    """The cached result of ``compute``, which runs the simulator's code and that in ``code``.
+
+    Once one of those files is edited, the disk no longer says what this process runs, so it
+    neither reads nor writes the entry.
+    """
+    more = files_of(code) if code else ()
+    path = cache_folder() / f"{name}{f'-{_digest(more)}' if more else ''}.safetensors"
+    if not unedited(_SIMULATOR + more):
+        return compute()
+    return cached(path, compute, lambda: unedited(_SIMULATOR + more))  # it may import more
 
 
 def cache_folder() -> Path:
     """A folder of its own for each combination of library versions and simulator source."""
-    return cache_root() / f"metaworld-{_fingerprint()}"
+    key = short_hash(sys.version, platform.machine(), _VERSIONS, _digest(_SIMULATOR))
+    return cache_root() / f"metaworld-{key}"
 
 
 def short_hash(*parts: object) -> str:
@@ -21,11 +47,5 @@ def short_hash(*parts: object) -> str:
 
 
 @cache
-def _fingerprint() -> str:
-    here = Path(__file__).parent
-    patterns = "metaworld/*.py", "metaworld/tasks/*.py", "suites.py", "variation.py"
-    files = [path for pattern in patterns for path in here.glob(pattern)]
-    sources = [path.read_bytes() for path in sorted(files)]
-    libraries = ("metaworld", "mujoco", "gymnasium", "numba", "llvmlite", "numpy", "scipy")
-    versions = [version(name) for name in libraries]
-    return short_hash(sys.version, platform.machine(), versions, sources)
+def _digest(files: tuple[Path, ...]) -> str:
+    return short_hash([file.read_bytes() for file in files if file.exists()])

@@ -11,6 +11,7 @@ from handiwork.sim.cameras import Camera, raster
 from handiwork.sim.cameras.looks import load_looks
 from handiwork.sim.cameras.painting import empty_layer, paint
 from handiwork.sim.cameras.segments import hidden_sites, recoloured, segments
+from handiwork.sim.metaworld.own.definition import Source
 from handiwork.sim.metaworld.poses import Poser
 from handiwork.sim.metaworld.scenes import load_model
 from handiwork.sim.metaworld.varying import resizable
@@ -21,7 +22,7 @@ _MOST_KEPT_PIXELS = 512**2  # of a layer with what never moves
 
 
 class Easel:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: Source) -> None:
         self._looks, self._poser = load_looks(source), Poser(load_model(source))
         raster.compile_painter()  # before several threads want it
         self._site_labels = segments(self._poser.model).of_sites

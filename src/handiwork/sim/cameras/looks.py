@@ -7,13 +7,12 @@ import mujoco
 import numpy as np
 from PIL import Image
 
-from handiwork.cache import cached
 from handiwork.files import Arrays
 from handiwork.sim.cameras import shapes
 from handiwork.sim.cameras.segments import ARM, SCENERY, Segments, segments
+from handiwork.sim.metaworld.own.definition import Definition, Source
 from handiwork.sim.pool import Floats
-from handiwork.sim.storage import cache_folder, short_hash
-from handiwork.sim.suites import is_own
+from handiwork.sim.storage import stored
 
 _GEOM = mujoco.mjtGeom
 _FAINTEST = 0.3  # of what is drawn; there is no blending
@@ -32,15 +31,14 @@ class _Shape(NamedTuple):
     material: tuple[float, float, float]
 
 
-def load_looks(source: str) -> Arrays:
+def load_looks(source: Source) -> Arrays:
     """The arrays that `raster.JOB` names, with the faces that never move first."""
-    if is_own(source):
+    if isinstance(source, Definition):
         return _looks(source)
-    code = short_hash([path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))])
-    return cached(cache_folder() / "looks" / f"{source}-{code}.safetensors", lambda: _looks(source))
+    return stored(f"looks/{source}", lambda: _looks(source), Path(__file__).parent)
 
 
-def _looks(source: str) -> Arrays:
+def _looks(source: Source) -> Arrays:
     from handiwork.sim.metaworld.stock import new_env  # a slow import
 
     env = new_env(source)

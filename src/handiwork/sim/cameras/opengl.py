@@ -63,8 +63,11 @@ class Darkroom:
     def __init__(self) -> None:
         self._back_ends = BackEnds(os.environ.get("MUJOCO_GL", ""))
         self._worker: Worker | None = None
+        self._pid = os.getpid()
 
     def draw(self, source: str, camera: Camera, posed: Floats, hide_goal: bool) -> Arrays:
+        if self._pid != os.getpid():  # forked: that process draws for the parent
+            self._worker, self._pid = None, os.getpid()
         with TemporaryDirectory(prefix="handiwork-") as folder:
             out = Path(folder, "frames")
             job = {"source": source, "camera": asdict(camera), "poses": posed.tolist()}

@@ -1,7 +1,6 @@
 """One pool's cameras. It shares no model, buffer or OpenGL context with another pool's."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,18 +9,19 @@ from handiwork.files import Arrays
 from handiwork.sim.cameras import Camera
 from handiwork.sim.cameras.fast import Easel
 from handiwork.sim.cameras.opengl import Darkroom
+from handiwork.sim.metaworld.own.definition import Definition, Source
 from handiwork.sim.pool import Floats, Ints
-from handiwork.sim.suites import Suite
+from handiwork.sim.threads import Threads
 
 _FRAMES_PER_JOB = 16
 
 
 class Rig:
-    def __init__(self, suite: Suite, threads: int) -> None:
-        self._sources = list(map(suite.source, suite.tasks))
-        self._easels: dict[str, Easel] = {}
+    def __init__(self, sources: Sequence[Source], threads: int) -> None:
+        self._sources = sources
+        self._easels: dict[Source, Easel] = {}
         self._darkroom = Darkroom()
-        self._painters = ThreadPoolExecutor(threads, thread_name_prefix="handiwork-camera")
+        self._painters = Threads(threads, "camera")
 
     def draw(self, camera: Camera, task_ids: Ints, posed: Floats, hide_goal: bool) -> Arrays:
         frames = camera.blank(len(posed))
@@ -35,9 +35,8 @@ class Rig:
             source, own = self._sources[task_id], np.flatnonzero(task_ids == task_id)
             for which in np.split(own, range(_FRAMES_PER_JOB, len(own), _FRAMES_PER_JOB)):
                 if camera.mode == "stock":
-                    keep(
-                        which, partial(self._darkroom.draw, source, camera, posed[which], hide_goal)
-                    )
+                    name = source.path if isinstance(source, Definition) else source
+                    keep(which, partial(self._darkroom.draw, name, camera, posed[which], hide_goal))
                     continue
                 if source not in self._easels:
                     self._easels[source] = Easel(source)
@@ -48,5 +47,5 @@ class Rig:
         return frames
 
     def close(self) -> None:
-        self._painters.shutdown()
+        self._painters.close()
         self._darkroom.close()

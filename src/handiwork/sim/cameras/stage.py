@@ -9,6 +9,7 @@ from handiwork.files import Arrays
 from handiwork.sim.cameras import FARTHEST, Camera
 from handiwork.sim.cameras.segments import SKY, hidden_sites, recoloured, segments
 from handiwork.sim.metaworld import poses
+from handiwork.sim.metaworld.own.definition import read_source
 from handiwork.sim.metaworld.stock import goal_markers, new_env
 from handiwork.sim.metaworld.varying import resizable
 from handiwork.sim.pool import Floats
@@ -21,7 +22,7 @@ _renderers: dict[tuple[Any, ...], Any] = {}  # the last used is last
 
 class Stage:
     def __init__(self, source: str) -> None:
-        self._env = new_env(source)
+        self._env = new_env(read_source(source))
         self._poser = poses.Poser(model := self._env.model)
         self._labels = segments(model)
         self._resizable = [one.body for one in resizable(model)]

@@ -17,6 +17,7 @@ from handiwork.sim import variation
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import Camera, as_camera
 from handiwork.sim.metaworld import hindsight, varying
+from handiwork.sim.metaworld.own.definition import read_source
 from handiwork.sim.metaworld.poses import TARGET, Poser
 from handiwork.sim.metaworld.scenes import load_model
 from handiwork.sim.pool import INFO_KEYS, Floats, Ints, Observations, Pool
@@ -40,7 +41,9 @@ class ArmPool(Pool):
         self._draws = Draws(spec.vary, self.num_envs)
         self._aim = hindsight.aim_of(self.tasks[0]) if view.goal_dict else None
         self._rig: Rig | None = None
-        models = (load_model(spec.suite.source(task)) for task in self.tasks)
+        # Users' files are read once, so that a later edit changes nothing in this pool.
+        self._sources = {task: read_source(spec.suite.source(task)) for task in self.tasks}
+        models = map(load_model, self._sources.values())
         if "size" in variation.read_ranges("vary", spec.vary) and not any(
             map(varying.resizable, models)
         ):
@@ -80,7 +83,7 @@ class ArmPool(Pool):
         from handiwork.sim.cameras.rig import Rig
 
         camera = as_camera(camera or self.camera or Camera())
-        self._rig = self._rig or Rig(self.settings.suite, self.threads)
+        self._rig = self._rig or Rig(list(self._sources.values()), self.threads)
         return self._rig.draw(camera, task_ids, posed, self.hides_goal)
 
     def segment_names(self, task: str | None = None) -> list[str]:
@@ -90,7 +93,7 @@ class ArmPool(Pool):
         name = Path(task).name if task and is_own(task) else task and find_task(task)
         if (name or self.tasks[0]) not in self.tasks or (name is None and len(self.tasks) > 1):
             raise InputError(f"name one of this pool's tasks: {', '.join(self.tasks)}")
-        return segments(load_model(self.settings.suite.source(name or self.tasks[0]))).names
+        return segments(load_model(self._sources[name or self.tasks[0]])).names
 
     def poses(self, envs: Ints) -> Floats:
         return np.hstack([self._draws.values[envs], self._rows_of(envs)])

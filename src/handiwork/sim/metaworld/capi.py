@@ -59,6 +59,8 @@ def _subset(struct: str, *names: str) -> np.dtype[Any]:
 
 MODEL = _dtype(STRUCTS["mjModel"])
 DATA = _subset("mjData", "time", "ncon", "nefc", "contact", "efc_force")
+WARNINGS_AT = _dtype(STRUCTS["mjData"]).fields["warning"][1]  # type: ignore[index]
+WARNING = _dtype(STRUCTS["mjWarningStat"])
 CONTACT = _subset("mjContact", "geom1", "geom2", "efc_address")
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -14,15 +14,10 @@ from numba.extending import intrinsic
 from handiwork.sim.jit import compilable, compile_to_c, pointer
 from handiwork.sim.metaworld import rows
 from handiwork.sim.metaworld.bench import BENCH, PATCH
-from handiwork.sim.metaworld.capi import (
-    mj_forward,
-    mj_getState,
-    mj_setState,
-    mj_step,
-    take_ticket,
-)
+from handiwork.sim.metaworld.capi import mj_getState, mj_setState, take_ticket
 from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Outcome, Vec
-from handiwork.sim.metaworld.sensing import data_of, doubles, orientation, position, touching
+from handiwork.sim.metaworld.guard import MESSAGE_BYTES, advance
+from handiwork.sim.metaworld.sensing import doubles, orientation, position, spoiled, touching
 from handiwork.sim.metaworld.shaping import distance, shifted
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
 from handiwork.sim.variation import NEUTRAL
@@ -43,7 +38,7 @@ JOB_ARRAYS = (
 JOB = np.dtype(
     [
         *[(name, np.int64) for name in ("envs", "row_size", "horizon", "threads")],
-        *[(name, np.intp) for name in ("tickets", *JOB_ARRAYS)],
+        *[(name, np.intp) for name in ("tickets", "faults", *JOB_ARRAYS)],
     ],
     align=True,
 )
@@ -60,6 +55,17 @@ _FRAME = types.NamedTuple([_FIELD_TYPES[kind] for kind in Frame.__annotations__.
 _OUTCOME = types.NamedUniTuple(types.float64, OUTCOME_SIZE, Outcome)
 REWARD_SIGNATURE = _OUTCOME(_FRAME)
 
+# What stopped a thread: the physics, with any error's message, or the reward, with its frame.
+PHYSICS_FAILED, REWARD_FAILED = 1, 2
+FAULT = np.dtype(
+    [
+        *[(name, np.int64) for name in ("kind", "env", "step", "task")],
+        ("message", np.uint8, MESSAGE_BYTES),
+        ("frame", np.float64, 3 * (len(Frame._fields) + MAX_MARKS)),  # room for `_store_frame`
+    ],
+    align=True,
+)
+
 
 def compile_reward(reward: Callable[[Frame], Outcome]) -> int:
     """The address of a task's compiled reward. Each compiles alone, and only when it is used."""
@@ -72,26 +78,44 @@ def compile_step() -> Callable[[int, int, int], None]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_ssize_t] * 3)(address)
 
 
+def stored_frame(fault: Any) -> Frame:
+    """The frame that a reward failed on."""
+    numbers = iter(fault["frame"].tolist())
+
+    def read(kind: Any) -> Any:
+        if not isinstance(kind, types.BaseTuple):
+            return bool(next(numbers)) if kind == types.boolean else next(numbers)
+        parts = [read(part) for part in kind]
+        return kind.instance_class(*parts) if kind in (_VEC, _FRAME) else tuple(parts)
+
+    return read(_FRAME)
+
+
 def _work(job_address: int, thread: int, benches_address: int) -> None:
     """Step environments until none is left. Threads share a job, each with its own benches.
 
     A thread starts on its own share, whose tasks are in its core's cache, then helps the others.
+    It stops at its first fault.
     """
     job = carray(pointer(job_address), 1, JOB)[0]
     tickets = carray(pointer(job.tickets), (job.threads, TICKET_SPACING), np.int64)
     task_ids = carray(pointer(job.task_ids), job.envs, np.int64)
+    fault = carray(pointer(job.faults), job.threads, FAULT)[thread]
     for turn in range(job.threads):
         share = (thread + turn) % job.threads
         first, end = share * job.envs // job.threads, (share + 1) * job.envs // job.threads
         env = first + take_ticket(tickets[share])
         while env < end:
             bench = carray(pointer(benches_address + task_ids[env] * _BENCH_BYTES), 1, BENCH)[0]
-            _step(job, env, bench)
+            _step(job, env, bench, fault)
+            if fault.kind:
+                fault.env, fault.task = env, task_ids[env]
+                return
             env = first + take_ticket(tickets[share])
 
 
 @compilable
-def _step(job: Any, env: int, bench: Any) -> None:
+def _step(job: Any, env: int, bench: Any, fault: Any) -> None:
     before = _row_of(job.rows, env, job.row_size)
     row = _row_of(job.next_rows, env, job.row_size)
     for index in range(job.row_size):
@@ -102,15 +126,22 @@ def _step(job: Any, env: int, bench: Any) -> None:
     actions = carray(pointer(job.actions), (job.envs, job.horizon, ACTION_SIZE), np.float32)[env]
     for step in range(job.horizon):
         action, slot = actions[step], env * job.horizon + step
-        stable = _simulate(bench, row, action)
+        if not _simulate(bench, row, action, np.intp(fault.message.ctypes.data)):
+            fault.kind, fault.step = PHYSICS_FAILED, step
+            return
         obs = _row_of(job.observations, slot, OBSERVATION_SIZE)
         _observe(bench, row, obs)
         if carray(pointer(job.steps), job.envs, np.int64)[env] + step == 0:
             _put(row, rows.OBJ_FIRST, _vec(obs, 4))
-        result = _call_reward(bench.reward, _frame(bench, row, obs, np.float64(action[3])))
+        frame = _frame(bench, row, obs, np.float64(action[3]))
+        result = _call_reward(bench.reward, frame)
         outcomes = _row_of(job.outcomes, slot, OUTCOME_SIZE)
         for index in range(OUTCOME_SIZE):
-            outcomes[index] = result[index] if stable else math.nan
+            if not math.isfinite(result[index]):
+                fault.kind, fault.step = REWARD_FAILED, step
+                _store_frame(frame, np.intp(fault.frame.ctypes.data))
+                return
+            outcomes[index] = result[index]
 
 
 @compilable
@@ -122,8 +153,8 @@ def _vary(bench: Any, drawn: Any) -> None:
 
 
 @compilable
-def _simulate(bench: Any, row: Any, action: Any) -> bool:
-    """Advance the row's physics by one action, and return whether it stayed stable."""
+def _simulate(bench: Any, row: Any, action: Any, message: Any) -> bool:
+    """Advance the row's physics by one action, and return whether that went well."""
     state = np.intp(row.ctypes.data) + 8 * rows.PHYSICS
     mj_setState(bench.model, bench.data, state, rows.STATE)
     fixtures = doubles(bench.fixtures, bench.fixtures_size)
@@ -139,14 +170,11 @@ def _simulate(bench: Any, row: Any, action: Any) -> bool:
     quat[0], quat[1], quat[2], quat[3] = 1.0, 0.0, 1.0, 0.0
     ctrl[0], ctrl[1] = action[3], -action[3]
 
-    time_before = data_of(bench).time
-    for _ in range(PHYSICS_STEPS):
-        mj_step(bench.model, bench.data)
-    # Kinematics alone would do for the observation, but this also moves the solver's warm start.
-    mj_forward(bench.model, bench.data)
+    # Its `mj_forward` is not only for the observation: it also moves the solver's warm start.
+    if advance(bench.model, bench.data, PHYSICS_STEPS, message) or spoiled(bench):
+        return False
     mj_getState(bench.model, bench.data, state, rows.STATE)
-    # MuJoCo meets an unstable state by resetting its data, clock included.
-    return data_of(bench).time > time_before
+    return True
 
 
 @compilable
@@ -208,6 +236,25 @@ def _call_reward(typing_context: Any, address: Any, frame: Any) -> Any:
         return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [arguments[1]])
 
     return _OUTCOME(types.intp, _FRAME), generate
+
+
+@intrinsic
+def _store_frame(typing_context: Any, frame: Any, address: Any) -> Any:
+    """Write all of a frame's values to an address, as doubles."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def flat(kind: Any, value: Any) -> Iterator[Any]:
+            if isinstance(kind, types.BaseTuple):
+                for index, part in enumerate(kind):
+                    yield from flat(part, builder.extract_value(value, index))
+            else:
+                yield context.cast(builder, value, kind, types.float64)
+
+        start = builder.inttoptr(arguments[1], ir.DoubleType().as_pointer())
+        for index, value in enumerate(flat(_FRAME, arguments[0])):
+            builder.store(value, builder.gep(start, [ir.IntType(64)(index)]))
+
+    return types.void(_FRAME, types.intp), generate
 
 
 @compilable

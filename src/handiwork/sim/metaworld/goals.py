@@ -5,13 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from handiwork.cache import cached
 from handiwork.files import Arrays
 from handiwork.sim.metaworld.placing import placed_goals
 from handiwork.sim.metaworld.stock import draw_goal, new_goal_sampler
 from handiwork.sim.pool import Floats
 from handiwork.sim.spec import PoolSpec
-from handiwork.sim.storage import cache_folder, short_hash
+from handiwork.sim.storage import short_hash, stored
 from handiwork.sim.suites import OFFICIAL_GOALS, is_own
 
 _Stream = tuple[str, ...]
@@ -26,8 +25,7 @@ def goal_vectors(spec: PoolSpec) -> dict[str, Floats]:
     suite = spec.suite
     if spec.object_position or spec.goal_position:
         name = short_hash(suite.tasks, spec.goal_source, spec.num_goals)
-        path = cache_folder() / "goals" / f"placed-{name}.safetensors"
-        return cached(path, lambda: {suite.tasks[0]: placed_goals(spec)})
+        return stored(f"goals/placed-{name}", lambda: {suite.tasks[0]: placed_goals(spec)})
     seed = spec.goal_seed + suite.goal_seed_offset
     rounds = math.ceil(spec.num_goals / OFFICIAL_GOALS)
     streams = [suite.shared_stream] if suite.shared_stream else [(task,) for task in suite.tasks]
@@ -37,8 +35,9 @@ def goal_vectors(spec: PoolSpec) -> dict[str, Floats]:
             seeds = np.random.RandomState(seed).randint(2**31, size=(spec.num_goals, 1))
             vectors[stream[0]] = seeds.astype(np.float64)
             continue
-        path = cache_folder() / "goals" / f"{short_hash(stream, seed, rounds)}.safetensors"
-        vectors |= cached(path, partial(_draw, stream, seed, rounds))
+        vectors |= stored(
+            f"goals/{short_hash(stream, seed, rounds)}", partial(_draw, stream, seed, rounds)
+        )
     return {task: vectors[task][: spec.num_goals] for task in suite.tasks}
 
 

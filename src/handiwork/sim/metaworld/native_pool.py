@@ -16,7 +16,7 @@ from handiwork.sim.metaworld.arm_pool import SUCCESS, ArmPool
 from handiwork.sim.metaworld.engine import OUTCOME_SIZE
 from handiwork.sim.metaworld.preparing import prepare
 from handiwork.sim.metaworld.steppers import Steppers
-from handiwork.sim.pool import Floats, Ints, Rollouts
+from handiwork.sim.pool import Floats, Ints, Rollouts, failure
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
 from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
@@ -30,8 +30,8 @@ class NativePool(ArmPool):
     def __init__(
         self, spec: PoolSpec, seed: int | None, view: View, threads: int, progress: bool = False
     ) -> None:
-        self._scenes, rewards = prepare(spec, threads, progress)
         super().__init__(spec, seed, view, threads)
+        self._scenes, rewards = prepare(spec, list(self._sources.values()), threads, progress)
         self._arguments = spec, seed, view, threads
         self._steppers = Steppers(self._scenes, rewards, threads)
         self._row_sizes = [scene.start_rows.shape[1] for scene in self._scenes]
@@ -79,12 +79,10 @@ class NativePool(ArmPool):
             "outcomes": np.empty((count, horizon, OUTCOME_SIZE)),
             "paused": np.zeros(count, bool),
         }
-        self._steppers.run(self._steppers.job(**arrays), varied)
+        if fault := self._steppers.run(self._steppers.job(**arrays), varied):
+            where = f"sequence {fault.env}, at its action {fault.step}"
+            raise HandiworkError(failure(where, fault.reason))
         obs, outcomes = arrays["observations"], arrays["outcomes"]
-        if len(broken := np.argwhere(~np.isfinite(outcomes[..., 0]))):
-            raise HandiworkError(
-                "the simulation diverged in sequence {}, at its action {}".format(*broken[0])
-            )
         if drawn[0, variation.NOISE]:
             obs = variation.with_noise(obs, drawn[0], each["steps"][0] + 1 + np.arange(horizon))
         if self.hides_goal:
@@ -187,9 +185,8 @@ class NativePool(ArmPool):
 
     def _simulate(self, actions: Actions) -> tuple[Floats, Floats]:
         self._actions[:, 0] = actions
-        self._steppers.run(self._jobs[0], self._draws.active)
-        if not np.isfinite(self._outcomes).all():
-            raise self._diverged(int(np.isfinite(self._outcomes).all(axis=1).argmin()))
+        if fault := self._steppers.run(self._jobs[0], self._draws.active):
+            raise self._diverged(fault.env, fault.reason)
         self._rows, self._next_rows = self._next_rows, self._rows
         self._jobs.reverse()
         return self._next_obs.copy(), self._outcomes

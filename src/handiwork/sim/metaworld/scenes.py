@@ -11,17 +11,15 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from handiwork.cache import cached
 from handiwork.files import Arrays
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.frame import Task
-from handiwork.sim.metaworld.own.definition import Definition, read_definition
+from handiwork.sim.metaworld.own.definition import Definition, Source
 from handiwork.sim.metaworld.own.scene import build_spec
 from handiwork.sim.metaworld.stock import StockEnv, new_env, row_of, start_episode
 from handiwork.sim.metaworld.tasks import TASKS
 from handiwork.sim.pool import Floats
-from handiwork.sim.storage import cache_folder, short_hash
-from handiwork.sim.suites import is_own
+from handiwork.sim.storage import short_hash, stored
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class Scene:
     observation_bounds: Floats  # (2, 39): what the stock step clips to
     start_rows: Floats  # (goals, row)
     start_observations: Floats  # (goals, 39)
+    own: Definition | None
 
     def rest_resized(self, row: Floats, obs: Floats, size: float) -> None:
         """Change a start, so that objects of that size rest where the usual ones did."""
@@ -55,36 +54,35 @@ class Scene:
         return found
 
 
-def load_scene(source: str, goals: Floats) -> Scene:
-    """``source`` is what `Suite.source` gives."""
+def load_scene(source: Source, goals: Floats) -> Scene:
     stock = cache(partial(new_env, source))
     task, fixed = _fixed(source, stock)
-    if is_own(source):
+    if isinstance(source, Definition):
         starts = _starts(stock(), task, goals)
     else:
-        path = cache_folder() / "starts" / f"{source}-{short_hash(goals.tobytes())}.safetensors"
-        starts = cached(path, lambda: _starts(stock(), task, goals))
-    return Scene(task, **fixed, **starts)
+        name = f"starts/{source}-{short_hash(goals.tobytes())}"
+        starts = stored(name, lambda: _starts(stock(), task, goals))
+    return Scene(task, **fixed, **starts, own=source if isinstance(source, Definition) else None)
 
 
-def load_model(source: str) -> Any:
+def load_model(source: Source) -> Any:
     """A new copy of a scene's model."""
     return _fixed(source, partial(new_env, source))[1]["model"]
 
 
-def _fixed(source: str, stock: Callable[[], StockEnv]) -> tuple[Task, dict[str, Any]]:
-    if is_own(source):
-        task, arrays = _own_model(read_definition(source))
+def _fixed(source: Source, stock: Callable[[], StockEnv]) -> tuple[Task, dict[str, Any]]:
+    if isinstance(source, Definition):
+        task, arrays = _own_model(source)
     else:
-        task, path = TASKS[source], cache_folder() / "models" / f"{source}.safetensors"
-        arrays = cached(path, lambda: _model(stock(), task))
+        task = TASKS[source]
+        arrays = stored(f"models/{source}", lambda: _model(stock(), task))
     model = mujoco.MjModel.from_binary_path("scene.mjb", {"scene.mjb": arrays["model"].tobytes()})
     return task, arrays | {"model": model}
 
 
 @lru_cache(maxsize=8)  # in memory only, since the file may read anything
 def _own_model(own: Definition) -> tuple[Task, Arrays]:
-    env = new_env(own.path)
+    env = new_env(own)
     return env.task, _model(env, env.task, build_spec(own))
 
 

@@ -3,14 +3,21 @@
 import math
 from typing import Any
 
+import mujoco
 import numpy as np
 from numba import carray
 
 from handiwork.sim.jit import compilable, pointer
-from handiwork.sim.metaworld.capi import CONTACT, DATA
+from handiwork.sim.metaworld.capi import CONTACT, DATA, WARNING, WARNINGS_AT
 from handiwork.sim.metaworld.frame import Vec
 
 Quaternion = tuple[float, float, float, float]
+
+_WARNING_KINDS = int(mujoco.mjtWarning.mjNWARNING)
+_SPOILING = tuple(
+    int(getattr(mujoco.mjtWarning, f"mjWARN_{kind}"))
+    for kind in ("CONTACTFULL", "CNSTRFULL", "BADQPOS", "BADQVEL", "BADQACC")
+)
 
 
 @compilable
@@ -21,6 +28,16 @@ def doubles(address: int, count: int) -> Any:
 @compilable
 def data_of(bench: Any) -> Any:
     return carray(pointer(bench.data), 1, DATA)[0]
+
+
+@compilable
+def spoiled(bench: Any) -> bool:
+    """Whether MuJoCo has dropped contacts or constraints, or reset a state that diverged."""
+    warnings = carray(pointer(bench.data + WARNINGS_AT), _WARNING_KINDS, WARNING)
+    count = 0
+    for kind in _SPOILING:
+        count += warnings[kind].number
+    return count > 0
 
 
 @compilable

@@ -1,15 +1,23 @@
 """Threads that take turns at stepping rows, each with a bench for every task."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from handiwork.sim.faults import PhysicsError, sound_physics
+from handiwork.sim.metaworld import engine
 from handiwork.sim.metaworld.bench import BENCH, Bench
-from handiwork.sim.metaworld.engine import JOB, JOB_ARRAYS, TICKET_SPACING, compile_step
+from handiwork.sim.metaworld.engine import FAULT, JOB, JOB_ARRAYS, TICKET_SPACING, compile_step
 from handiwork.sim.metaworld.scenes import Scene
+from handiwork.sim.threads import Threads
+
+
+class Fault(NamedTuple):
+    env: int
+    step: int  # of the job
+    reason: PhysicsError | None
 
 
 class Steppers:
@@ -18,32 +26,54 @@ class Steppers:
         self._work = compile_step()
         self._tasks = list(zip(scenes, rewards, strict=True))
         self._tickets = np.zeros((threads, TICKET_SPACING), np.int64)
-        self._helpers = ThreadPoolExecutor(threads, thread_name_prefix="handiwork-sim")
+        self._faults = np.zeros(threads, FAULT)
+        self._kinds = self._faults["kind"]
+        self._threads = Threads(threads, "sim")
         self._benches: dict[bool, tuple[list[int], Any]] = {}  # by whether their physics vary
 
     def job(self, **arrays: NDArray[Any]) -> NDArray[Any]:
         """Describe `JOB_ARRAYS`, which the caller keeps alive, to the engine."""
         (envs, row_size), horizon = arrays["rows"].shape, arrays["actions"].shape[1]
-        addresses = [self._tickets.ctypes.data, *(arrays[name].ctypes.data for name in JOB_ARRAYS)]
+        shared = self._tickets, self._faults, *(arrays[name] for name in JOB_ARRAYS)
+        addresses = [array.ctypes.data for array in shared]
         return np.array((envs, row_size, horizon, len(self._tickets), *addresses), JOB)
 
-    def run(self, job: NDArray[Any], varied: bool) -> None:
+    def run(self, job: NDArray[Any], varied: bool) -> Fault | None:
+        """Return where the physics went wrong, if it did. A fault in a user's reward is raised."""
         if varied not in self._benches:
-            benches = [[Bench(*task, varied) for task in self._tasks] for _ in self._tickets]
+            with sound_physics():  # there may be no memory for their data
+                benches = [[Bench(*task, varied) for task in self._tasks] for _ in self._tickets]
             records = np.array([[bench.record for bench in own] for own in benches], BENCH)
             self._benches[varied] = [own.ctypes.data for own in records], (benches, records)
         addresses, address = self._benches[varied][0], job.ctypes.data
         self._tickets.fill(0)
-        helping = [
-            self._helpers.submit(self._work, address, thread, addresses[thread])
-            for thread in range(1, min(len(addresses), int(job["envs"])))
-        ]
+
+        def work(thread: int) -> PhysicsError | None:
+            try:
+                with sound_physics():
+                    self._work(address, thread, addresses[thread])
+            except PhysicsError as error:
+                return error
+            return None
+
         try:
-            self._work(address, 0, addresses[0])
+            warned = self._threads.run(work, min(len(addresses), int(job["envs"])))
+            return self._first_fault(warned) if self._kinds.any() else None
         finally:
-            for helper in helping:
-                helper.result()
+            if self._kinds.any():  # that thread's MuJoCo data is left as it was then
+                self._faults[:] = np.zeros((), FAULT)
+                self._benches.clear()
 
     def close(self) -> None:
-        self._helpers.shutdown()
+        self._threads.close()
         self._benches.clear()
+
+    def _first_fault(self, warned: list[PhysicsError | None]) -> Fault:
+        thread = min(np.flatnonzero(self._kinds), key=lambda thread: self._faults["env"][thread])
+        fault = self._faults[thread]
+        message = fault["message"].tobytes().rstrip(b"\0").decode(errors="replace")
+        reason = warned[thread] or (PhysicsError(message) if message else None)
+        if fault["kind"] == engine.REWARD_FAILED and (own := self._tasks[fault["task"]][0].own):
+            own.outcome(engine.stored_frame(fault))  # in plain Python, which raises with the line
+            raise own.error("reward", "reward or success fails when compiled, and not in Python")
+        return Fault(int(fault["env"]), int(fault["step"]), reason)

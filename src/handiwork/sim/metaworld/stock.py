@@ -5,26 +5,28 @@ Everything that touches that package's private attributes to set an environment 
 
 import weakref
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from handiwork.errors import HandiworkError
+from handiwork.sim.faults import PhysicsError, sound_physics
 from handiwork.sim.metaworld import rows
-from handiwork.sim.metaworld.own.definition import read_definition
-from handiwork.sim.pool import Floats
-from handiwork.sim.suites import is_own
+from handiwork.sim.metaworld.own.definition import Definition, Source
+from handiwork.sim.pool import Floats, failure
 
 StockEnv = Any
 
 
-def new_env(source: str, reward_version: str = "v2") -> StockEnv:
-    """An environment that shows its goal, ready for `start_episode`. See `Suite.source`."""
+def new_env(source: Source, reward_version: str = "v2") -> StockEnv:
+    """An environment that shows its goal, ready for `start_episode`."""
     # These imports are slow, and needless with a warm cache.
-    if is_own(source):
+    if isinstance(source, Definition):
         from handiwork.sim.metaworld.own.env import OwnEnv
 
-        env = OwnEnv(read_definition(source))
+        env = OwnEnv(source)
     else:
         from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
@@ -59,7 +61,12 @@ def resume_from(env: StockEnv, row: Floats) -> None:
 def start_episode(env: StockEnv, goal: Floats) -> Floats:
     """Reset ``env`` on a goal vector and return the first observation."""
     env._last_rand_vec = goal.copy()
-    return env.reset()[0]
+    try:
+        with sound_physics():
+            return env.reset()[0]
+    except PhysicsError as error:
+        mujoco.mj_resetData(env.model, env.data)
+        raise HandiworkError(failure(f"a reset of {Path(env.model_name).name}", error)) from None
 
 
 def new_goal_sampler(task: str, stream: np.random.RandomState) -> StockEnv:

@@ -2,10 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import mujoco
 import numpy as np
 
+from handiwork.errors import HandiworkError
 from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
+from handiwork.sim.faults import PhysicsError, sound_physics
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.arm_pool import ArmPool
 from handiwork.sim.metaworld.goals import goal_vectors
@@ -36,7 +39,7 @@ class StockPool(ArmPool):
         self._envs: dict[int, _Slot] = {}
         self._played = np.zeros((self.num_envs, spec.max_episode_steps, ACTION_SIZE), np.float32)
         self._scenes = {
-            task: load_scene(spec.suite.source(task), self._vectors[task][:1])
+            task: load_scene(self._sources[task], self._vectors[task][:1])
             for task in (self.tasks if spec.vary else ())
         }
 
@@ -54,7 +57,7 @@ class StockPool(ArmPool):
         for own, index in zip(obs, envs.tolist(), strict=True):
             task = self.tasks[self._task_ids[index]]
             if index not in self._envs or self._envs[index].task != task:
-                env = new_env(spec.suite.source(task), spec.reward_version)
+                env = new_env(self._sources[task], spec.reward_version)
                 self._envs[index] = _Slot(task, env, varying.patches(env.model) * bool(spec.vary))
             (_, env, patches), drawn = self._envs[index], self._draws.values[index]
             varying.apply(env.model, patches, NEUTRAL)
@@ -78,12 +81,15 @@ class StockPool(ArmPool):
         outcomes = np.empty((self.num_envs, len(INFO_KEYS)))
         for index, action in enumerate(actions):
             env = self._envs[index].env
-            time_before = env.data.time
-            obs[index], _, _, _, info = env.step(action)
-            # MuJoCo meets an unstable state by resetting its data, clock included.
-            if not env.data.time > time_before:
+            try:
+                with sound_physics():
+                    obs[index], _, _, _, info = env.step(action)
+            except HandiworkError as error:  # MuJoCo's, or from a user's reward
+                mujoco.mj_resetData(env.model, env.data)
                 self._after_restore()
-                raise self._diverged(index)
+                if isinstance(error, PhysicsError):
+                    raise self._diverged(index, error) from None
+                raise
             outcomes[index] = [info[key] for key in INFO_KEYS]
         self._played[np.arange(self.num_envs), self._steps] = actions
         return obs, outcomes

@@ -1,4 +1,4 @@
-"""One control step: the arm's controller in NumPy, then MuJoCo's own threads for the physics."""
+"""One control step: the arm's controller in NumPy, then MuJoCo's rollouts on threads."""
 
 import copy
 
@@ -6,8 +6,11 @@ import mujoco
 import numpy as np
 from mujoco import rollout
 
+from handiwork.errors import HandiworkError
 from handiwork.sim.actions import Actions
-from handiwork.sim.pool import Floats, Ints
+from handiwork.sim.faults import PhysicsError, sound_physics
+from handiwork.sim.pool import Floats, Ints, failure
+from handiwork.sim.threads import Threads
 from handiwork.sim.ur5 import kinematics
 from handiwork.sim.ur5.model import PHYSICS_STEPS, SERVO_LAG, base_model, resize
 from handiwork.sim.ur5.rows import Rows, as_numbers
@@ -16,6 +19,7 @@ from handiwork.sim.ur5.scene import STEP_SECONDS, STROKE, Scene
 _FINGER_SPEED = 0.2  # metres a second, of each finger's target
 _SQUEEZE = -0.01  # the lowest target
 _BRAKING = 3.0  # how much harder than it speeds up the tool can slow down
+_ENVS_PER_CALL = 8
 _SHARES = np.arange(1, PHYSICS_STEPS + 1)[:, None] / PHYSICS_STEPS
 
 
@@ -28,7 +32,8 @@ class Physics:
         self._models = [copy.copy(base) for _ in range(envs)]
         self._scales = np.zeros((envs, len(scene.props)))
         self._datas = [mujoco.MjData(base) for _ in range(threads)]
-        self._threads = rollout.Rollout(nthread=threads if threads > 1 else 0)
+        # On MuJoCo's own threads, an error ends the process.
+        self._rollout, self._threads = rollout.Rollout(nthread=0), Threads(threads, "sim")
 
     def step(self, envs: Ints, rows: Rows, actions: Actions) -> None:
         """Advance ``rows``, which are those of ``envs``."""
@@ -38,21 +43,39 @@ class Physics:
         controls, base = _control(self._scene, rows, actions), self._models[0]
         size = 1 + base.nq + base.nv
         states = np.empty((len(rows), PHYSICS_STEPS, size))
-        self._threads.rollout(
-            [self._models[env] for env in envs],
-            self._datas,
-            as_numbers(rows)[:, :size].copy(),
-            controls,
-            nstep=PHYSICS_STEPS,
-            state=states,
-            chunk_size=1,
-            skip_checks=True,
-        )
+        models, starts = [self._models[env] for env in envs], as_numbers(rows)[:, :size].copy()
+        threads = min(len(self._datas), len(rows))
+        each = min(_ENVS_PER_CALL, len(rows) // threads)
+        firsts = iter(range(0, len(rows), each))
+
+        def roll(thread: int, part: slice) -> PhysicsError | None:
+            try:
+                with sound_physics():
+                    self._rollout.rollout(
+                        models[part],
+                        [self._datas[thread]],
+                        starts[part],
+                        controls[part],
+                        nstep=PHYSICS_STEPS,
+                        state=states[part],
+                        skip_checks=True,
+                    )
+            except PhysicsError as error:
+                self._datas[thread] = mujoco.MjData(base)
+                return error
+            return None
+
+        def work(thread: int) -> bool:
+            return any(roll(thread, slice(first, first + each)) for first in firsts)
+
+        if any(self._threads.run(work, threads)):
+            for place, env in enumerate(envs):  # again, to learn whose it was
+                if error := roll(0, slice(place, place + 1)):
+                    raise HandiworkError(failure(f"environment {env}", error))
         as_numbers(rows)[:, :size] = states[:, -1]
 
     def close(self) -> None:
-        if self._threads.rollout_ is not None:
-            self._threads.close()
+        self._threads.close()
 
 
 def _control(scene: Scene, rows: Rows, actions: Actions) -> Floats:

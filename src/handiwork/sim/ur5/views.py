@@ -1,6 +1,5 @@
 """The cameras of a UR5 scene: where they stand, and what they see."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import mujoco
@@ -12,6 +11,7 @@ from handiwork.sim.cameras.looks import looks_of
 from handiwork.sim.cameras.painting import empty_layer, paint
 from handiwork.sim.cameras.segments import ARM, GRIPPER, SCENERY, Segments
 from handiwork.sim.pool import Floats, Ints
+from handiwork.sim.threads import Threads
 from handiwork.sim.ur5.model import base_model, relative_scales
 from handiwork.sim.ur5.scene import FOVY, WALL, Scene
 from handiwork.sim.variation import uniform
@@ -46,7 +46,7 @@ class Easel:
         mujoco.mj_forward(self._model, self._data)
         self._looks = looks_of(self._model, self._data, _segments(self._model, scene), cell=4.0)
         self._props = [self._model.body(prop.name).id for prop in scene.props]
-        self._painters = ThreadPoolExecutor(threads, thread_name_prefix="handiwork-camera")
+        self._painters = Threads(threads, "camera")
         raster.compile_painter()  # before several threads want it
 
     def draw(self, camera: Camera, qpos: Floats, scales: Floats, strayed: Floats) -> Arrays:
@@ -66,12 +66,13 @@ class Easel:
             faces = range(len(looks["faces"]))
             return paint(camera, camera.fovy or FOVY, shared | own, faces, len(own["eyes"]))
 
-        parts = list(self._painters.map(job, range(0, count, size)))
+        jobs = [self._painters.submit(job, first) for first in range(0, count, size)]
+        parts = [painted.result() for painted in jobs]
         frames = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return frames | {"eye": each["eyes"]}
 
     def close(self) -> None:
-        self._painters.shutdown()
+        self._painters.close()
 
     def _poses(self, qpos: Floats, scales: Floats, strayed: Floats) -> Floats:
         model, data = self._model, self._data

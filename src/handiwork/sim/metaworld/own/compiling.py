@@ -1,15 +1,16 @@
 """Compiling a user's reward and success test. The file may read anything, so there is no cache."""
 
 import inspect
+import math
 import re
 from functools import cache
 from typing import Any
 
-import numba
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.extending import register_jitable
 
 from handiwork.errors import InputError
-from handiwork.sim.jit import OPTIONS, compilable
+from handiwork.sim.jit import compilable, compile_now
 from handiwork.sim.metaworld.engine import REWARD_SIGNATURE
 from handiwork.sim.metaworld.frame import Frame, Outcome
 from handiwork.sim.metaworld.own.definition import Definition, fault
@@ -20,20 +21,31 @@ _kept: list[Any] = []  # they own the machine code
 
 @cache
 def compile_own(own: Definition) -> int:
-    """The address of a function like those of `engine.compile_reward`."""
+    """The address of a function like those of `engine.compile_reward`. A failure gives NaN."""
     for value in vars(own.module).values():
         if inspect.isfunction(value) and value.__code__.co_filename == own.path:
-            compilable(value)
+            register_jitable(error_model="python", boundscheck=True)(value)  # fail as Python does
     reward, success = own.reward, own.success
 
     def outcome(frame: Frame) -> Outcome:
-        return scored(frame, 1.0 * reward(frame), bool(success(frame)))
+        try:
+            paid, solved = _number(reward(frame)), _number(success(frame))
+        except Exception:
+            paid = solved = math.nan
+        return scored(frame, paid if math.isfinite(solved) else math.nan, solved != 0.0)
 
     try:
-        _kept.append(numba.cfunc(REWARD_SIGNATURE, **OPTIONS)(outcome))
+        _kept.append(compile_now(outcome, REWARD_SIGNATURE))
     except (NumbaError, UnsupportedBytecodeError) as error:
         raise _located(own, re.sub(r"\x1b\[[\d;]*m", "", str(error))) from None
     return _kept[-1].address
+
+
+@compilable
+def _number(value: float | None) -> float:
+    if value is None:
+        return math.nan
+    return 1.0 * value
 
 
 def _located(own: Definition, report: str) -> InputError:

@@ -1,5 +1,6 @@
 """Reading a task's file, and turning what goes wrong in it into a message with its line."""
 
+import math
 import re
 import sys
 import traceback
@@ -7,13 +8,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from handiwork.errors import InputError
-from handiwork.sim.metaworld.frame import Frame
+from handiwork.sim.metaworld.frame import Frame, Outcome
+from handiwork.sim.metaworld.shaping import scored
 from handiwork.sim.storage import short_hash
+from handiwork.sim.suites import is_own
 
 _REQUIRED = {
     "SCENE": "the MJCF of the task's bodies",
@@ -37,6 +43,18 @@ class Definition:
     reward: Callable[[Frame], float]
     success: Callable[[Frame], bool]
 
+    def outcome(self, frame: Frame) -> Outcome:
+        """In plain Python."""
+        with running(self.path, "reward"):
+            reward = self.reward(frame)
+        if not isinstance(reward, Real) or not math.isfinite(reward):
+            raise self.error("reward", f"reward must give a finite number, not {reward!r}")
+        with running(self.path, "success"):
+            success = self.success(frame)
+        if not isinstance(success, Real | np.bool_) or not math.isfinite(success):
+            raise self.error("success", f"success must give true or false, not {success!r}")
+        return scored(frame, float(reward), bool(success))
+
     def error(self, name: str, reason: str, below: int = 0) -> InputError:
         """A fault in what the file calls ``name``, that many lines below where it begins."""
         match = re.search(rf"^(def +)?{name}\b", self.text, re.MULTILINE)
@@ -44,12 +62,15 @@ class Definition:
         return fault(self.path, line, reason)
 
 
-def read_definition(path: str) -> Definition:
-    """The file runs once for each content that it has had."""
+Source = str | Definition  # a task's name in Meta-World, or a user's file as it was read
+
+
+def read_source(name: str) -> Source:
+    """``name`` is what `Suite.source` gives. A file runs once for each content that it has had."""
     try:
-        return _run(path, Path(path).read_bytes())
+        return _run(name, Path(name).read_bytes()) if is_own(name) else name
     except OSError as error:
-        raise InputError(f"cannot read the task {path}: {error.strerror}") from None
+        raise InputError(f"cannot read the task {name}: {error.strerror}") from None
 
 
 def fault(path: str, line: int | None, reason: str) -> InputError:
@@ -57,7 +78,7 @@ def fault(path: str, line: int | None, reason: str) -> InputError:
 
 
 @contextmanager
-def running(path: str) -> Iterator[None]:
+def running(path: str, function: str = "") -> Iterator[None]:
     """Around the user's own code."""
     try:
         yield
@@ -67,9 +88,8 @@ def running(path: str) -> Iterator[None]:
         lines = [
             at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == path
         ]
-        raise fault(
-            path, lines[-1] if lines else None, f"{type(error).__name__}: {error}"
-        ) from None
+        reason = f"{type(error).__name__}: {error}" + f" (in {function})" * bool(function)
+        raise fault(path, lines[-1] if lines else None, reason) from None
 
 
 @cache

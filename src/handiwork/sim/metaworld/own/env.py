@@ -3,9 +3,7 @@
 So its starts, its pictures and ``sim="stock"`` come about as they do for the benchmark's tasks.
 """
 
-import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import mujoco
@@ -13,10 +11,9 @@ import numpy as np
 from gymnasium.spaces import Box
 from metaworld.sawyer_xyz_env import SawyerXYZEnv
 
-from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Outcome, Seen, Task, Vec, body
+from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Seen, Task, Vec, body
 from handiwork.sim.metaworld.own.definition import Definition, running
 from handiwork.sim.metaworld.own.scene import build_spec
-from handiwork.sim.metaworld.shaping import scored
 from handiwork.sim.pool import INFO_KEYS, Floats
 
 _ZERO = Vec(0.0, 0.0, 0.0)
@@ -35,24 +32,15 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
         colliding = (model.geom_bodyid == first) & (model.geom_contype | model.geom_conaffinity > 0)
         held = model.geom(int(colliding.argmax())).name if colliding.any() else None
         seen = [Seen(body(name), wxyz=name) for name in own.objects]
-        self.task = Task(self.outcome, seen[0], seen[1] if seen[1:] else None, held, own.joint)
+        self.task = Task(self.own.outcome, seen[0], seen[1] if seen[1:] else None, held, own.joint)
 
     @property
     def model_name(self) -> str:
         return self.own.path
 
-    def outcome(self, frame: Frame) -> Outcome:
-        with running(self.own.path):
-            reward, success = self.own.reward(frame), self.own.success(frame)
-        if not isinstance(reward, Real) or not math.isfinite(reward):
-            raise self.own.error("reward", f"reward must give a finite number, not {reward!r}")
-        if not isinstance(success, Real | np.bool_):
-            raise self.own.error("success", f"success must give true or false, not {success!r}")
-        return scored(frame, float(reward), bool(success))
-
     def reset_model(self) -> Floats:
         self._reset_hand()
-        with running(self.own.path):
+        with running(self.own.path, "start"):
             start = self.own.start(np.random.default_rng(int(self._last_rand_vec[0])))
         if not isinstance(start, Mapping):
             raise self.own.error("start", f"start must give positions by name, not {start!r}")
@@ -63,13 +51,13 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
         mujoco.mj_forward(self.model, self.data)
         self.obj_init_pos, self._obj_first = self._get_pos_objects()[:3], None
         obs = self._get_obs()
-        self.outcome(self._frame(obs, 0.0, obs[4:7]))  # a fault shows best in plain Python
+        self.own.outcome(self._frame(obs, 0.0, obs[4:7]))  # a fault shows best in plain Python
         return obs
 
     def evaluate_state(self, obs: Floats, action: Floats) -> tuple[float, dict[str, float]]:
         if self._obj_first is None:
             self._obj_first = obs[4:7].copy()
-        outcome = self.outcome(self._frame(obs, float(action[3]), self._obj_first))
+        outcome = self.own.outcome(self._frame(obs, float(action[3]), self._obj_first))
         return outcome.reward, dict(zip(INFO_KEYS, outcome, strict=True))
 
     def _initialize_simulation(self) -> tuple[Any, Any]:

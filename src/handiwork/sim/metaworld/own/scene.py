@@ -11,6 +11,8 @@ import mujoco
 
 from handiwork.sim.metaworld.own.definition import Definition
 
+_CONTACTS_PER_GEOM = 32
+_MOST_ADDED_BYTES = 2**32
 _WORLD = """<mujoco>
 <include file="{shared}/scene/basic_scene.xml"/>
 <include file="{shared}/objects/assets/xyz_base_dependencies.xml"/>
@@ -42,10 +44,22 @@ def build_spec(own: Definition) -> Any:
     shared = escape(Path(metaworld.origin).with_name("assets").as_posix(), {'"': "&quot;"})
     try:
         xml = _WORLD.format(shared=shared, assets=own.assets, scene=_completed(own, alone))
-        mujoco.MjModel.from_xml_string(xml)
+        whole = mujoco.MjModel.from_xml_string(xml)
     except (ValueError, ElementTree.ParseError) as error:
         raise own.error("SCENE", f"beside the arm and the table: {_reason(error)}") from None
-    return mujoco.MjSpec.from_string(xml)
+    spec = mujoco.MjSpec.from_string(xml)
+    spec.memory = _arena_bytes(whole)
+    return spec
+
+
+def _arena_bytes(model: Any) -> int:
+    """Room for every colliding geom to be packed among others. Only what is used takes memory.
+
+    Meta-World's Jacobians are dense, so a constraint costs a few numbers per degree of freedom.
+    """
+    geoms = int(((model.geom_contype | model.geom_conaffinity) > 0).sum())
+    constraints = _CONTACTS_PER_GEOM * geoms * int(model.geom_condim.max())
+    return model.narena + min(constraints * (32 * model.nv + 1024), _MOST_ADDED_BYTES)
 
 
 def _completed(own: Definition, alone: Any) -> str:
