@@ -31,7 +31,7 @@ MODELS = {
     "checkpoint": (RUN / "checkpoints" / "360", "push", {}),
     "expert": ("expert", "push", _NO_NETWORK),
     "random": ("random", "push", _NO_NETWORK),
-    "gymnasium": ("zoo:hopper", "Hopper-v5", {}),
+    "gymnasium": ("zoo:hopper", "Hopper-v5", {"kinitro": "Kinitro plays Meta-World"}),
     "camera": ("zoo:mt10-camera", "push", _PLAIN | {"teach": "needs a camera"}),
     "meta": ("zoo:ml10", "ML1:push", _PLAIN | _IN_EPISODES),
     "master": ("zoo:bowl", "ur5-bowl", _PLAIN | _IN_EPISODES),
@@ -47,7 +47,8 @@ def test_it_works_or_says_why_not(kind, command, tmp_path, monkeypatch, capfd):
     monkeypatch.setattr("handiwork.serve.server.serve", serve)
     monkeypatch.chdir(tmp_path)
     model, task, refusals = MODELS[kind]
-    status = main([*COMMANDS[command].split(), str(model), "--task", task])
+    line = COMMANDS[command].replace(" --num-goals 1", " --num-goals 1" * ("push" in task))
+    status = main([*line.split(), str(model), "--task", task])
     (out, err), left = capfd.readouterr(), list(tmp_path.iterdir())
     if command in refusals:
         assert status == 2 and refusals[command] in err and not left

@@ -1,8 +1,10 @@
 import json
+import runpy
 import subprocess
 import sys
 import tarfile
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +71,22 @@ def test_a_graph_keeps_heads_sizes_and_bounds(squash, tmp_path):
     np.testing.assert_allclose(actions, policy.act(obs, ["abc"[i] for i in ids]), atol=1e-5)
 
 
+def test_a_submission_needs_a_task_unless_it_has_a_camera(tmp_path, capsys):
+    assert main(["export", "--model-path", "zoo:mt10", "--out", str(tmp_path / "a.tgz")]) == 2
+    assert "give --task with one of reach-v3" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [] and export("zoo:mt10-camera", tmp_path / "a.tgz")
+
+
+def test_a_submission_reads_the_benchmarks_one_hot(tmp_path, monkeypatch):
+    policy = handiwork.load("zoo:mt10")
+    (policy := replace(policy, tasks=policy.tasks[::-1])).save(tmp_path / "reversed")
+    with tarfile.open(export(tmp_path / "reversed", tmp_path / "a.tgz", "--task", "push")) as file:
+        file.extractall(tmp_path, filter="data")
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    agent, obs = runpy.run_path(tmp_path / "agent.py")["RLAgent"](), np.full(39, 0.2)
+    np.testing.assert_array_equal(agent.act([*obs, *np.eye(10)[0]]), policy.act(obs, "reach"))
+
+
 def test_a_submission_answers_from_a_clean_environment(tmp_path):
     archive = export("zoo:mt50", tmp_path / "entry.tar.gz", "--format", "Kinitro", "--task", "push")
     with tarfile.open(archive) as file:
@@ -96,6 +114,9 @@ def test_a_submission_answers_from_a_clean_environment(tmp_path):
     flags = "entry/main.py", "--host", "127.0.0.1", "--port", "0"
     with listening(python, "-E", *flags, cwd=tmp_path) as server:
         np.testing.assert_array_equal(run(talk(server.port)), expected)
+        # Our own client names the task, and the platform's server would not pass that on.
+        named = handiwork.load(server.address).act(obs, "reach")
+        np.testing.assert_array_equal(named, expected[0])
 
     # The platform brings its own main.py and server, which use only this.
     (tmp_path / "entry" / "main.py").write_text(

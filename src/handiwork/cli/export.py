@@ -1,6 +1,5 @@
 """``handiwork export``."""
 
-import logging
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Annotated
@@ -30,7 +29,7 @@ class Options(Settings):
     ] = None
     """A Kinitro submission or an ONNX graph; by default what the file's name says."""
     task: Annotated[str | None, tyro.conf.arg(metavar="TASK")] = None
-    """A submission's task where observations have no one-hot, or the only task of a graph."""
+    """The task of a state policy's submission, or the only task of a graph."""
 
 
 def main(arguments: list[str]) -> None:
@@ -48,8 +47,6 @@ def main(arguments: list[str]) -> None:
     policy = load_trained(options.model_path, "export")
     policy.check_standalone()
     task = None if options.task is None else policy.task_name(options.task)
-    if kind == "kinitro" and task is None and len(policy.tasks) > 1:
-        logging.getLogger(__name__).info("with no --task, observations need the task's one-hot")
     with new_file(out) as draft:
         import_module(f"handiwork.export.{kind}").write(policy, task, draft)
     print(f"Saved in {out}")

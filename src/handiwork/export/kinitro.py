@@ -1,6 +1,6 @@
 """A Kinitro submission: the policy, and a copy of the modules that act with it and serve it.
 
-So a submission checks observations and acts exactly as ``handiwork serve`` does.
+So a submission checks observations and acts as ``handiwork serve`` does.
 """
 
 import shutil
@@ -10,8 +10,10 @@ from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
 
+from handiwork.errors import InputError
 from handiwork.policy.loading import POLICY_FILE
 from handiwork.policy.trained import TrainedPolicy
+from handiwork.sim.suites import ALL_TASKS, is_own
 
 _PACKAGE = Path(__file__).parents[1]
 _TEMPLATES = Path(__file__).with_name("submission")
@@ -24,7 +26,19 @@ _MODULES = """
 """
 
 
+def _check(policy: TrainedPolicy, task: str | None) -> None:
+    """Refuse an entry that could not answer the platform's evaluators."""
+    tasks = ", ".join(policy.tasks)
+    if not any(name in ALL_TASKS or is_own(name) for name in policy.tasks):
+        raise InputError(f"Kinitro plays Meta-World, not {tasks}; export this policy as ONNX")
+    if task is None and len(policy.tasks) > 1 and not policy.frames:
+        raise InputError(
+            f"Kinitro sends a state policy no task, so give --task with one of {tasks}"
+        )
+
+
 def write(policy: TrainedPolicy, task: str | None, out: Path) -> None:
+    _check(policy, task)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         policy.save(folder / POLICY_FILE)

@@ -22,8 +22,8 @@ class Refused(Exception):
 
 
 class Handler(messages.SCHEMA.Agent.Server):  # type: ignore[misc]
-    def __init__(self, agent: RLAgent, peer: str) -> None:
-        self._agent, self._peer = agent, peer
+    def __init__(self, agent: RLAgent, peer: str, reads_task: bool) -> None:
+        self._agent, self._peer, self._reads_task = agent, peer, reads_task
 
     async def ping_context(self, context: Any) -> None:
         context.results.response = "pong"
@@ -45,7 +45,8 @@ class Handler(messages.SCHEMA.Agent.Server):  # type: ignore[misc]
         raise Refused(reason)
 
     def _act(self, params: Any, results: Any) -> None:
-        obs, task, policy = messages.read_observation(params.obs), params.task, self._agent.policy
+        obs, policy = messages.read_observation(params.obs), self._agent.policy
+        task = params.task if self._reads_task else None
         # Exact names only: looking one up can import a module, which no client may cause.
         if task and task not in policy.tasks:
             raise InputError(

@@ -23,13 +23,16 @@ _PARTING_SECONDS = 2.0
 _log = logging.getLogger(__name__)
 
 
-def serve(agent: RLAgent, host: str, port: int) -> None:
-    """Answer until SIGTERM or Ctrl-C. Each connection acts with its own copy of ``agent``."""
+def serve(agent: RLAgent, host: str, port: int, reads_task: bool = True) -> None:
+    """Answer until SIGTERM or Ctrl-C. Each connection acts with its own copy of ``agent``.
+
+    ``reads_task`` heeds the task's name, which only our own client sends.
+    """
     policy = agent.policy
     policy.act(policy.blank_observation(), agent.task or policy.tasks[0])  # warms it
     with _listen(host, port) as listener:
         gc.freeze()  # a full collection would otherwise hold every client up
-        asyncio.run(capnp.run(_Server(agent).run(listener)))
+        asyncio.run(capnp.run(_Server(agent, reads_task).run(listener)))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -55,8 +58,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 class _Server:
-    def __init__(self, agent: RLAgent) -> None:
-        self._agent = agent
+    def __init__(self, agent: RLAgent, reads_task: bool) -> None:
+        self._agent, self._reads_task = agent, reads_task
         self._clients: dict[socket.socket, asyncio.Task[None]] = {}
 
     async def run(self, listener: socket.socket) -> None:
@@ -100,7 +103,7 @@ class _Server:
             agent = copy.copy(self._agent)
             agent.reset()
             stream = await capnp.AsyncIoStream.create_connection(sock=client)
-            handler = Handler(agent, peer)
+            handler = Handler(agent, peer, self._reads_task)
             server = capnp.TwoPartyServer(stream, handler, messages.MAX_MESSAGE_WORDS)
             await server.on_disconnect()
             stream.close()
