@@ -106,7 +106,7 @@ class Policy(ABC):
         obs: ArrayLike | Mapping[str, ArrayLike],
         task: str | Sequence[str] | None = None,
         *,
-        rng: np.random.Generator | None = None,
+        rng: np.random.Generator | int | None = None,
     ) -> Actions:
         """The action for one observation, or the actions for a batch.
 
@@ -114,7 +114,7 @@ class Policy(ABC):
             obs: Shape (39,) or (n, 39); for a Gymnasium environment, its own size. A camera
                 policy takes a dict with a frame.
             task: One name, or one for each observation. A single-task policy needs none.
-            rng: If given, add the noise that the policy explored with.
+            rng: A generator or a seed. If given, add the noise that the policy explored with.
         """
         self.check_standalone()
         array, images = self.read(obs)
@@ -122,8 +122,12 @@ class Policy(ABC):
         if rng is None:
             _, actions = self.step(self.initial_carry(len(task_ids)), seen, task_ids)
         else:
-            actions = self.sample(seen, task_ids, rng)
+            actions = self.sample(seen, task_ids, _generator(rng))
         return actions if array.ndim == 2 else actions[0]
+
+    def save(self, path: str | Path) -> None:
+        """Write a file that `handiwork.load` reads."""
+        raise InputError("this policy has no weights to save; only a trained one has")
 
     def checked(
         self, array: Floats, task: str | Sequence[str] | None, images: Images | None = None
@@ -170,6 +174,15 @@ def as_numbers(obs: ArrayLike) -> Floats:
         return np.asarray(obs, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"observations must be an array of numbers: {error}") from None
+
+
+def _generator(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"rng must be a NumPy generator or a seed from 0 up, not {rng!r}"
+        ) from None
 
 
 def _one_task(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from handiwork.errors import InputError, check_choice
@@ -50,7 +51,32 @@ def load(model: str | os.PathLike[str]) -> Policy:
         path /= POLICY_FILE
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"there is no model at {path}; {choices}")
+    _refuse_foreign(path)
     return read_policy(path)
+
+
+def _refuse_foreign(path: Path) -> None:
+    """Name the kinds of file that people mistake for a policy's."""
+    start = b""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(9)
+    if start[8:] == b"{":  # where a safetensors file's header begins
+        return
+    if path.suffix.lower() == ".onnx":
+        raise InputError(
+            f"{path} is an ONNX graph, for other programs to run; give the policy file or run "
+            "folder that it was exported from"
+        )
+    if start.startswith(b"\x1f\x8b"):
+        raise InputError(
+            f"{path} is a compressed archive, such as a Kinitro submission; unpack it, and give "
+            f"the folder with its {POLICY_FILE}"
+        )
+    if start.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
+        raise InputError(
+            f"{path} is a zip archive or a pickle, such as PyTorch and Stable-Baselines3 save, "
+            f"which handiwork cannot load; give a handiwork run folder or its {POLICY_FILE}"
+        )
 
 
 def is_address(model: object) -> bool:

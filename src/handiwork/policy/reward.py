@@ -64,6 +64,7 @@ class LearnedReward:
                 arrays |= {f"{member}/kernel_{index}": kernel, f"{member}/bias_{index}": bias}
         header = {"tasks": self.tasks, "features": encoder.features, "clip": self.clip}
         sizes = {"networks": len(self.networks), "layers": len(self.networks[0])}
+        path = Location().check("a reward's file", path)
         save_arrays(path, "reward", FORMAT_VERSION, header | sizes, arrays)
 
 

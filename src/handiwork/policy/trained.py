@@ -9,6 +9,7 @@ import numpy as np
 from handiwork.errors import InputError
 from handiwork.files import Arrays, save_arrays
 from handiwork.policy.interface import Policy
+from handiwork.settings import Location
 
 
 class TrainedPolicy(Policy):
@@ -31,6 +32,7 @@ class TrainedPolicy(Policy):
         return self
 
     def save(self, path: str | Path) -> None:
+        path = Location().check("a policy's file", path)
         save_arrays(path, "policy", self.format_version, self.header(), self.arrays())
 
 
