@@ -8,13 +8,15 @@ from pathlib import Path
 import pytest
 
 from handiwork.cli import flags, main, train_flags
+from handiwork.cli.rlbc import RENAMED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _COMMAND = re.compile(r"^(?:PYTHONPATH=examples |python run\.py )?handiwork (.+)$", re.MULTILINE)
 # These need another process or the reader's own data, or have a published size. They are parsed.
 _NEEDS_MORE = re.compile(r"^serve|HOST|capnp:|minari:|\.npz|--preset (model_|garage)|/best")
-_TRAIN = "--steps 1 --no-score --no-tensorboard --num-goals 2"
+_NO_GOALS = re.compile(r"UR5|-v[0-245]|model_free|algorithm=")  # Meta-World's tasks are -v3
+_TRAIN = "--steps 1 --no-score --no-tensorboard"
 _SKILLS = "--episodes 2 --episode-steps 8 --batch-size 2 --round-batches 1 --kept-rounds 1"
 _FEWER_TASKS = {"MT10": "reach,push", "MT50": "reach,push", "ML10": "ML1:reach"}
 # Flags for the commands that begin so. Each replaces the same flag in the command.
@@ -57,7 +59,7 @@ def replaced(given, others):
     kept, flag = [], ""
     for word in given:
         flag = word if word.startswith("--") else flag
-        kept += [word] * (flag not in others)
+        kept += [word] * (RENAMED.get(flag, flag) not in others)
     return kept + others
 
 
@@ -91,4 +93,6 @@ def test_they_run(lines, monkeypatch, tmp_path):
             given = [_FEWER_TASKS.get(word, word) for word in words(line)]
             for start, small in _SMALL.items():
                 given = replaced(given, small.split()) if line.startswith(start) else given
+            if line.startswith("train") and not _NO_GOALS.search(line):
+                given = replaced(given, ["--num-goals", "2"])
             assert main(given) == 0, line

@@ -146,13 +146,13 @@ def test_the_published_presets_and_an_original_command_line(tmp_path, monkeypatc
         --episodes 2 --episode-steps 8 --batch-size 2 --round-batches 1 --kept-rounds 1 --steps 11
         --eval-every None --augmentation kinect2_learned --input-type rgbd --run-dir bc {QUIET}"""
     line = f"""train master --preset published --env-name=UR5-Paris-AugEGL-BowlCamEnv-v0
-        --max-length 6 --num-processes=2 --dask-batch-size 1 --num-skills 4 --num_frames 24
+        --max-length 6 --num-processes=2 --num-skills 4 --num_frames 24
         --num-master-steps-per-update 2 --mime-action-space tool_lin --hrlbc-setup
         --timescale '{{"0":1,"1":2,"2":1,"3":2}}' --checkpoint-path bc --action-memory 1
         --input-type rgbd --augmentation kinect2_learned --eval-offline --logdir logs --lr 1e-4
         --eps 1e-6 --ppo-epoch 2 --num-mini-batch 2 --clip-param 0.1 --gamma 0.9 --entropy-coef 0.1
         --value-loss-coef 0.5 --max-grad-norm 1 --use-gae --tau 0.8 --add-timestep --seed 3
-        --device cpu --num-eval-episodes 1 --eval-max-length-factor 1.5 --eval-interval 2
+        --device cpu --eval-interval 2
         --save-interval 1 --log-interval 1 --master-type conv --master-num-channels 4
         --master-conv-filters 3 --check-skills-silency {QUIET}"""
     assert main(shlex.split(cloning)) == main(shlex.split(line)) == 0
@@ -166,11 +166,25 @@ def test_the_published_presets_and_an_original_command_line(tmp_path, monkeypatc
     assert not any("evaluation" in key for key in lines[1])
     # The same folder again goes on, and now evaluates.
     longer = line.replace("frames 24", "frames 50").replace("--eval-offline", "--no-eval-offline")
+    longer += " --num-eval-episodes 1 --eval-max-length-factor 1.5"
     assert main(shlex.split(longer)) == 0
     later = toys.metrics(Path("logs"))
     assert later[: len(lines)] == lines
     scored = ["charts/mean_evaluation_success_rate" in line for line in later]
     assert scored == [index >= len(lines) and index % 2 == 1 for index in range(len(later))]
+
+
+def test_scripts_act_under_a_master_that_sees_cloned_features(skills, tmp_path):
+    config = replace(MASTER, checkpoint_path=skills, hrlbc_setup=False)
+    learner(config, BOWL)[1].policy().save(tmp_path / "new")
+    for policy in map(handiwork.load, (tmp_path / "new", SAMPLE / "scripted.safetensors")):
+        assert policy.skills and repr(policy).startswith("<master over scripted skills")
+        played = [
+            Recorder(one, Trial.checked(BOWL, max_steps=4)).one(BOWL, 0).actions
+            for one in (replace(policy, master=None), handiwork.load("expert"))
+        ]
+        np.testing.assert_array_equal(*played)
+    assert len(Recorder(policy, Trial.checked(BOWL, max_steps=4)).one(BOWL, 0).captions) == 4
 
 
 def test_dask_workers_collect_the_choices(dask, tmp_path, skills):
@@ -240,6 +254,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
         ("master CLONED --task ur5-bowl", "cloned skills need a camera"),
         ("master --checkpoint-path zoo:mt10", "holds no cloned skills"),
         ("master --hrlbc-setup", "hrlbc_setup is for cloned skills; give checkpoint_path"),
+        ("master CLONED --no-hrlbc-setup --timescale 5", "give --hrlbc-setup too"),
         ("master --augmentation kinect", "must be one of none, kinect2_learned"),
         ("master --task ur5-pour --mime-action-space tool_lin", "needs tool_lin_ori"),
         ("master --num-mini-batch 500", "number of minibatches (500)"),

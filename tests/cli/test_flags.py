@@ -1,11 +1,21 @@
 """What the words of a command line mean."""
 
+import shutil
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import ClassVar
+
 import pytest
 
+from handiwork import PPOConfig
+from handiwork.algos import ALGORITHMS
 from handiwork.cli import eval as eval_command
 from handiwork.cli import main, report
 from handiwork.cli import sweep as sweep_command
 from handiwork.cli import train as train_command
+from handiwork.sim.suites import find_suite
+
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 class CalledError(Exception):
@@ -96,7 +106,7 @@ def test_their_words_take_the_same_numbers():
         ("eval --steps 5 --max-steps 6", "--steps 5 and --max-steps 6"),
         ("eval --model-path expert --model-path random", "both set model_path"),
         ("eval --sweep mass=1,2 --sweep friction=1,2", "sweep takes one name"),
-        ("serve --task reach --task push", "several tasks"),
+        ("serve --task reach --task push --port 70000", "several tasks"),
         ("video --out a.gif --out b.gif", "both set out"),
         ("train ppo --steps 100.000", "write 100000 or 100"),
         ("train hype overrides.total_env_steps=100.000", "write 100000 or 100"),
@@ -126,3 +136,113 @@ def test_a_bad_line_gets_one_line(line, message, capsys):
         .splitlines()
     )
     assert error.startswith("handiwork: ") and message in error
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ppo --critic-warmup 0.2",
+        "sac --cloning-weight 2",
+        "ppo --eval-episodes 5",
+        "ppo --no-tensorboard --tensorboard-port 7000",
+        "ppo --run-dir a --data-dir b",
+        "ppo --shove-steps 5",
+        "ppo --solved-share 0.5",
+        "ppo --action-repeat 1 --repeat-until 0.5",
+        "ppo --foothold-chance 0 --foothold-steps 9",
+        "ppo --sim stock --foothold-chance 0.5",
+        "ppo --model-path zoo:mt50 --steps-after-success 5",
+        "ppo --task Pendulum-v1 --num-goals 5",
+        "ppo --task Pendulum-v1 --sim stock",
+        "sac --multi-head",
+        "bc --demos d --task Pendulum-v1 --steps-after-success 5",
+        "dagger --model-path zoo:mt50 --teacher-share 0.5",
+        "camera --shove-steps 5",
+        "hype --demos d --q-weight 1",
+        "hype --demos d --inner td3 --target-entropy 0",
+        "hype --demos d --baseline mm --expert-share 0.5",
+        "hype --demos d --baseline bc --gamma 0.5",
+        "hyper --demos d --decay-horizon 5",
+        "rl2 --task ML1:push --memory none --cells 4",
+        "maml --task ML1:push --initialisation he-uniform",
+        "pearl --task ML1:push --meta-batch 4 --least-meta-batch 8",
+        "skills --task ur5-bowl-cam --architecture flat --idle-steps 3",
+        "master --task ur5-bowl --augmentation cutout",
+        "master --task ur5-bowl --dask-batch-size 2",
+        "master --task ur5-bowl --master-type fc",
+        "master --task ur5-bowl --log-interval 1 --log-every 5",
+    ],
+)
+def test_a_flag_with_no_effect_is_refused(line, capsys):
+    assert main(f"train {line}{' --task push' * ('--task' not in line)}".split()) == 2
+    last = [word for word in line.split() if word.startswith("--")][-1]
+    assert f"{last} has no effect here: it needs" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--critic-warmup 0.2", "it needs --model-path"),
+        ("--grid shove-steps=5,9", "it needs a --shove-chance above 0"),
+        ("--grid keep-last=1,2", "keep_last changes nothing that is learned"),
+        ("--grid action-repeat=None,3", "one run twice"),
+    ],
+)
+def test_a_sweep_refuses_what_changes_nothing(flags, message, capsys):
+    assert main(f"sweep ppo --task push --run-dir s {flags}".split()) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_flag_that_has_an_effect_anywhere_passes():
+    trained("ppo --task push --model-path zoo:mt50 --critic-warmup 0.2")
+    trained("ppo --task push --preset refine")
+    trained("master --task ur5-bowl --eval-interval 2 --eval-episodes 1")
+    call("sweep ppo --task push --run-dir s --shove-steps 5 --grid shove-chance=0,0.01")
+
+
+def test_stored_settings_with_no_effect_pass(tmp_path):
+    shutil.copytree(SAMPLES / "run-format-3-ppo", "run")
+    trained("ppo --config run/config.toml")
+    trained("ppo --resume --run-dir run --critic-warmup 0.1")
+    (tmp_path / "s").mkdir()
+    (tmp_path / "s" / "sweep.toml").write_text('algorithm = "ppo"\n[grid]\nkeep_last = [1, 2]')
+    call("sweep ppo --task push --run-dir s --grid keep-last=1,2")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outside(PPOConfig):
+    name: ClassVar[str] = "needy"
+    needs: ClassVar = {"spread": ("--squash", lambda s: s.squash)}
+    spread: float = 0.1
+
+
+def test_an_outside_algorithm_adds_to_its_bases_needs(capsys, monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "needy", Outside)
+    trained("needy --task push --spread 1 --squash")
+    for flag in "--spread", "--critic-warmup":
+        assert main(["train", "needy", "--task", "push", flag, "1"]) == 2
+        assert f"{flag} has no effect" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ALGORITHMS.values())
+def test_needs_name_real_settings(kind):
+    keys = [key for base in kind.__mro__ for key in vars(base).get("needs", {})]
+    assert set(" ".join(keys).split()) <= {field.name for field in fields(kind)}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cloned"),
+    [
+        ("--task UR5-BowlRandCamEnv-v0", True),
+        ("--task UR5-BowlRandCamEnv-v0 --no-hrlbc-setup", False),
+        ("--env-name=UR5-BowlRandCamEnv-v0 --num-processes 8", False),
+        ("--env-name=UR5-BowlRandCamEnv-v0 --hrlbc-setup", True),
+    ],
+)
+def test_a_checkpoints_skills_act_only_when_the_line_means_it(flags, cloned, tmp_path):
+    line = f"train master --checkpoint-path zoo:bowl-hrlbc {flags}"
+    (config, task), _ = call(line)
+    assert config.resolved(find_suite(task)).hrlbc_setup is cloned
+    if "hrlbc-setup" not in flags:  # a stored run keeps its mode
+        (tmp_path / "config.toml").write_text("[master]\nhrlbc_setup = true")
+        assert call(f"{line} --logdir .")[0][0].hrlbc_setup is True

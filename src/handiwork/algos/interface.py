@@ -1,6 +1,7 @@
 """What the training loop needs from an algorithm, and the settings that all algorithms have."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
@@ -13,6 +14,10 @@ from handiwork.policy.trained import TrainedPolicy
 from handiwork.settings import OneOf, Positive, Settings, Whole, Widths
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import ALL_TASKS, MAX_EPISODE_STEPS, OFFICIAL_GOALS, Suite
+
+# For settings, named with spaces between them: what they need to have an effect, in words and as a
+# test. That is given all the run's resolved settings as attributes, with `suite` and `config`.
+Needs = dict[str, tuple[str, Callable[[Any], object]]]
 
 
 class Learner(Protocol):
@@ -55,6 +60,8 @@ class AlgoConfig(Settings, ABC):
     default_goals: ClassVar[int] = OFFICIAL_GOALS  # to train on, for each task
     # By a run folder's format version: what runs up to it did in place of settings added later.
     former_settings: ClassVar[dict[int, dict[str, Any]]] = {}
+    # A flag is refused where its need is not met. The tables of a class and its bases add up.
+    needs: ClassVar[Needs] = {}
     # The settings that give the learner's state its shape or meaning, so a resumed run keeps them.
     structure: ClassVar[tuple[str, ...]] = (
         "envs_per_task",

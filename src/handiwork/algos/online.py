@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig
+from handiwork.algos.interface import AlgoConfig, Needs
 from handiwork.errors import InputError
 from handiwork.learn.rewards import REWARDS
 from handiwork.policy.network import NetworkPolicy
@@ -13,6 +13,11 @@ from handiwork.sim.suites import Suite
 
 @dataclass(frozen=True, kw_only=True)
 class OnlineConfig(AlgoConfig):
+    needs: ClassVar[Needs] = {
+        "solved_share": ("several tasks", lambda s: len(s.suite.tasks) > 1),
+        "shove_steps": ("a --shove-chance above 0", lambda s: s.shove_chance),
+    }
+
     solved_share: Annotated[float | None, Positive(1.0)] = None
     """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
     retry_chance: Annotated[float, Between(0.0, 0.99)] = 0.0
@@ -31,6 +36,9 @@ class OnlineConfig(AlgoConfig):
 @dataclass(frozen=True, kw_only=True)
 class RewardConfig(OnlineConfig):
     structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "critic_layer_norm", "reward")
+    needs: ClassVar[Needs] = {
+        "critic_warmup actor_rate_share cloning_weight": ("--model-path", lambda s: s.model_path),
+    }
 
     gamma: Annotated[float, Between(0.0, 1.0)] = 0.98
     """Discount."""

@@ -61,7 +61,7 @@ def read_flags(
         if flag.switch is False and words:
             raise InputError(f"{spelling} takes no value, not {words[0]!r}")
         is_switch = flag.switch is not None and not words
-        value = flag.switch if is_switch else read_as(spelling, flag.hint, words)
+        value: Any = flag.switch if is_switch else read_as(spelling, flag.hint, words)
         if name in values and (earlier := values[name]) != value:
             if item_type(flag.hint) is str and None not in (earlier, value):
                 value = earlier if set(value) <= set(earlier) else earlier + value

@@ -17,5 +17,14 @@ HELP = f"RLBC's flags work too: {', '.join(RENAMED)}."
 
 def implied(arguments: list[str]) -> Values:
     """What RLBC's flags set beside their own values: their ``--logdir`` is resumed."""
-    typed = {word.partition("=")[0].replace("_", "-") for word in arguments}
-    return {"resume": True} if "--logdir" in typed else {}
+    return {"resume": True} if "--logdir" in _flags(arguments) else {}
+
+
+def with_defaults(arguments: list[str], values: Values) -> Values:
+    """In their lines, a checkpoint gives features, and acts only with ``--hrlbc-setup``."""
+    is_theirs = _flags(arguments) & {"--env-name", "--num-master-steps-per-update"}
+    return {"hrlbc_setup": False} | values if is_theirs and "checkpoint_path" in values else values
+
+
+def _flags(arguments: list[str]) -> set[str]:
+    return {word.partition("=")[0].replace("_", "-") for word in arguments}

@@ -5,16 +5,20 @@ from typing import Annotated
 
 import tyro
 
+from handiwork.cli import effects, rlbc
 from handiwork.cli.overrides import split_off
 from handiwork.cli.tables import print_table
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
 from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.extras import require
+from handiwork.run import config_files
+from handiwork.run.config_files import Values
 from handiwork.run.settings import RunSettings
 from handiwork.sim.factory import MAX_THREADS, usable_cores
+from handiwork.sim.suites import find_suite
 from handiwork.sweep.axes import DEFAULT_SEEDS, read_grid, read_seeds, take_axes
-from handiwork.sweep.folder import SweepFolder
-from handiwork.sweep.plan import plan
+from handiwork.sweep.folder import SWEEP_FILE, SweepFolder
+from handiwork.sweep.plan import Planned, plan
 from handiwork.sweep.study import carry_out
 
 _EXAMPLE = "handiwork sweep ppo --task reach push --seeds 1 2 3 --grid gamma=0.9,0.98 --run-dir DIR"
@@ -59,7 +63,7 @@ def main(arguments: list[str]) -> None:
         raise InputError("seed= and --seeds are both given; leave one out")
     if "task" in flags:
         given["tasks"] = given.pop("task")
-    values = layered(algorithm, given, theirs.defaults)
+    values = rlbc.with_defaults(arguments, layered(algorithm, given, theirs.defaults))
     run_dir, scheduler, workers = (values.pop(n, None) for n in ("run_dir", "scheduler", "workers"))
     if "data_dir" in theirs.defaults and "data_dir" not in given:
         del values["data_dir"]
@@ -80,6 +84,7 @@ def main(arguments: list[str]) -> None:
     runs = plan(algorithm, **axes, shared=values | {"threads": where.threads})
     require("dask", "handiwork sweep")
     folder = SweepFolder(where.run_dir)
+    _check_effects(given, runs, folder)
     stored = {name: value for name, value in values.items() if name not in RunSettings.local}
     stored = {"algorithm": algorithm} | stored | axes
     table, failed = carry_out(runs, folder, stored, where.scheduler, workers)
@@ -91,3 +96,17 @@ def main(arguments: list[str]) -> None:
             f"{failed} of {len(runs)} runs failed; results.csv says why, and the same command "
             "tries them again"
         )
+
+
+def _check_effects(given: Values, runs: list[Planned], folder: SweepFolder) -> None:
+    algorithm, file = runs[0].algorithm, folder.path / SWEEP_FILE
+    stored = config_files.read_stored(file) if file.exists() else {}
+    axes = effects.changed(given.get("grid", {}), stored.get("grid", {}))
+    firsts = [run for run in runs if run.seed == runs[0].seed]
+    resolved = [effects.resolved(algorithm, run.values, find_suite(run.task)) for run in firsts]
+    effects.check_flags(effects.changed(given, stored), resolved)
+    effects.check_axes(axes, resolved)
+    seen: dict[str, Planned] = {}
+    for run, settings in zip(firsts, resolved, strict=True):
+        if (other := seen.setdefault(repr(settings), run)) is not run and axes:
+            raise InputError(f"the sweep has one run twice: {other.label}, and {run.label}")

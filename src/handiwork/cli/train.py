@@ -1,11 +1,13 @@
 """``handiwork train``."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated
 
 import tyro
 
 from handiwork.algos import ALGORITHMS
+from handiwork.cli import effects, rlbc
 from handiwork.cli.overrides import split_off
 from handiwork.cli.tables import print_scores
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
@@ -13,7 +15,7 @@ from handiwork.errors import InputError
 from handiwork.files import user_path
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
-from handiwork.run.folder import CONFIG_FILE, default_path
+from handiwork.run.folder import CONFIG_FILE, START_FILE, default_path
 from handiwork.run.settings import RunSettings
 from handiwork.run.training import train
 from handiwork.sim.suites import find_suite
@@ -40,31 +42,35 @@ def main(arguments: list[str]) -> None:
     flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
     given = with_aliased(flags, theirs.given)
     values = {"tensorboard": True} | layered(algorithm, given, theirs.defaults)
-    values = _over_stored(algorithm, values)
+    file = _stored_config(algorithm, values)
+    stored = config_files.read(file, algorithm) if file else {}
+    values = rlbc.with_defaults(arguments, config_files.overlay(stored, values))
     values["task"] = values.get("task") or ALGORITHMS[algorithm].default_task
     if values["task"] is None:
         raise InputError("say what to train on, as in --task push-v3 or --task MT10")
-    settings, config = config_files.build(algorithm, values, find_suite(values["task"]))
+    settings, config = config_files.build(algorithm, values, suite := find_suite(values["task"]))
+    start: Values = {}
+    if file:  # a resumed run has its own copy, whatever has become of the model
+        copy = file.with_name(START_FILE)
+        start = {"model_path": copy if copy.exists() else None}
+    runs = [effects.resolved(algorithm, values | start, suite)]
+    effects.check_flags(effects.changed(given, stored), runs)
     run = train(config, values["task"], **asdict(settings))
     for score in filter(None, (run.score, run.held_out)):
         print_scores(score)
     print(f"{run.env_steps:,} steps, {run.seconds:.0f} s in all. Saved in {run.run_dir}")
 
 
-def _over_stored(algorithm: str, values: Values) -> Values:
-    """``values`` over the settings of the run being resumed."""
+def _stored_config(algorithm: str, values: Values) -> Path | None:
+    """The settings file of the run being resumed."""
     where = {
         name: values[name] for name in ("resume", "run_dir", "data_dir", "seed") if name in values
     }
     run = RunSettings(**where)
     if not run.resume or not (run.run_dir or values.get("task")):
-        return values
+        return None
     folder = run.run_dir or default_path(
         run.data_dir, algorithm, find_suite(values["task"]), run.seed, resume=True
     )
     stored = user_path(folder) / CONFIG_FILE
-    return (
-        config_files.overlay(config_files.read(stored, algorithm), values)
-        if stored.is_file()
-        else values
-    )
+    return stored if stored.is_file() else None

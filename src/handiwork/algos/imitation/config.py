@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner
+from handiwork.algos.interface import AlgoConfig, Learner, Needs
 from handiwork.algos.online import OnlineConfig
 from handiwork.demos import sources
 from handiwork.demos.episodes import Demonstration
@@ -21,6 +21,11 @@ from handiwork.sim.suites import EPISODE_STEPS, Suite
 
 @dataclass(frozen=True, kw_only=True)
 class ImitationConfig(AlgoConfig):
+    needs: ClassVar[Needs] = {
+        "initialisation": ("a run with no --model-path", lambda s: not s.model_path),
+        "steps_after_success": ("a Meta-World task", lambda s: not s.suite.gymnasium),
+    }
+
     learning_rate: Annotated[float, Positive()] = 2e-3
     """The step size at the start."""
     batch_size: Annotated[int, Whole(1, 100_000)] = 512
@@ -90,6 +95,9 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
 
     name: ClassVar[str] = "dagger"
     structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "buffer_size")
+    needs: ClassVar[Needs] = {
+        "teacher_share": ("a run with no --model-path", lambda s: not s.model_path),
+    }
 
     teacher: Annotated[str, Location()] = "expert"
     """Who labels: the scripted experts, or any other model."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner
+from handiwork.algos.interface import AlgoConfig, Learner, Needs
 from handiwork.algos.inverse.expert import Expert
 from handiwork.algos.inverse.schedules import Ramp, Segments
 from handiwork.errors import InputError
@@ -22,6 +22,16 @@ _INNER = {
     "td3": "handiwork.algos.inverse.inner_td3:InnerTD3",
 }
 _INNER_METHODS = ("update", "act", "actor", "take_actor", "restart_optimisers", "state", "restore")
+_FOR_SAC = "target_every initial_temperature tune_temperature target_entropy total_entropy"
+_FOR_TD3 = "q_weight exploration_noise policy_noise noise_clip actor_decay critic_decay critic_clip"
+_FOR_REWARD = f"""
+    bc_weight learning_starts rollout_updates averaging round_decay decay_horizon anneal
+    restart_optimisers optimistic gamma tau num_critics critic_layer_norm actor_every
+    discriminator_sizes num_discriminators discriminator_rate discriminator_every
+    discriminator_steps discriminator_batch_size discriminator_episodes discriminator_window
+    probe_share hold_endings discriminator_restarts discriminator_decay gradient_penalty cost_slope
+    cost_clip reward_form absorbing ending_cost buffer_size {_FOR_SAC} {_FOR_TD3}
+"""
 BASELINES = ("hype", "mm", "filter", "hype_filter", "bc_reg", "bc")
 MAX_IMAGINED = 50_000_000
 # Defaults for Gymnasium, tuned on 70,000 steps of a gait, and for Meta-World, on ten episodes.
@@ -50,6 +60,20 @@ class InverseConfig(AlgoConfig):
         *("demo_steps", "observed", "inner", "buffer_size", "num_critics", "critic_layer_norm"),
         *("discriminator_sizes", "num_discriminators", "hide_places", "averaging"),
     )
+    needs: ClassVar[Needs] = {
+        "hide_places": ("--inputs offsets", lambda s: s.inputs == "offsets"),
+        "decay_horizon": ("--round-decay", lambda s: s.round_decay),
+        _FOR_SAC: ("--inner sac", lambda s: s.inner.strip().lower() != "td3"),
+        _FOR_TD3: ("--inner td3", lambda s: s.inner.strip().lower() != "sac"),
+        "target_entropy total_entropy": ("--tune-temperature", lambda s: s.tune_temperature),
+        "target_entropy": ("a run with no --total-entropy", lambda s: s.total_entropy is None),
+        "noise_clip": ("a --policy-noise above 0", lambda s: s.policy_noise),
+        "discriminator_window": (
+            "--discriminator-episodes 0",
+            lambda s: not s.discriminator_episodes,
+        ),
+        "cost_slope": ("a --gradient-penalty above 0", lambda s: s.gradient_penalty),
+    }
 
     demos: Annotated[str | None, Location()] = None
     """A folder that `handiwork demos` wrote, a Minari dataset's, minari:ID or an .npz file."""
@@ -256,6 +280,10 @@ class HyPEConfig(InverseConfig):
     name: ClassVar[str] = "hype"
     example: ClassVar[str] = "--task Hopper-v5 --demos DIR"
     structure: ClassVar[tuple[str, ...]] = (*InverseConfig.structure, "baseline")
+    needs: ClassVar[Needs] = {
+        "expert_share": ("--baseline hype or hype_filter", lambda s: s.baseline.startswith("hype")),
+        _FOR_REWARD: ("a --baseline other than bc", lambda s: s.baseline != "bc"),
+    }
 
     baseline: Annotated[str, OneOf(BASELINES)] = "hype"
     """hype or hype_filter; or with no expert share, mm, filter, bc_reg or bc."""
@@ -294,6 +322,9 @@ class HyPERConfig(InverseConfig):
         *("num_models", "num_elites", "model_sizes", "model_every", "imagined_per_step"),
         *("imagined_lengths", "epoch_steps", "kept_epochs"),
     )
+    needs: ClassVar[Needs] = {
+        "backward": ("--expert-starts above 0", lambda s: s.expert_starts),
+    }
 
     rollout_updates: Annotated[int, Whole(0, 100_000)] = 192
     """Updates after each rollout."""

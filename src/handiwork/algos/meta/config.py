@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner
+from handiwork.algos.interface import AlgoConfig, Learner, Needs
 from handiwork.errors import InputError
 from handiwork.learn.meta.recurrent import MEMORIES
 from handiwork.learn.meta.trials import Trials
@@ -25,6 +25,12 @@ class MetaConfig(AlgoConfig):
         *AlgoConfig.structure,
         *("meta_batch", "trial_episodes", "action_repeat", "reward"),
     )
+    needs: ClassVar[Needs] = {
+        "least_meta_batch": (
+            "a run with no --meta-batch or --envs-per-task",
+            lambda s: 0 <= s.meta_batch - s.least_meta_batch < s.num_tasks,
+        ),
+    }
 
     meta_batch: Annotated[int | None, Whole(1, _MAX_BATCH)] = None
     """Trials at once, each on its own goal. It must be a multiple of the number of tasks."""
@@ -115,6 +121,9 @@ class RL2Config(MetaConfig):
 
     name: ClassVar[str] = "rl2"
     structure: ClassVar[tuple[str, ...]] = (*MetaConfig.structure, "memory", "cells")
+    needs: ClassVar[Needs] = {
+        "cells": ("a --memory other than none", lambda s: s.memory != "none"),
+    }
 
     memory: Annotated[str, OneOf(MEMORIES)] = "clues"
     """gru; clues, a GRU and two summaries of the rewards; or none, a policy that cannot adapt."""
@@ -177,6 +186,9 @@ class MAMLConfig(MetaConfig):
     """MAML: weights that one policy gradient adapts, found by TRPO through that step."""
 
     name: ClassVar[str] = "maml"
+    needs: ClassVar[Needs] = {
+        "initialisation": ("another algorithm", lambda s: False),
+    }
 
     least_meta_batch: Annotated[int, Whole(1, _MAX_BATCH)] = 10
     """Without meta_batch, the first multiple of the number of tasks from here is taken."""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import Learner
+from handiwork.algos.interface import Learner, Needs
 from handiwork.algos.online import RewardConfig, taught_all
 from handiwork.errors import InputError
 from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
@@ -64,6 +64,22 @@ class PPOConfig(RewardConfig):
     name: ClassVar[str] = "ppo"
     structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash", "action_repeat")
     former_settings: ClassVar[dict[int, dict[str, Any]]] = {2: _BEFORE_THE_RECIPE}
+    needs: ClassVar[Needs] = {
+        "repeat_until": ("an --action-repeat above 1", lambda s: s.action_repeat > 1),
+        "foothold_chance": ("--sim native", lambda s: s.sim == "native" or not s.foothold_chance),
+        "foothold_steps": (
+            "a --foothold-chance above 0, and --sim native",
+            lambda s: s.foothold_chance and s.sim == "native",
+        ),
+        "steps_after_success": (
+            "a Meta-World task, and a --reward other than success",
+            lambda s: not s.suite.gymnasium and s.reward != "success",
+        ),
+        "initial_log_std": (
+            "a run with no --model-path, or a --noise-fade above 0",
+            lambda s: not s.model_path or s.noise_fade,
+        ),
+    }
 
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
     """Steps per environment between updates."""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import Learner
+from handiwork.algos.interface import Learner, Needs
 from handiwork.algos.online import RewardConfig, taught_all
 from handiwork.errors import InputError
 from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
@@ -47,6 +47,9 @@ class SACConfig(RewardConfig):
         *RewardConfig.structure,
         *("num_critics", "multi_head", "buffer_size", "n_step", "gamma", "scale_rewards"),
     )
+    needs: ClassVar[Needs] = {
+        "multi_head": ("several tasks", lambda s: len(s.suite.tasks) > 1),
+    }
 
     gamma: Annotated[float, Between(0.0, 1.0)] = 0.97
     """Discount."""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner
+from handiwork.algos.interface import AlgoConfig, Learner, Needs
 from handiwork.errors import InputError, check_integer
 from handiwork.learn.rollouts import Collector
 from handiwork.learn.skills.augmentation import PRESETS
@@ -31,6 +31,15 @@ class _Horizons(Rule):
 class UR5Config(AlgoConfig):
     takes_frames: ClassVar[bool] = True
     structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "input_type")
+    needs: ClassVar[Needs] = {
+        "initialisation": ("another algorithm", lambda s: False),
+        "inputs": ("a master that sees the state", lambda s: not s.suite.ur5.views),
+        "input_type": ("a scene with a camera", lambda s: s.suite.ur5.views),
+        "augmentation": (
+            "a scene with a camera",
+            lambda s: s.suite.ur5.views or s.augmentation == "none",
+        ),
+    }
 
     input_type: Annotated[str | None, OneOf(INPUT_TYPES)] = None
     """What a camera gives: depth (the default) or rgbd."""
@@ -63,6 +72,9 @@ class SkillsConfig(UR5Config):
         *("backbone", "architecture", "stack", "horizons", "episodes", "noise", "idle_steps"),
         *("grip_lead", "validation_share", "batch_size", "round_batches", "kept_rounds"),
     )
+    needs: ClassVar[Needs] = {
+        "idle_steps": ("an --architecture other than flat", lambda s: s.architecture != "flat"),
+    }
 
     backbone: Annotated[str, OneOf(BACKBONES)] = "compact"
     """compact, a perceptron over a map around the gripper; or resnet18, over images."""

@@ -60,7 +60,7 @@ class MasterLearner(Learner):
         weights = {name: np.array(array) for name, array in self._learned.weights.items()}
         moments = np.array([self._encoder.mean, self._encoder.std])
         master = Master(self._senses, self._network, weights, moments)
-        timescales = config.timescales(self._scene) if skills else ()
+        timescales = config.timescales(self._scene) if config.hrlbc_setup else ()
         task = self._collector.pool.tasks[0]
         return SkillPolicy(task, master, skills, timescales, config.check_skills_silency)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import Cadence, Learner
+from handiwork.algos.interface import Cadence, Learner, Needs
 from handiwork.algos.skills.config import UR5Config
 from handiwork.errors import InputError, check_integer
 from handiwork.learn.rollouts import Collector
@@ -69,11 +69,32 @@ class MasterConfig(UR5Config):
         ),
         *("master_type", "master_num_channels", "master_conv_filters"),
     )
+    needs: ClassVar[Needs] = {
+        "master_type master_conv_filters": (
+            "a --checkpoint-path with the backbone resnet18",
+            lambda s: (
+                (skills := s.config.cloned_skills(s.suite))
+                and skills.network.backbone == "resnet18"
+            ),
+        ),
+        "master_conv_filters": ("--master-type conv", lambda s: s.master_type == "conv"),
+        "master_num_channels": (
+            "a run with no --hidden-sizes",
+            lambda s: s.hidden_sizes == (s.master_num_channels,) * 2,
+        ),
+        "dask_batch_size": ("--scheduler", lambda s: s.scheduler),
+        "gae_lambda": ("--use-gae", lambda s: s.use_gae),
+        "eval_max_length_factor": (
+            "--eval-every, or --eval-interval with no --eval-offline",
+            lambda s: s.eval_every or s.config.cadence().evaluation,
+        ),
+    }
 
     checkpoint_path: Annotated[str | None, Location()] = None
-    """Cloned skills: what `train skills` made."""
-    hrlbc_setup: bool = False
-    """Choose among those cloned skills, in place of the scripts. A checkpoint path implies it."""
+    """What `train skills` made. The master sees this network's features."""
+    hrlbc_setup: bool | None = None
+    """Choose among that network's cloned skills, or with --no-hrlbc-setup among the scripts. By
+    default a checkpoint path turns it on, except in RLBC's own command lines."""
     timescale: Annotated[str | None, _Timescale()] = None
     """Steps that a cloned skill runs for: 50, or {"0": 50, "1": 35, ...}; by default enough."""
     check_skills_silency: bool = False
@@ -154,7 +175,11 @@ class MasterConfig(UR5Config):
                 f"environments * decisions is {batch:,}; it must be from the number of minibatches "
                 f"({self.num_gradient_steps:,}) to {_MAX_DECISIONS:,}"
             )
-        return replace(config, hrlbc_setup=self.checkpoint_path is not None)
+        return replace(config, hrlbc_setup=self._clones_act)
+
+    @property
+    def _clones_act(self) -> bool:
+        return self.checkpoint_path is not None and self.hrlbc_setup is not False
 
     def cloned_skills(self, suite: Suite) -> ClonedSkills | None:
         """Those at ``checkpoint_path``. Refuse any that are for another scene or camera."""
@@ -230,6 +255,8 @@ class MasterConfig(UR5Config):
                 raise InputError(
                     f"{name} is for cloned skills; give checkpoint_path what `train skills` made"
                 )
+            if getattr(self, name) and not self._clones_act:
+                raise InputError(f"{name} is for cloned skills; give --hrlbc-setup too")
 
 
 def _skills_of(scene: Scene) -> str:

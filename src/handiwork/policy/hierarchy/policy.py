@@ -40,7 +40,7 @@ class Seen(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SkillPolicy(TrainedPolicy):
-    """With no master it plays the scene's reference order, and with no cloned skills its scripts.
+    """With no master it plays the scene's reference order, and with no timescales its scripts.
 
     The carry is a dict of arrays with a row for each episode, and `step` changes it in place.
     """
@@ -49,7 +49,7 @@ class SkillPolicy(TrainedPolicy):
 
     task: str
     master: Master | None = None
-    skills: ClonedSkills | None = None
+    skills: ClonedSkills | None = None  # a master sees their features, even over scripts
     timescales: tuple[int, ...] = ()  # steps for each cloned skill
     checks_silence: bool = False  # the scene stops a cloned skill whose precondition fails
     card: dict[str, Any] = field(default_factory=dict)
@@ -60,7 +60,9 @@ class SkillPolicy(TrainedPolicy):
 
     def __repr__(self) -> str:
         chooser = "master" if self.master else "reference order"
-        return f"<{chooser} over {'cloned' if self.skills else 'scripted'} skills for {self.task}>"
+        return (
+            f"<{chooser} over {'cloned' if self.timescales else 'scripted'} skills for {self.task}>"
+        )
 
     @cached_property
     def scene(self) -> Scene:
@@ -155,7 +157,7 @@ class SkillPolicy(TrainedPolicy):
         """One step of each skill. A silent one idles, and ends."""
         skills, clocks, everyone = carry["skill"], carry["clock"], np.arange(len(seen.states))
         silent = np.zeros(len(everyone), bool)
-        if self.skills:
+        if self.skills and self.timescales:
             late = scripts.is_late(self.scene, skills, clocks)
             actions = self.skills.act(carry["percepts"], seen.arms(everyone), skills, late)
             if self.checks_silence and not clocks.all():
@@ -182,7 +184,8 @@ class SkillPolicy(TrainedPolicy):
 
     def header(self) -> dict[str, Any]:
         return {
-            "hierarchy": 1,  # changed networks or percepts need a new number beside this one
+            # 2 is for scripts beside a cloned network. Changed networks or percepts need a third.
+            "hierarchy": 2 if self.skills and not self.timescales else 1,
             "task": self.task,
             "master": self.master and self.master.header(),
             "skills": self.skills and asdict(self.skills.network),
@@ -197,7 +200,7 @@ class SkillPolicy(TrainedPolicy):
 
     @classmethod
     def from_stored(cls, header: dict[str, Any], arrays: Arrays, path: str) -> Self:
-        if header["hierarchy"] != 1:
+        if header["hierarchy"] not in (1, 2):
             raise InputError(f"{path} has an unknown architecture; upgrade handiwork")
         try:
             master, skills = header["master"], header["skills"]
