@@ -22,7 +22,7 @@ _MODULES = """
     learn/inputs.py policy/*.py serve/*.py sim/__init__.py sim/actions.py sim/cameras/__init__.py
     sim/gymnasium/__init__.py sim/gymnasium/registry.py sim/pool.py sim/snapshots.py sim/spec.py
     sim/suites.py sim/ur5/__init__.py sim/ur5/names.py wire/__init__.py
-    wire/agent.capnp wire/messages.py user_modules.py
+    wire/agent.capnp wire/messages.py sim/sources.py user_modules.py
 """
 
 
