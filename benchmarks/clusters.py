@@ -22,10 +22,10 @@ SWEEP = "sweep ppo --task drawer-close --seeds 1 2 3 4 --grid gamma=0.96,0.98 --
 ROUNDS = 4
 
 
-def sweep_seconds(workers: int, *more: str) -> dict[str, float]:
+def sweep_seconds(workers: int, line: str = SWEEP) -> dict[str, float]:
     """The whole command's, and the mean of its runs'."""
     with tempfile.TemporaryDirectory() as folder:
-        flags = [*SWEEP.split(), "--workers", str(workers), "--run-dir", folder, *more]
+        flags = [*line.split(), "--workers", str(workers), "--run-dir", folder]
         started = time.perf_counter()
         subprocess.run([*HANDIWORK, *flags], check=True)
         whole = time.perf_counter() - started
@@ -81,7 +81,8 @@ def main() -> None:
         cluster.joined(started.scheduler_address) as joined,
     ):
         rounds = {task: round_costs(task, joined) for task in ("push-v3", "MT10", "MT50")}
-    sweep_seconds(2, "--seeds", "1", "--steps", "1", "--no-score")  # fills the caches
+    warming = "sweep ppo --task drawer-close --seeds 1 --grid gamma=0.96,0.98 --steps 1 --no-score"
+    sweep_seconds(2, warming)  # fills the caches
     seconds = {workers: sweep_seconds(workers) for workers in (1, 2)}
     sweep = {"command": f"handiwork {SWEEP}", "seconds_by_workers": seconds}
     save("clusters", record | {"round_milliseconds": rounds, "sweep": sweep})

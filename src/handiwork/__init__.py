@@ -4,6 +4,16 @@ The names in ``__all__``, here and in `handiwork.tasks` and `handiwork.learners`
 interface. The other modules are free to change.
 """
 
+import os
+import sys
+
+# `python -m handiwork...` puts the working folder first on the path, where a file such as random.py
+# would shadow a library. This runs before `__main__`, while `sys.argv[0]` is still "-m".
+if sys.argv[:1] == ["-m"] and not sys.flags.safe_path:
+    _started = sys.orig_argv[-len(sys.argv)].removeprefix("-m").partition(".")[0]
+    if _started == __name__ and sys.path[0] == os.getcwd():  # noqa: PTH109 (pathlib imports more)
+        del sys.path[0]
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

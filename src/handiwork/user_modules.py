@@ -9,13 +9,19 @@ from types import ModuleType
 
 
 def import_named(module: str) -> ModuleType:
-    """Import ``module`` from Python's path, or else from the working folder.
-
-    That folder then joins the path, for the module's own imports and for worker processes. It
-    comes last, so none of its files can shadow a library.
-    """
-    top, here = module.partition(".")[0], str(Path.cwd())
+    """Import ``module`` from Python's path, or else from the working folder."""
+    top = module.partition(".")[0]
     invalidate_caches()
-    if top and top not in sys.modules and not find_spec(top) and PathFinder.find_spec(top, [here]):
-        sys.path.append(here)
+    unknown = top and top not in sys.modules and not find_spec(top)
+    if unknown and PathFinder.find_spec(top, [str(Path.cwd())]):
+        search_last(Path.cwd())
     return import_module(module)
+
+
+def search_last(folder: Path) -> None:
+    """Put the folder of a user's code on the path, for its own imports and for worker processes.
+
+    It comes last, so none of its files can shadow a library.
+    """
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -49,5 +49,6 @@ def test_a_named_algorithm_or_inner_learner_is_found_there(tmp_path, monkeypatch
 
 
 def test_python_m_imports_no_stray_file(tmp_path):
-    (tmp_path / "tyro.py").write_text(STRAY)
+    for name in "tyro", "random", "numpy":
+        (tmp_path / f"{name}.py").write_text(STRAY)
     subprocess.run([sys.executable, "-m", "handiwork", "tasks"], check=True, capture_output=True)

@@ -102,6 +102,14 @@ def test_a_full_arena_stops_a_ur5_step_on_any_thread():
     np.testing.assert_array_equal(pool.step(actions)[0], expected)
 
 
+def test_divergence_stops_a_gymnasium_step():
+    pool = handiwork.make("Hopper-v5", threads=1)
+    pool.reset()
+    pool._group._envs[0].unwrapped.data.qvel[0] = 1e30
+    with pytest.raises(HandiworkError, match=r"Hopper-v5 failed.*unstable"):
+        pool.step(np.zeros((1, 3)))
+
+
 def test_other_warnings_are_logged(caplog):
     handiwork.make("ur5-bowl")
     LIBRARY.mju_warning(b"100%% harmless")

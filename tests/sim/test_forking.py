@@ -1,6 +1,7 @@
 """A pool that was made before a fork."""
 
 import multiprocessing
+import signal
 
 import numpy as np
 import pytest
@@ -54,4 +55,8 @@ def test_worker_processes_stay_the_parents():
 
     in_child(refused)
     pool.step(np.zeros((2, 1)))
+    child = multiprocessing.get_context("fork").Process(target=signal.pause, daemon=True)
+    child.start()
     pool.close()
+    child.kill()
+    assert pool._workers[0]._process.returncode == 0  # it ended by itself, and was not killed

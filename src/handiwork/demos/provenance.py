@@ -8,8 +8,7 @@ import gymnasium
 import numpy as np
 
 from handiwork.errors import InputError
-from handiwork.sim.gymnasium.group import has_bounds
-from handiwork.sim.gymnasium.spaces import flat_space
+from handiwork.sim.gymnasium.spaces import flat_space, has_bounds
 from handiwork.sim.gymnasium.specs import arguments
 from handiwork.sim.pool import Pool
 

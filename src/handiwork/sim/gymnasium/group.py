@@ -7,7 +7,15 @@ from gymnasium.error import Error as GymnasiumError
 from gymnasium.spaces import Box
 
 from handiwork.errors import HandiworkError, InputError
-from handiwork.sim.gymnasium.spaces import flat, flat_space, pose_size, set_pose
+from handiwork.sim.faults import sound_physics
+from handiwork.sim.gymnasium.spaces import (
+    MAX_ACTION,
+    flat,
+    flat_space,
+    has_bounds,
+    pose_size,
+    set_pose,
+)
 from handiwork.sim.pool import Floats
 
 # An order is one of these, a seed, and an action or a pose.
@@ -15,14 +23,6 @@ IDLE, STEP, RESET, POSE = range(4)
 # A reply is these outcomes, then an observation.
 REWARD, SUCCESS, TERMINATED, TRUNCATED, OUTCOMES = range(5)
 MAX_SPACE_SIZE = 100_000
-MAX_ACTION = 1e9
-
-
-def has_bounds(space: Box) -> bool:
-    """A huge bound, such as the largest float32, stands for none."""
-    largest = float(np.finfo(space.dtype.name).max) if space.dtype.kind == "f" else np.inf
-    bounds = np.array([space.low, space.high], np.float64)
-    return bool((np.abs(bounds) < min(MAX_ACTION, largest)).all())
 
 
 class Group:
@@ -55,16 +55,19 @@ class Group:
         actions = orders[:, 2 : 2 + space.low.size].reshape(-1, *space.shape).astype(space.dtype)
         actions = actions.clip(space.low, space.high)
         try:
-            for env, order, action, reply in zip(self._envs, orders, actions, replies, strict=True):
-                if order[0] == RESET:
-                    reply[OUTCOMES:] = flat(env.reset(seed=int(order[1]))[0])
-                elif order[0] == STEP:
-                    obs, reward, terminated, truncated, info = env.step(action)
-                    success = info.get("success", info.get("is_success", np.nan))
-                    reply[:OUTCOMES] = np.asarray(reward).item(), success, terminated, truncated
-                    reply[OUTCOMES:] = flat(obs)
-                elif order[0] == POSE:
-                    set_pose(env, order[2 : 2 + self.pose_size])
+            with sound_physics():
+                for env, order, action, reply in zip(
+                    self._envs, orders, actions, replies, strict=True
+                ):
+                    if order[0] == RESET:
+                        reply[OUTCOMES:] = flat(env.reset(seed=int(order[1]))[0])
+                    elif order[0] == STEP:
+                        obs, reward, terminated, truncated, info = env.step(action)
+                        success = info.get("success", info.get("is_success", np.nan))
+                        reply[:OUTCOMES] = np.asarray(reward).item(), success, terminated, truncated
+                        reply[OUTCOMES:] = flat(obs)
+                    elif order[0] == POSE:
+                        set_pose(env, order[2 : 2 + self.pose_size])
         except Exception as error:
             raise HandiworkError(f"{self._id} failed: {type(error).__name__}: {error}") from error
         return replies

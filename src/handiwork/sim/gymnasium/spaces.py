@@ -11,6 +11,14 @@ from handiwork.sim.pool import Floats
 
 # In a maze this is the position, the rest of the body and the goal, as in D4RL's data.
 GOAL_KEYS = ("achieved_goal", "observation", "desired_goal")
+MAX_ACTION = 1e9
+
+
+def has_bounds(space: Box) -> bool:
+    """A huge bound, such as the largest float32, stands for none."""
+    largest = float(np.finfo(space.dtype.name).max) if space.dtype.kind == "f" else np.inf
+    bounds = np.array([space.low, space.high], np.float64)
+    return bool((np.abs(bounds) < min(MAX_ACTION, largest)).all())
 
 
 def flat_space(space: object) -> Box | None:

@@ -9,6 +9,8 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from typing import IO
+from weakref import WeakSet
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -18,6 +20,17 @@ from handiwork.sim.gymnasium.group import Group
 from handiwork.sim.pool import Floats
 
 _DONE, _FAILED = b"+", b"-"
+_inputs: WeakSet[IO[bytes]] = WeakSet()  # a worker ends once no process holds its input open
+
+
+def _close_inputs() -> None:
+    for pipe in _inputs:
+        with suppress(OSError):
+            pipe.close()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_close_inputs)
 
 
 def portable(spec: EnvSpec) -> bool:
@@ -41,6 +54,7 @@ class Worker:
         )
         assert self._process.stdin and self._process.stdout
         self._orders, self._replies = self._process.stdin, self._process.stdout
+        _inputs.add(self._orders)
 
     def send(self, orders: Floats) -> None:
         with suppress(BrokenPipeError):  # `receive` then says why

@@ -20,6 +20,7 @@ from handiwork.sim.metaworld.frame import Frame, Outcome
 from handiwork.sim.metaworld.shaping import scored
 from handiwork.sim.storage import short_hash
 from handiwork.sim.suites import is_own
+from handiwork.user_modules import search_last
 
 _REQUIRED = {
     "SCENE": "the MJCF of the task's bodies",
@@ -96,6 +97,7 @@ def running(path: str, function: str = "") -> Iterator[None]:
 def _run(path: str, content: bytes) -> Definition:
     module = ModuleType(f"handiwork_task_{short_hash(path, content)}")
     module.__file__, sys.modules[module.__name__] = path, module
+    search_last(Path(path).parent)
     with running(path):
         exec(compile(content, path, "exec", dont_inherit=True), names := vars(module))
     for name, meaning in _REQUIRED.items():
