@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from records import HANDIWORK, provenance, save
 from training import UNSEEN_GOAL_SEED
 
+from handiwork.evaluation.intervals import binomial_interval
 from handiwork.evaluation.protocol import play
-from handiwork.evaluation.scores import wilson_interval
 from handiwork.evaluation.trials import Trial
 from handiwork.sim.factory import usable_cores
 
@@ -37,7 +37,7 @@ def main() -> None:
         finally:
             server.terminate()
     mean = sum(tasks.values()) / len(tasks)
-    score = {"success_rate": mean, "interval": wilson_interval(mean, EPISODES * len(tasks))}
+    score = {"success_rate": mean, "interval": binomial_interval(mean, EPISODES * len(tasks))}
     record |= {"model": MODEL, "goal_seed": UNSEEN_GOAL_SEED, "episodes_per_task": EPISODES}
     save(
         "seeing", record | score | {"tasks": tasks, "seconds": round(time.perf_counter() - started)}

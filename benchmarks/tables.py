@@ -8,20 +8,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from handiwork.evaluation.intervals import binomial_interval
+
 RESULTS = Path(__file__).resolve().parent / "results"
 PAGE = RESULTS.parent.parent / "docs" / "results.md"
-# Percent on MT10, on MT50, and on its worst ten tasks.
-PUBLISHED = (
-    ("TOPPO ([arXiv 2605.11473](https://arxiv.org/abs/2605.11473))", 97.2, 90.9, 56.5),
-    ("MT-PPO, same paper", 85.2, 78.5, 6.6),
-    ("Multi-head SAC of width 4096 (the `mtrl` scaling study)", 93.7, 82.5, None),
-    (
-        "Best of Meta-World+ ([arXiv 2505.11289](https://arxiv.org/abs/2505.11289))",
-        84.9,
-        72.0,
-        None,
-    ),
-)
 
 
 def read(name: str) -> Any:
@@ -57,27 +47,6 @@ def training(algorithm: str) -> str:
     ]
     header = ("Tasks", "Seed", "Steps", "Time", "Training goals", "Unseen goals", "Stock steps/s")
     return table(header, rows)
-
-
-def published() -> str:
-    def ours(name: str) -> str:
-        runs = read(name)["runs"]
-        mean = statistics.mean(run["training_goals"]["success_rate"] for run in runs)
-        return f"{mean:.1%} after {runs[0]['env_steps'] / 1e6:.2g}M steps, {len(runs)} seeds"
-
-    worst = statistics.mean(
-        statistics.mean(sorted(run["training_goals"]["tasks"].values())[:10])
-        for run in read("ppo-MT50")["runs"]
-    )
-    rows = [
-        ("handiwork PPO", ours("ppo-MT10"), ours("ppo-MT50"), f"{worst:.1%}"),
-        ("handiwork SAC", ours("sac-MT10"), "", ""),
-    ]
-    rows += [
-        (name, f"{mt10}% after 20M", f"{mt50}% after 100M", f"{tail}%" if tail else "")
-        for name, mt10, mt50, tail in PUBLISHED
-    ]
-    return table(("Method", "MT10", "MT50", "MT50's worst ten tasks"), rows)
 
 
 def by_seed(scores: Iterable[Any], task: str) -> str:
@@ -142,16 +111,18 @@ def branching() -> str:
     return table(("Measure", "Figure"), rows)
 
 
-def robustness() -> str:
-    def shown(score: Any) -> str:
-        return "{} ({:.0%} to {:.0%})".format(percent(score), *score["interval"])
+def with_interval(score: Any, goals: int) -> str:
+    low, high = binomial_interval(score["success_rate"], goals)
+    return f"{percent(score)} ({low:.0%} to {high:.0%})"
 
+
+def robustness() -> str:
     rows = [
         (
             "with" if run["varied"] else "without",
             run["seed"],
-            shown(run["scored_with"]),
-            shown(run["scored_without"]),
+            with_interval(run["scored_with"], 50),
+            with_interval(run["scored_without"], 50),
         )
         for run in read("robustness")["runs"]
     ]
@@ -168,7 +139,7 @@ def seeing() -> str:
     record, stock = read("zoo-mt10-camera"), read("seeing")
     fast, (run,) = record["scores"][1], record["runs"]
     rows = [(t, f"{rate:.0%}", f"{fast['tasks'][t]:.0%}") for t, rate in stock["tasks"].items()]
-    mean = "{} ({:.0%} to {:.0%})".format(percent(stock), *stock["interval"])
+    mean = with_interval(stock, stock["episodes_per_task"] * len(stock["tasks"]))
     rows.append((f"All, after {run['seconds'] / 60:.0f} minutes of training", mean, percent(fast)))
     return table(("Task", "Over V2, stock frames, 10 goals", "Fast frames, 50 goals"), rows)
 
@@ -466,7 +437,7 @@ def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
-    builders += published, mt50, loop, sweep, rounds, race, ablation
+    builders += mt50, loop, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
     builders += skills, meta, adapting, ml10, growth
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")

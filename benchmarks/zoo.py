@@ -39,9 +39,10 @@ RECIPES = {
 
 
 def success_rates(policy: Policy, suite: str, own: Any, line: str) -> list[dict[str, Any]]:
-    known = {own["goal_seed"]: own} if own else {}
+    known = {own["goal_seed"]: own} if own and not policy.frames else {}
+    how = {"frames": policy.frames, "progress": True}  # seeing.py scores with stock frames
     return [
-        summary(known.get(seed) or handiwork.evaluate(policy, suite, goal_seed=seed, progress=True))
+        summary(known.get(seed) or handiwork.evaluate(policy, suite, goal_seed=seed, **how))
         | {"goals_trained_on": seed == OFFICIAL_GOAL_SEED and "--goal-seed" not in line}
         for seed in (OFFICIAL_GOAL_SEED, UNSEEN_GOAL_SEED)
     ]

@@ -22,6 +22,9 @@ REFUSALS = {
     "video --task push --size 100000 --out a.gif": "size must be",
     "eval --task push --episodes 1000000000": "100,000",
     "train ppo --config huge": "too large for settings",
+    "train ppo --config dotted": "more than 16 deep",
+    "train ppo --config bracketed": "more than 16 deep",
+    "train ppo --task push --envs-per-task 1000 --rollout-steps 4001": "4,000,000",
     "eval --model-path huge": "not a handiwork policy",
     "train bc --task push --demos huge.npz": "huge.npz",
 }
@@ -31,8 +34,10 @@ def test_each_is_refused_under_a_memory_cap(tmp_path):
     for name in "huge", "huge.npz":
         with (tmp_path / name).open("wb") as file:
             file.truncate(2**33)  # sparse
+    (tmp_path / "dotted").write_text("a." * 100_000 + "a = 1")
+    (tmp_path / "bracketed").write_text("a = " + "[{a = " * 100_000)
     out = subprocess.check_output([sys.executable, "-c", CAPPED, *REFUSALS], cwd=tmp_path)
     for (line, words), answer in zip(REFUSALS.items(), out.splitlines(), strict=True):
         status, message = json.loads(answer)
         assert status == 2 and words in message, (line, message)
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) == 4

@@ -34,7 +34,7 @@ _SMALL = {
     "train skills": _SKILLS,
     "train master": "--envs-per-task 2 --episode-steps 8 --eval-every None",
     "sweep": "--steps 1 --no-score --num-goals 2 --seeds 1 --task reach --envs-per-task 8",
-    "eval": "--episodes 1 --max-steps 2 --num-goals 2",
+    "eval": "--episodes 1 --max-steps 2",
     "demos --task": "--episodes 2 --num-goals 2",
     "video": "--max-steps 2 --size 32",
     "report": "--no-clips",

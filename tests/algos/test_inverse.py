@@ -136,7 +136,7 @@ def test_resuming_with_other_demonstrations_is_refused(tmp_path, homing):
     train(tmp_path / "run", HYPE, str(demos))
     table = dict(np.load(demos))
     np.savez(demos, **table | {"actions": -table["actions"]})
-    with pytest.raises(InputError, match="does not hold the episodes that this run began with"):
+    with pytest.raises(InputError, match="has changed since the run began"):
         train(tmp_path / "run", HYPE, str(demos), steps=900, resume=True)
 
 

@@ -115,7 +115,7 @@ def test_only_the_part_of_a_mean_action_beyond_the_bounds_is_penalised():
     "settings",
     [
         {"gamma": 1.5},
-        {"gamma": None},
+        {"clip_range": None},
         {"learning_rate": 0},
         {"learning_rate": float("nan")},
         {"num_epochs": 2.5},

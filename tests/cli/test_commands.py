@@ -65,8 +65,8 @@ def test_eval_prints_a_table_with_intervals(capsys):
         == 0
     )
     table = capsys.readouterr().out
-    assert re.search(r"push-v3 +100.0% +34.2-100.0 +2 ", table)
-    assert re.search(r"All +100.0% +51.0-100.0 +4 ", table) and "Model: zoo:mt50 (taught)" in table
+    assert re.search(r"push-v3 +100.0% +15.8-100.0 +2 ", table)
+    assert re.search(r"All +100.0% +39.8-100.0 +4 ", table) and "Model: zoo:mt50 (taught)" in table
 
 
 def test_tasks_lists_all_fifty(capsys):

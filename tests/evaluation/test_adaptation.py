@@ -9,7 +9,7 @@ import pytest
 import handiwork
 from handiwork import InputError
 from handiwork.cli import main
-from handiwork.evaluation.protocol import official_episodes
+from handiwork.evaluation.protocol import default_episodes
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.sim.suites import HELD_OUT, SUITES
@@ -68,7 +68,7 @@ def test_nothing_carries_from_one_goal_or_task_to_the_next():
 def test_the_official_number_of_goals_is_the_default():
     how = {"max_steps": 1, "sim": "native", "split": "test", "curve": False}
     assert handiwork.evaluate(Spy(), "ML1:reach", **how)["episodes"] == 3 * 40
-    assert [official_episodes(Spy(), suite) for suite in ("ML10", "ML45")] == [40, 45]
+    assert [default_episodes(Spy(), suite, None) for suite in ("ML10", "ML45")] == [40, 45]
 
 
 def test_a_recording_is_the_first_episode_after_adapting():

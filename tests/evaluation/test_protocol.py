@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 import handiwork
 from handiwork import InputError
-from handiwork.evaluation.scores import wilson_interval
+from handiwork.evaluation.intervals import binomial_interval
 from handiwork.policy.baselines import ExpertPolicy
 
 
@@ -59,8 +59,8 @@ def test_an_ml_suite_is_scored_on_its_held_out_tasks():
 
 @pytest.mark.parametrize(("successes", "trials"), [(0, 50), (1, 3), (43, 50), (500, 500)])
 def test_intervals_equal_scipys(successes, trials):
-    expected = binomtest(successes, trials).proportion_ci(method="wilson")
-    assert wilson_interval(successes / trials, trials) == pytest.approx(list(expected), abs=1e-12)
+    expected = binomtest(successes, trials).proportion_ci(method="exact")
+    assert binomial_interval(successes / trials, trials) == pytest.approx(list(expected), abs=1e-11)
 
 
 @pytest.mark.parametrize("settings", [{"episodes": 0}, {"episodes": 10**9}, {"sim": "real"}])

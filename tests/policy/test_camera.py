@@ -39,7 +39,9 @@ def moment():
 def test_the_zoo_policy_is_as_good_as_its_card_says():
     policy = handiwork.load(MODEL)
     assert (policy.tasks, policy.taught) == (SUITES["MT10"], True)
-    played = handiwork.evaluate(policy, "push,drawer-open", episodes=4, max_steps=150, sim="native")
+    played = handiwork.evaluate(
+        policy, "push,drawer-open", episodes=4, max_steps=150, sim="native", frames="fast"
+    )
     assert played["frames"] == "fast"
     for task, score in played["tasks"].items():
         assert score["success_rate"] >= policy.card["scores"][0]["tasks"][task] - 0.25
@@ -90,9 +92,9 @@ def test_it_is_exported_filmed_and_scored(moment, tmp_path, capsys):
     flags = ["--model-path", MODEL, "--task", "drawer-close"]
     film = ["--size", "32", "--steps-per-frame", "50", "--out", str(tmp_path / "a.gif")]
     assert main(["video", *flags, *film]) == 0
-    assert main(["eval", *flags, "--episodes", "1", "--no-tensorboard"]) == 0
+    assert main(["eval", *flags, "--episodes", "1", "--max-steps", "2", "--no-tensorboard"]) == 0
     out = capsys.readouterr().out
-    assert "1 of 1 succeeded" in out and "with fast frames" in out
+    assert "1 of 1 succeeded" in out and "with stock frames" in out
 
 
 def test_a_run_learns_where_things_are(tmp_path):

@@ -72,7 +72,9 @@ def test_missing_and_foreign_models_are_refused(tmp_path):
     safetensors.numpy.save_file({"w": np.zeros(2)}, tmp_path / "other")
     save_arrays(tmp_path / "cache", "cache", 1, {}, {})
     for name in ("pickle", "other", "cache"):
-        with pytest.raises(InputError, match="not a handiwork policy"):
+        with pytest.raises(
+            InputError, match="a pickle" if name == "pickle" else "not a handiwork policy"
+        ):
             handiwork.load(tmp_path / name)
     for model in (tmp_path, tmp_path / "nothing", "x" * 5000, "", None):
         with pytest.raises(InputError, match="give a policy file"):

@@ -13,7 +13,7 @@ from toys import TINY, train
 
 from handiwork.cli import main
 from handiwork.policy.loading import ZOO
-from handiwork.report import clips, curves, figure, tables
+from handiwork.report import curves, figure, tables
 from handiwork.report.runs import find_groups
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -60,15 +60,52 @@ def test_hand_worked_means_and_intervals(tmp_path):
     written(tmp_path / "b", 1, [(0, 0.0), (10, 0.6)])
     (group,) = find_groups([str(tmp_path), str(tmp_path / "a")])
     band = curves.band(group.runs, "env_steps", curves.SUCCESS)
-    # Two seeds resample to the lower one a quarter of the time, so the interval spans them.
-    np.testing.assert_allclose(np.array(band)[:, band.x == 10].ravel(), [10, 0.4, 0.2, 0.6])
+    # Uniform weights on 0, 0.2 and 0.6 give a mean under x with probability x² / (0.2 * 0.6).
+    # Those on 0.2, 0.6 and 1 give one over 1 - x with probability x² / (0.8 * 0.4).
+    wanted = [10, 0.4, (0.025 * 0.12) ** 0.5, 1 - (0.025 * 0.32) ** 0.5]
+    np.testing.assert_allclose(np.array(band)[:, band.x == 10].ravel(), wanted, atol=0.01)
     np.testing.assert_allclose(np.array(band)[:, -1], [20, 0.9, np.nan, np.nan])
     minutes, rates = tables.success_map(group)
     assert (minutes[-1], rates["push-v3"][0], rates["push-v3"][-1]) == (2.0, 0.0, 0.9)
 
 
-def test_a_full_report_wide_and_narrow(tmp_path, visit, monkeypatch):
-    monkeypatch.setattr(clips, "_LOOK", replace(clips._LOOK, steps_per_frame=40))
+def test_a_seed_counts_once_and_a_setting_that_one_run_lacks_differs(tmp_path):
+    written(tmp_path / "a", 0, [(0, 0.0), (10, 0.2)])
+    written(tmp_path / "b", 0, [(0, 0.0), (10, 0.2), (20, 0.9)])
+    with (written(tmp_path / "c", 0, []) / "config.toml").open("a") as file:
+        file.write(f'[ppo]\nreward = "dense"\ndemos = "{tmp_path}/private/shown"\n')
+    groups = find_groups([str(tmp_path)])
+    assert [run.name for run in groups[0].runs] == ["b"]
+    assert figure.labels(groups) == ["ppo (n = 1)", "reward dense (n = 1)"]
+    differing, shared = tables.settings(groups)
+    assert (differing["reward"], differing["demos"]) == (["", "dense"], ["", "shown"])
+    assert shared == {"algorithm": "ppo", "task": "push-v3"}
+
+
+def test_nothing_that_is_shared_shows_a_folder(tmp_path):
+    for name in "a", "b":
+        (tmp_path / name).mkdir()
+        config = written(tmp_path / name / "run", 0, [(5, 0.5)]) / "config.toml"
+        config.write_text(config.read_text().replace("push-v3", f"{tmp_path}/{name}/mine.py"))
+        (config.parent / "policy.safetensors").write_bytes(b"torn")
+    for out in tmp_path / "page.html", tmp_path / "figure.svg":
+        assert main(["report", f"{tmp_path}/a", f"{tmp_path}/b", "--out", str(out)]) == 0
+        assert tmp_path.name not in out.read_text()
+    assert (tmp_path / "page.html").read_text().count("ppo on mine.py") >= 2
+
+
+def test_the_default_name_replaces_only_a_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    written(tmp_path / "run", 0, [])
+    Path("report.html").write_text("mine " * 100)
+    for _ in range(2):
+        assert main(["report", "run"]) == 0
+    assert sorted(file.name for file in tmp_path.glob("*.html")) == ["report-2.html", "report.html"]
+    assert Path("report.html").read_text() == "mine " * 100
+    assert main(["report", "run", "--against", "minutes"]) == 2
+
+
+def test_a_full_report_wide_and_narrow(tmp_path, visit):
     runs = tmp_path / "runs"
     for seed in 0, 1:
         train(runs / f"seed-{seed}", seed=seed)

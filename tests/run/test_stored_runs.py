@@ -20,7 +20,9 @@ ACTIONS = json.loads((SAMPLES / "actions.json").read_text())
 def first_actions(run_dir):
     task = json.loads((run_dir / "result.json").read_text())["task"]
     trial = Trial.checked(task, episodes=1, max_steps=6, curve=False)
-    return Recorder(handiwork.load(run_dir), trial).one(trial.suite.tasks[-1], 0).actions
+    episode = Recorder(handiwork.load(run_dir), trial).one(trial.suite.tasks[-1], 0)
+    # A master acts through its scene's scripts, so only the arm shows what it chose.
+    return episode.actions if episode.actions.any() else episode.observations[-1]
 
 
 @pytest.fixture

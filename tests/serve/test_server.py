@@ -255,6 +255,6 @@ def test_a_signal_stops_it_cleanly_with_clients_connected(number):
 
 
 def test_a_taken_port_is_named(port):
-    result = subprocess.run([*SERVE, "--port", str(port)], capture_output=True, text=True)
+    result = subprocess.run([*SERVE[:-1], str(port)], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (2, "")
     assert f"port {port} is taken" in result.stderr

@@ -115,13 +115,13 @@ def test_what_does_not_fit_is_refused_by_name(tmp_path):
     pool, file = started(), tmp_path / "moment"
     moment = pool.snapshot(2)
     moment.save(file)
-    header, arrays = load_arrays(file, "snapshot", 1)
-    save_arrays(tmp_path / "newer", "snapshot", 2, header | {"version": 2}, arrays)
+    header, arrays = load_arrays(file, "snapshot", 2)
+    save_arrays(tmp_path / "newer", "snapshot", 3, header | {"version": 3}, arrays)
     for call, message in [
         (lambda: started("push").restore(file), "no door-open-v3, only push-v3"),
         (lambda: pool.restore(moment, [3, 0]), r"of door-open-v3, unlike environment 0 \(push"),
         (lambda: pool.restore(moment, [4]), "envs must be indices from 0 to 3"),
-        (lambda: pool.restore(tmp_path / "newer"), "snapshot format 2, and this release reads"),
+        (lambda: pool.restore(tmp_path / "newer"), "snapshot format 3, and this release reads"),
         (lambda: pool.restore(tmp_path / "missing"), "cannot read"),
         (lambda: pool.restore(pool.snapshot(), [0]), "envs goes with"),
         (lambda: pool.snapshot(4), "env must be"),

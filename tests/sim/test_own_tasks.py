@@ -185,7 +185,10 @@ def test_every_command_takes_it(button, tmp_path, capsys, monkeypatch):
     run("report run --out a.html")
     assert handiwork.RLAgent(model_path="run", task="button.py").act(np.zeros(39)).shape == (4,)
     shutil.copy(button, "button.py")  # a policy's file never says what is to run
-    assert "give --task with the file's path" in run("eval --model-path run", 2).err
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HANDIWORK_CACHE", "a stranger's")
+        assert "give --task with the file's path" in run("eval --model-path run", 2).err
+    assert "button.py" in run("eval --model-path run --episodes 1 --max-steps 2").out
     assert "no task's file at gone.py" in run("eval --task gone.py --model-path run", 2).err
 
 
@@ -207,4 +210,4 @@ def test_a_sweep_sends_the_file_along(button, tmp_path):
         main(["sweep", "ppo", "--task", str(button), *flags, "--run-dir", str(tmp_path / "s")]) == 0
     )
     (result,) = (tmp_path / "s").glob("button.py-seed1-*/result.json")
-    assert json.loads(result.read_text())["task"] == str(button)
+    assert json.loads(result.read_text())["task"] == button.name

@@ -50,7 +50,8 @@ def test_a_stored_sweep_is_extended_on_a_local_cluster(tmp_path, capsys):
         rates.append(score["success_rate"])
     assert [float(row["success_rate"]) for row in results] == rates
     figures = [float(summary[name]) for name in ("iqm_low", "iqm", "iqm_high")]
-    assert figures == pytest.approx([min(rates), sum(rates) / 2, max(rates)])
+    assert figures[0] <= min(rates) <= max(rates) <= figures[2] and figures[0] < figures[2]
+    assert figures[1] == pytest.approx(sum(rates) / 2)
     assert f"<td>{figures[1]:.1%} (" in (study / "report.html").read_text()
     assert list((study / results[1]["run"] / "tensorboard").glob("events.*"))
 

@@ -4,33 +4,35 @@ import io
 import numpy as np
 import pytest
 
+from handiwork.evaluation.intervals import binomial_interval, over_seeds
 from handiwork.sweep import summary
 from handiwork.sweep.plan import Planned
-from handiwork.sweep.statistics import aggregate
 
 
 def outcome(task, point, **rates):
     scores = {name: {"success_rate": rate, "mean_return": 7.0} for name, rate in rates.items()}
-    run = Planned("ppo", task, 1, point, {}, {})
+    run = Planned("ppo", task, 1, point, {}, {}, None)
     return summary.Outcome(run, None, {"score": {"tasks": scores}}, "")
 
 
 def test_the_interquartile_mean_leaves_out_a_quarter_at_each_end():
-    assert aggregate([[0, 1, 2, 3], [4, 5, 6, 100]], 0.25).value == 3.5
-    assert aggregate([[1.0], [3.0]], 0.25) == (2.0, None, None)
+    assert over_seeds([np.c_[[0, 1, 2, 3, 4, 5, 6, 100]]], 0.25, False).value == 3.5
+    assert over_seeds([[[0.25]], [[0.75]]], 0.25, True) == (0.5, None, None)
 
 
-def test_the_interval_draws_seeds_and_keeps_tasks():
-    assert aggregate([[0, 0, 0], [1, 1, 1]], 0.0) == (0.5, 0.5, 0.5)
-    # The first task's mean is 0, 0.5 or 1, and each end has a chance of a quarter.
-    assert aggregate([[0, 1], [4]], 0.0) == pytest.approx((5 / 3, 4 / 3, 2.0))
+def test_runs_that_succeed_or_fail_have_the_binomial_interval_however_many_tasks_each_has():
+    for tasks in 1, 10:
+        _, *ends = over_seeds([np.tile(np.c_[[1, 1, 1, 0, 1]], tasks)], 0.0, True)
+        assert ends == pytest.approx(binomial_interval(0.8, 5), abs=0.02)
 
 
 def test_the_interval_of_a_mean_is_the_normal_one_for_many_seeds():
-    scores = np.random.default_rng(0).normal(np.arange(4)[:, None], 1.0, (4, 100))
-    _, low, high = aggregate(scores.tolist(), 0.0)
-    error = np.sqrt(scores.var(axis=1).mean() / 400)
-    assert high - low == pytest.approx(2 * 1.96 * error, rel=0.06)
+    scores = np.random.default_rng(0).beta(np.arange(1, 5)[:, None, None] / 4, 0.5, (4, 400, 1))
+    _, low, high = over_seeds(scores, 0.0, True)
+    error = np.sqrt(scores.var(axis=1).mean() / 1600)
+    assert high - low == pytest.approx(2 * 1.96 * error + 1 / 400, rel=0.06)
+    # Student's t for one degree of freedom is 12.706.
+    assert over_seeds([[[10], [12]]], 0.0, False) == pytest.approx((11, -1.706, 23.706), abs=1e-3)
 
 
 def test_rows_for_each_setting_and_task():
@@ -50,13 +52,10 @@ def test_rows_for_each_setting_and_task():
         (fast, "c", 1, 0.5),
         (fast, "Hopper", 1, 7.0),  # returns, which do not mix with success rates
     ]
-    assert summary.shown(rows)[1] == [
-        "1",
-        "a,b",
-        "2",
-        "60.0% (50.0 to 60.0)",
-        "55.0% (50.0 to 60.0)",
-    ]
+    low, high = (f"{100 * end:.1f}" for end in rows[0].mean[1:])
+    assert summary.shown(rows)[1][:3] == ["1", "a,b", "2"]
+    assert summary.shown(rows)[1][4] == f"55.0% ({low} to {high})"
+    assert summary.shown(rows)[1][3].startswith("60.0% (")
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", "\r=1", "-inf"])

@@ -12,6 +12,7 @@ from handiwork.learn.rollouts import Collector
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.settings import OneOf, Positive, Settings, Whole, Widths
+from handiwork.sim.factory import MAX_ENVS
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import ALL_TASKS, MAX_EPISODE_STEPS, OFFICIAL_GOALS, Suite
 
@@ -72,7 +73,7 @@ class AlgoConfig(Settings, ABC):
 
     num_tasks: Annotated[int | None, Whole(1, len(ALL_TASKS))] = None
     """If given, it must equal the number of tasks trained on."""
-    envs_per_task: Annotated[int | None, Whole(1, 100_000)] = None
+    envs_per_task: Annotated[int | None, Whole(1, MAX_ENVS["native"])] = None
     """Environments per task at the start. The default depends on the tasks."""
     episode_steps: Annotated[int | None, Whole(1, MAX_EPISODE_STEPS)] = None
     """Length of a training episode: by default 150 to 250, or a Gymnasium environment's limit."""
@@ -103,7 +104,7 @@ class AlgoConfig(Settings, ABC):
             raise InputError(f"{self.name} learns from states; use {suite.ur5.without_cameras()}")
         defaults: dict[str, Any] = {
             "num_tasks": num_tasks,
-            "episode_steps": suite.episode_steps if suite.gymnasium else 150,
+            "episode_steps": suite.training_steps if suite.gymnasium else 150,
             "inputs": "standardised" if suite.gymnasium else "offsets",
             "hidden_sizes": (256, 256),
         } | self.defaults(suite, start)

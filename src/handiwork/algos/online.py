@@ -40,8 +40,8 @@ class RewardConfig(OnlineConfig):
         "critic_warmup actor_rate_share cloning_weight": ("--model-path", lambda s: s.model_path),
     }
 
-    gamma: Annotated[float, Between(0.0, 1.0)] = 0.98
-    """Discount."""
+    gamma: Annotated[float | None, Between(0.0, 1.0)] = None
+    """The discount: 0.99, or on Meta-World 0.98 for PPO and 0.97 for SAC."""
     critic_layer_norm: bool = True
     """Normalise the critic's hidden layers."""
     reward: Annotated[str | None, OneOf(tuple(REWARDS))] = None

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
@@ -22,6 +21,7 @@ from handiwork.files import without_folders
 from handiwork.policy.loading import load
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
+from handiwork.run.digests import task_code
 from handiwork.settings import Between, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, make
 from handiwork.sim.gymnasium.registry import registered_ids
@@ -126,15 +126,13 @@ def _record(options: Options, recorder: Recorder, counts: Counter[str]) -> None:
 
 def _digests(recorder: Recorder) -> dict[str, str]:
     """Of what may have changed under the same name."""
-    model, code = hashlib.sha256(), hashlib.sha256()
+    model = hashlib.sha256()
     if isinstance(policy := recorder.policy, TrainedPolicy):
         for _, array in sorted(policy.arrays().items()):
             model.update(array.tobytes())
-    for file in recorder.trial.suite.files:
-        code.update(Path(file).read_bytes())
     return {
         "the model's digest": model.hexdigest()[:12],
-        "the task's digest": code.hexdigest()[:12],
+        "the task's digest": task_code(recorder.trial.suite).digest()[:12],
     }
 
 

@@ -13,11 +13,12 @@ from handiwork.cli.flags import LogLevel, parse, set_log_level
 from handiwork.cli.tables import print_scores
 from handiwork.cli.tasks import list_tasks
 from handiwork.errors import InputError
-from handiwork.evaluation.protocol import official_episodes, play
+from handiwork.evaluation.protocol import default_episodes, play
 from handiwork.evaluation.trials import Trial
-from handiwork.policy.loading import DEFAULT_MODEL, load_or_default, own_tasks
+from handiwork.policy.loading import DEFAULT_MODEL, load_or_default
 from handiwork.policy.meta.interface import MetaPolicy
-from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation
+from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation, log_folder
+from handiwork.run.own_tasks import own_tasks
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 
 
@@ -31,7 +32,8 @@ class Options:
     """A policy file, a run or checkpoint folder, zoo:NAME, capnp://HOST:PORT, expert or random;
     else zoo:mt50."""
     episodes: int | None = None
-    """Episodes per task, dealt to its goals in turn: 50. For a meta-learner, trials: 40 or 45."""
+    """Episodes per task, dealt to its goals in turn: 50, or 10 with stock frames.
+    For a meta-learner, trials: 40 or 45."""
     max_steps: Annotated[int | None, tyro.conf.arg(aliases=["--steps"])] = None
     """Cut episodes off here, instead of at the official limit."""
     sim: Annotated[str, tyro.conf.arg(metavar="{stock,native}")] = "stock"
@@ -53,7 +55,7 @@ class Options:
     plot: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
     """With --sweep: draw success against the values, as .svg, .png or .pdf."""
     frames: Annotated[str | None, tyro.conf.arg(metavar="{fast,stock}")] = None
-    """What a camera policy sees: fast by default, and stock for a served agent."""
+    """What a camera policy sees: stock, the benchmark's own frames, or our fast ones."""
     render_mode: Annotated[str | None, tyro.conf.arg(metavar="{human,rgb_array}")] = None
     """human shows the episodes in a window. rgb_array draws nothing."""
     json: bool = False
@@ -77,10 +79,11 @@ def main(arguments: list[str]) -> None:
     policy, task = load_or_default(options.model_path), options.task
     model = options.model_path or DEFAULT_MODEL
     if task is None:
-        task = (options.model_path and own_tasks(policy)) or DEFAULT_TASK
+        task = (options.model_path and own_tasks(policy, model)) or DEFAULT_TASK
+    usual = default_episodes(policy, task, options.frames)
     trial = Trial.checked(
         task,
-        episodes=official_episodes(policy, task) if options.episodes is None else options.episodes,
+        episodes=usual if options.episodes is None else options.episodes,
         max_steps=options.max_steps,
         sim=options.sim,
         goal_seed=options.goal_seed,
@@ -91,14 +94,16 @@ def main(arguments: list[str]) -> None:
         tremble=options.tremble,
         curve=options.curve,
     )
+    _check_effects(options, trial)
     progress = logging.getLogger(__name__).isEnabledFor(logging.INFO)
     about = {"model": model, "taught": policy.taught}
     playing = partial(play, policy, render_mode=options.render_mode, progress=progress)
     if options.sweep:
-        sweep(options.sweep, trial, playing, options.plot, about, options.json)
+        played = sweep(options.sweep, trial, playing, options.plot, about, options.json)
+        folder = log_folder(trial.suite, options.log_dir)
+        for point, episodes in played.items() if options.tensorboard else ():
+            log_evaluation(episodes, folder / point)
         return
-    if options.plot is not None:
-        raise InputError("plot needs something to plot against, as in --sweep mass=0.5,1,2")
     episodes = playing(trial)
     evaluation = episodes.evaluation()
     if options.split is None and isinstance(policy, MetaPolicy):
@@ -109,4 +114,12 @@ def main(arguments: list[str]) -> None:
         print(f"Model: {model}" + (" (taught)" if policy.taught else ""))
         print_scores(evaluation)
     if options.tensorboard:
-        log_evaluation(episodes, options.log_dir)
+        log_evaluation(episodes, log_folder(trial.suite, options.log_dir))
+
+
+def _check_effects(options: Options, trial: Trial) -> None:
+    """Refuse a flag that would change nothing."""
+    if options.plot is not None and not options.sweep:
+        raise InputError("plot needs something to plot against, as in --sweep mass=0.5,1,2")
+    if trial.suite.gymnasium and options.num_goals != OFFICIAL_GOALS:
+        raise InputError(f"each episode of {trial.suite.name} has a new start; leave num_goals out")

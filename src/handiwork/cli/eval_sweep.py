@@ -14,7 +14,7 @@ from handiwork.errors import InputError
 from handiwork.evaluation.scores import Episodes
 from handiwork.evaluation.trials import Trial
 from handiwork.extras import require
-from handiwork.files import new_file, user_path
+from handiwork.files import new_file, user_path, without_folders
 from handiwork.sim.variation import Ranges, named_numbers, read_ranges
 
 _MAX_POINTS = 100
@@ -27,7 +27,7 @@ def sweep(
     plot: str | None,
     about: dict[str, Any],
     as_json: bool,
-) -> None:
+) -> dict[str, Episodes]:
     """``about`` names the model. The JSON has the score over all values, and then each one's."""
     named = named_numbers("sweep", words)
     if len(named) != 1 or not 1 <= len(*named.values()) <= _MAX_POINTS:
@@ -49,16 +49,19 @@ def sweep(
         if plot is not None:
             from handiwork.report import sensitivity  # loads Matplotlib
 
-            draft.write_bytes(sensitivity.plot(knob, {about["model"]: points}, format_))
+            draft.write_bytes(
+                sensitivity.plot(knob, {without_folders(about["model"]): points}, format_)
+            )
     if as_json:
         fields = ("successes", "returns", "lengths")
         joined: Any = {n: np.hstack([getattr(e, n) for e in played.values()]) for n in fields}
         whole = replace(played[values[0]], vary=trial.vary, **joined).evaluation()
         each = [{"value": value, **point} for value, point in points.items()]
         print(json.dumps({**about, **whole, "sweep": knob, "points": each}))
-        return
-    lines = [[knob, "Success", "95% interval"]]
-    for value, point in points.items():
-        low, high = 100 * np.array(point["interval"])
-        lines.append([f"{value:g}", f"{point['success_rate']:.1%}", f"{low:.1f}-{high:.1f}"])
-    print_table(lines)
+    else:
+        lines = [[knob, "Success", "95% interval"]]
+        for value, point in points.items():
+            low, high = 100 * np.array(point["interval"])
+            lines.append([f"{value:g}", f"{point['success_rate']:.1%}", f"{low:.1f}-{high:.1f}"])
+        print_table(lines)
+    return {f"{knob}={value:g}": episodes for value, episodes in played.items()}

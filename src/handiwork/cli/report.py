@@ -1,6 +1,11 @@
 """``handiwork report``."""
 
+import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
 from typing import Annotated, Literal
 
 import tyro
@@ -12,6 +17,8 @@ from handiwork.files import new_file, user_path
 from handiwork.report.runs import find_groups
 from handiwork.video.studio import Studio
 
+_ENDING_BYTES = 100
+
 
 @dataclass(frozen=True)
 class Options:
@@ -19,29 +26,44 @@ class Options:
 
     runs: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="RUN...")]
     """Run folders, finished or not, or a folder that holds them."""
-    out: Annotated[str, tyro.conf.arg(metavar="FILE")] = "report.html"
-    """The page, as .html; or one figure of the learning curves, as .pdf, .svg or .png."""
-    against: Literal["steps", "minutes"] = "steps"
-    """That figure's horizontal axis."""
+    out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
+    """The page, by default report.html; or one figure of the curves, as .pdf, .svg or .png."""
+    against: Literal["steps", "minutes"] | None = None
+    """The horizontal axis of a .pdf, .svg or .png figure; by default steps."""
     clips: bool = True
     """Film a success and a failure for each group of seeds."""
 
 
 def main(arguments: list[str]) -> None:
     options, studio = parse(Options, arguments, "report"), Studio()
-    out = user_path(options.out)
+    out = _default_name() if options.out is None else user_path(options.out)
     if (format_ := out.suffix[1:].lower()) not in ("html", "htm", *FIGURE_FORMATS):
         endings = ", .".join(FIGURE_FORMATS)
         raise InputError(f"the report's name must end in .html, .{endings}, unlike {options.out!r}")
+    if options.against and format_ not in FIGURE_FORMATS:
+        raise InputError("against is for one figure, as in --out curves.pdf; a page has both axes")
     require("report", "handiwork report")
     groups = find_groups(options.runs)
     from handiwork.report import figure, page  # these load Matplotlib
 
     with new_file(out) as draft:
         if format_ in FIGURE_FORMATS:
-            x = "env_steps" if options.against == "steps" else "seconds"
+            x = "seconds" if options.against == "minutes" else "env_steps"
             draft.write_bytes(figure.draw(groups, x, format_))
         else:
             text = page.render(groups, studio if options.clips else None)
             draft.write_text(text, encoding="utf-8", errors="replace")
     print(f"Saved in {out}")
+
+
+def _default_name() -> Path:
+    """The first that is free or holds an earlier report."""
+    names = (Path(f"report{f'-{number}' * (number > 1)}.html") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name) or _is_a_report(name))
+
+
+def _is_a_report(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as page:
+        page.seek(-_ENDING_BYTES, os.SEEK_END)
+        return bool(re.search(rb"<footer>Written by handiwork \S+</footer>", page.read()))
+    return False

@@ -15,7 +15,8 @@ def print_scores(evaluation: Evaluation) -> None:
         print_scores(evaluation["training"])
     if "split" in evaluation:
         print(f"\n{SIDES[evaluation['split']]} of {evaluation['suite']}")
-    figures = ("Success", "95% interval", "Episodes", "Mean return")
+    last = "Steps to success" if "steps_to_success" in evaluation else "Mean return"
+    figures = ("Success", "95% interval", "Episodes", last)
     columns = (Column(title, justify="right") for title in figures)
     table = Table(Column("Task", overflow="fold"), *columns, box=box.SIMPLE, pad_edge=False)
     for task, score in evaluation["tasks"].items():
@@ -33,7 +34,8 @@ def print_scores(evaluation: Evaluation) -> None:
         if rate is None
         else f"Success rate {rate:.1%}"
     )
-    notes = [f"goal seed {evaluation['goal_seed']}", *evaluation.get("vary", ())]
+    goals = f" ({evaluation['goals']} goals)" if "goals" in evaluation else ""
+    notes = [f"goal seed {evaluation['goal_seed']}{goals}", *evaluation.get("vary", ())]
     notes += [f"with {evaluation['frames']} frames"] if "frames" in evaluation else []
     notes += [f"tremble {evaluation['tremble']:g}"] if "tremble" in evaluation else []
     print(f"{figure} on the {evaluation['sim']} simulator, {', '.join(notes)}")
@@ -54,4 +56,5 @@ def _cells(score: Score) -> tuple[str, ...]:
     if score["interval"]:
         low, high = score["interval"]
         success = f"{score['success_rate']:.1%}", f"{100 * low:.1f}-{100 * high:.1f}"
-    return (*success, str(score["episodes"]), f"{score['mean_return']:.1f}")
+    last = score.get("steps_to_success", score["mean_return"])
+    return (*success, str(score["episodes"]), "-" if last is None else f"{last:.1f}")

@@ -1,5 +1,6 @@
 """``handiwork train``."""
 
+import signal
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
@@ -15,8 +16,9 @@ from handiwork.errors import InputError
 from handiwork.files import user_path
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
-from handiwork.run.folder import CONFIG_FILE, START_FILE, default_path
+from handiwork.run.folder import CONFIG_FILE, START_FILE
 from handiwork.run.settings import RunSettings
+from handiwork.run.signals import exiting_if_stuck
 from handiwork.run.training import train
 from handiwork.sim.suites import find_suite
 
@@ -42,7 +44,7 @@ def main(arguments: list[str]) -> None:
     flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
     given = with_aliased(flags, theirs.given)
     values = {"tensorboard": True} | layered(algorithm, given, theirs.defaults)
-    file = _stored_config(algorithm, values)
+    file = _stored_config(values)
     stored = config_files.read(file, algorithm) if file else {}
     values = rlbc.with_defaults(arguments, config_files.overlay(stored, values))
     values["task"] = values.get("task") or ALGORITHMS[algorithm].default_task
@@ -55,22 +57,15 @@ def main(arguments: list[str]) -> None:
         start = {"model_path": copy if copy.exists() else None}
     runs = [effects.resolved(algorithm, values | start, suite)]
     effects.check_flags(effects.changed(given, stored), runs)
-    run = train(config, values["task"], **asdict(settings))
-    for score in filter(None, (run.score, run.held_out)):
+    with exiting_if_stuck(signal.SIGINT, signal.SIGTERM):
+        run = train(config, values["task"], **asdict(settings))
+    for score in filter(None, (run.score, run.usual_physics, run.unseen, run.held_out)):
         print_scores(score)
     print(f"{run.env_steps:,} steps, {run.seconds:.0f} s in all. Saved in {run.run_dir}")
 
 
-def _stored_config(algorithm: str, values: Values) -> Path | None:
-    """The settings file of the run being resumed."""
-    where = {
-        name: values[name] for name in ("resume", "run_dir", "data_dir", "seed") if name in values
-    }
-    run = RunSettings(**where)
-    if not run.resume or not (run.run_dir or values.get("task")):
-        return None
-    folder = run.run_dir or default_path(
-        run.data_dir, algorithm, find_suite(values["task"]), run.seed, resume=True
-    )
-    stored = user_path(folder) / CONFIG_FILE
-    return stored if stored.is_file() else None
+def _stored_config(values: Values) -> Path | None:
+    """The settings file of the run being resumed, if its folder is named."""
+    run = RunSettings(**{name: values[name] for name in ("resume", "run_dir") if name in values})
+    stored = user_path(run.run_dir or "") / CONFIG_FILE
+    return stored if run.resume and run.run_dir and stored.is_file() else None

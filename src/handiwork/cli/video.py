@@ -12,7 +12,8 @@ from handiwork.errors import InputError, check_integer
 from handiwork.evaluation.recording import STEPS_AFTER_SUCCESS, Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.files import new_file, user_path
-from handiwork.policy.loading import load_or_default, own_tasks
+from handiwork.policy.loading import load_or_default
+from handiwork.run.own_tasks import own_tasks
 from handiwork.settings import Location, Settings, Whole
 from handiwork.sim.cameras import CAMERAS
 from handiwork.sim.factory import MAX_GOALS
@@ -62,7 +63,7 @@ def main(arguments: list[str]) -> None:
     out = user_path(options.out)
     encoding.check_name(out)
     policy = load_or_default(options.model_path)
-    if (task := options.task or own_tasks(policy)) is None:
+    if (task := options.task or own_tasks(policy, options.model_path)) is None:
         raise InputError("say what to film, as in --task push-v3 or --task MT10")
     goals = max(OFFICIAL_GOALS, options.goal + 1)
     trial = Trial.checked(

@@ -4,13 +4,14 @@ import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from handiwork.errors import InputError, check_choice
-from handiwork.evaluation.adaptation import ADAPTATION_EPISODES, score_goals
+from handiwork.evaluation.adaptation import score_goals
 from handiwork.evaluation.scores import Episodes, Evaluation
 from handiwork.evaluation.trials import Trial, outcomes, steps
 from handiwork.files import Arrays
@@ -20,12 +21,15 @@ from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.processes import in_processes
 from handiwork.progress import Progress
+from handiwork.sim.cameras import MODES
 from handiwork.sim.display import check_display
 from handiwork.sim.factory import usable_cores
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, find_suite
 
 _EPISODES_PER_PROCESS = 100  # fewer would not repay its start
+_SLOWER = 10  # times, at least, is an episode with adaptation or stock frames
 _MAX_PROCESSES = 16
+_STOCK_FRAME_EPISODES = 10  # a frame takes a tenth of a second without a GPU
 
 
 def evaluate(
@@ -51,7 +55,8 @@ def evaluate(
         policy: A policy, or anything that `handiwork.load` takes.
         task: A task, a list of tasks, a suite, or a Gymnasium id, whose episodes run to their end.
         episodes: Episodes per task, by default 50. Episode ``i`` plays goal ``i % num_goals``.
-            For a meta-learner they are trials, by default 40, or 45 in ML45.
+            For a meta-learner they are trials, by default 40, or 45 in ML45. With stock frames
+            the default is 10.
         max_steps: Cut episodes off here, instead of at the official limit.
         sim: ``"stock"`` or ``"native"``.
         goal_seed: The benchmark's seed; one not trained on gives unseen goals.
@@ -61,14 +66,14 @@ def evaluate(
         threads: Cores to use; by default all.
         progress: Show progress on standard error.
         vary: What each episode draws anew, as for `handiwork.make`.
-        frames: For a camera policy: ``"fast"``, or ``"stock"``, which take far longer.
+        frames: For a camera policy: ``"stock"``, or ``"fast"``, which are not the benchmark's.
         tremble: The chance that a step takes a random action instead of the policy's.
         curve: Also score a meta-learner after each adaptation episode.
     """
     policy = policy if isinstance(policy, Policy) else load(policy)
     trial = Trial.checked(
         task,
-        episodes=official_episodes(policy, task) if episodes is None else episodes,
+        episodes=default_episodes(policy, task, frames) if episodes is None else episodes,
         max_steps=max_steps,
         sim=sim,
         goal_seed=goal_seed,
@@ -86,7 +91,9 @@ def evaluate(
     return evaluation
 
 
-def official_episodes(policy: Policy, task: str | Sequence[str]) -> int:
+def default_episodes(policy: Policy, task: str | Sequence[str], frames: str | None) -> int:
+    if policy.frames and check_choice("frames", frames or "stock", MODES) == "stock":
+        return _STOCK_FRAME_EPISODES
     return find_suite(task).official_trials if isinstance(policy, MetaPolicy) else OFFICIAL_GOALS
 
 
@@ -98,15 +105,18 @@ def play(
 ) -> Episodes:
     """The episodes behind `evaluate`. With ``render_mode="human"`` they play in a window."""
     shown = _wants_window(render_mode, trial.source)
+    if policy.frames and not trial.frames:
+        trial = replace(trial, frames="stock")
     trial.admit(policy)
     tasks = trial.suite.tasks
-    each = ADAPTATION_EPISODES if isinstance(policy, MetaPolicy) else 1
+    slow = isinstance(policy, MetaPolicy) or trial.frames == "stock"
+    each = _SLOWER if slow else 1
     worth = len(tasks) * trial.episodes * each // _EPISODES_PER_PROCESS
     processes = min(trial.threads or usable_cores(), len(tasks), worth, _MAX_PROCESSES)
     results: list[Any] = [None] * len(tasks)
     with Progress(f"Scoring on the {trial.source} simulator", progress) as bar:
         if (
-            trial.source == "stock"
+            "stock" in (trial.source, trial.frames)
             and isinstance(policy, TrainedPolicy)
             and processes > 1
             and not shown
@@ -127,20 +137,21 @@ def play(
 
                 results[index] = _score_task(policy, trial, name, shown, report)
     found = {name: np.array([own[name] for own in results]) for name in results[0]}
-    successes, returns, lengths = found["outcomes"].swapaxes(0, 1)
+    successes, returns, lengths, after_success = found["outcomes"].swapaxes(0, 1)
     return Episodes(
         trial.suite,
         trial.source,
         trial.goal_seed,
-        trial.episodes if trial.varies else trial.distinct_goals,
+        trial.distinct_goals,
         successes,
         returns,
         lengths,
+        trial.source != "gymnasium" or bool((successes > 0).any() and not after_success.any()),
         trial.vary,
-        policy.frames and (trial.frames or policy.frames),
+        policy.frames and (trial.frames or policy.frames),  # a served agent shows it only now
         trial.tremble,
         trial.split if trial.suite.hides_goal else None,
-        found["curve"].mean(axis=3) if "curve" in found else None,
+        found["curve"][:, :3].mean(axis=3) if "curve" in found else None,
     )
 
 

@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import NotRequired, TypedDict, cast
 
+import numpy as np
+
+from handiwork.evaluation.intervals import binomial_interval
+from handiwork.files import without_folders
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import Suite
 
 SIDES = {"train": "Training side", "test": "Held-out side"}
-_Z = NormalDist().inv_cdf(0.975)
 
 
 class Adaptation(TypedDict):
@@ -25,6 +27,8 @@ class Score(TypedDict):
     episodes: int
     mean_return: float
     std_return: float
+    # Where success ends episodes: the mean length of those that succeed, or None if none does.
+    steps_to_success: NotRequired[float | None]
     adaptation: NotRequired[Adaptation]
 
 
@@ -35,6 +39,7 @@ class Evaluation(Score):
     suite: str
     sim: str
     goal_seed: int
+    goals: NotRequired[str]  # in a run's score: whether it trained on them
     vary: NotRequired[list[str]]
     frames: NotRequired[str]
     tremble: NotRequired[float]
@@ -53,6 +58,7 @@ class Episodes:
     successes: Floats  # NaN where the environment reports none
     returns: Floats
     lengths: Floats
+    ends_at_success: bool  # then a faster policy can have a lower return
     vary: tuple[str, ...] = ()
     frames: str | None = None
     tremble: float = 0.0
@@ -63,6 +69,12 @@ class Episodes:
         rows = zip(self.suite.tasks, self.successes, self.returns, strict=True)
         tasks = {task: score(wins, returns, self.num_goals) for task, wins, returns in rows}
         overall = score(self.successes, self.returns, self.num_goals * len(tasks))
+        if self.ends_at_success:
+            solved = [row[won] for row, won in zip(self.lengths, self.successes > 0, strict=True)]
+            for own, steps in zip(
+                [*tasks.values(), overall], [*solved, np.hstack(solved)], strict=True
+            ):
+                own["steps_to_success"] = float(steps.mean()) if steps.size else None
         if self.curves is not None:
             curves = *self.curves, self.curves.mean(axis=0)
             for own, (wins, _, lengths) in zip([*tasks.values(), overall], curves, strict=True):
@@ -73,27 +85,23 @@ class Episodes:
             "frames": self.frames,
             "tremble": self.tremble,
         }
-        how = {"suite": self.suite.name, "sim": self.sim, "goal_seed": self.goal_seed}
+        how = {
+            "suite": without_folders(self.suite.name),
+            "sim": self.sim,
+            "goal_seed": self.goal_seed,
+        }
         how |= {name: note for name, note in notes.items() if note}
         return cast(Evaluation, {**overall, "tasks": tasks, **how})
 
 
 def score(successes: Floats, returns: Floats, distinct_goals: int) -> Score:
-    """Summarise episodes. Playing a goal again repeats it exactly, and narrows no interval."""
+    """Summarise episodes. Those on one goal are not independent, and narrow no interval."""
     rate = float(successes.mean())
     known = not math.isnan(rate)
     return Score(
         success_rate=rate if known else None,
-        interval=wilson_interval(rate, distinct_goals) if known else None,
+        interval=binomial_interval(rate, distinct_goals) if known else None,
         episodes=successes.size,
         mean_return=float(returns.mean()),
         std_return=float(returns.std()),
     )
-
-
-def wilson_interval(rate: float, trials: int) -> list[float]:
-    """Wilson's 95% interval. Unlike a bootstrap's, it keeps a width at 0% and at 100%."""
-    pull = _Z**2 / trials
-    centre = (rate + pull / 2) / (1 + pull)
-    radius = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return [max(min(centre - radius, rate), 0.0), min(max(centre + radius, rate), 1.0)]

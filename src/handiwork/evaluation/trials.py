@@ -118,6 +118,8 @@ class Trial:
                 f"this policy needs a task id, and {self.suite.name} gives none; score it on an MT "
                 "suite, or train rl2, maml or pearl"
             )
+        if self.frames and policy.with_frames(self.frames) is policy:
+            raise InputError("frames is for a camera policy, and this one takes none; leave it out")
         for name in self.suite.tasks:
             policy.task_id(name)
         if policy.hides_goal not in (None, self.suite.hides_goal):
@@ -192,9 +194,10 @@ def steps(
 
 
 def outcomes(played: Iterable[Step], after_step: Callable[[], None]) -> Floats:
-    """Each episode's success, return and length, in three rows."""
-    totals: Any = 0.0
+    """Each episode's success, return, length and steps after its first success, in four rows."""
+    totals = np.zeros((4, 1))
     for step in played:
-        totals = totals + np.array([step.successes, step.going * step.rewards, step.going])
+        after = step.going & (totals[0] > 0)
+        totals = totals + np.array([step.successes, step.going * step.rewards, step.going, after])
         after_step()
     return np.vstack([totals[0] > 0, totals[1:]])

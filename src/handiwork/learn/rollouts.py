@@ -46,6 +46,7 @@ class Episode(NamedTuple):
     success: float
     total_reward: float
     length: float
+    steps_to_success: float = 0.0  # or 0
 
 
 class _Held(NamedTuple):
@@ -81,8 +82,8 @@ class Collector:
         self.starts: Starts | None = None  # where there are no footholds
         pool.hide_frames()
         self._obs: Floats = pool.reset()[0]
-        # Like an `Episode`, but the first value counts the steps from the first success on.
-        self._running = np.zeros((pool.num_envs, len(Episode._fields)))
+        # The steps from the first success on, the total reward and the length.
+        self._running = np.zeros((pool.num_envs, 3))
         self._from_foothold = np.zeros(pool.num_envs, bool)  # such episodes are not counted
 
     @property
@@ -143,7 +144,8 @@ class Collector:
         if self.retry_chance and self.pool.reports_success:
             self._retry(ended & ~solved & (self.pool.task_ids == task_ids), goals)
         for env in np.flatnonzero(ended & ~self._from_foothold):
-            episode = Episode(float(solved[env]), *self._running[env, 1:].tolist())
+            since, total, length = self._running[env].tolist()
+            episode = Episode(float(since > 0), total, length, (since > 0) * (length - since + 1))
             self.recent[task_ids[env]].append(episode)
         if self.keeps_goals:
             self.restart(ended, goals)
@@ -159,13 +161,13 @@ class Collector:
             self._obs, _ = self.pool.reset(options={"reset_mask": again, "goals": goals * own})
 
     def warm_up(self, rng: np.random.Generator) -> Rollout:
-        """Act at random for as long as an episode lasts, or 500 steps if that is less.
+        """Act at random for as long as an episode lasts, but at most 500 steps or `MAX_ROLLOUT`.
 
         Environments restart at different moments meanwhile, so that even a short rollout then
         holds every phase of an episode.
         """
         pool = self.pool
-        steps = min(pool.settings.max_episode_steps, EPISODE_STEPS)
+        steps = min(pool.settings.max_episode_steps, EPISODE_STEPS, MAX_ROLLOUT // pool.num_envs)
         shape = (pool.num_envs, pool.action_bounds.shape[1])
         restart_at = rng.permutation(pool.num_envs) * steps // pool.num_envs
         parts = []
@@ -175,6 +177,14 @@ class Collector:
             parts.append(self.collect(lambda *_: rng.uniform(-1, 1, shape).astype("f4"), 1))
             parts[-1].truncated[0] |= restart_at == step + 1
         return joined(parts)
+
+    @property
+    def ends_at_success(self) -> bool:
+        """Whether success ends episodes, so that a faster policy can have a lower return."""
+        limit = self.pool.settings.max_episode_steps
+        if self.reward == "success" or self.steps_after_success in range(limit):
+            return True
+        return any(e.steps_to_success == e.length < limit for last in self.recent for e in last)
 
     def success_rates(self) -> Floats:
         """Each task's recent success rate; 0 until one of its episodes has ended."""

@@ -42,6 +42,7 @@ def evaluation_scalars(evaluation: Evaluation) -> dict[str, float]:
         "charts/mean_evaluation_return": evaluation["mean_return"],
         "charts/std_evaluation_return": evaluation["std_return"],
         "charts/mean_evaluation_success_rate": evaluation["success_rate"],
+        "charts/mean_evaluation_steps_to_success": evaluation.get("steps_to_success"),
     } | {
         f"evaluation/{task}_success_rate": s["success_rate"]
         for task, s in evaluation["tasks"].items()

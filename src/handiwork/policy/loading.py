@@ -13,7 +13,6 @@ from handiwork.policy.interface import Policy
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.orbax import find_agent, load_agent
 from handiwork.policy.trained import TrainedPolicy
-from handiwork.sim.suites import is_own, suite_of
 
 NEWEST_FORMAT = 5
 POLICY_FILE = "policy.safetensors"
@@ -112,17 +111,6 @@ def load_network(model: str | Path, purpose: str) -> NetworkPolicy:
         kind = "camera" if policy.frames else "meta-learner's" if policy.hides_goal else "skill"
         raise InputError(f"{model} is a {kind} policy; give a plain state policy, to {purpose}")
     return policy
-
-
-def own_tasks(policy: Policy) -> str | None:
-    """The ``TASKS`` text for what a policy was trained on, if it was."""
-    if not isinstance(policy, TrainedPolicy):
-        return None
-    if files := list(filter(is_own, policy.tasks)):  # only the user says which file is to run
-        raise InputError(
-            f"this policy learned {', '.join(files)}; give --task with the file's path"
-        )
-    return suite_of(policy.tasks, bool(policy.hides_goal))
 
 
 def load_or_default(model: str | os.PathLike[str] | None) -> Policy:

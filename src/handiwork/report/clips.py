@@ -10,9 +10,10 @@ from handiwork.evaluation.protocol import play
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.hierarchy.policy import SkillPolicy
-from handiwork.policy.loading import POLICY_FILE, load, own_tasks
+from handiwork.policy.loading import POLICY_FILE, load
 from handiwork.policy.meta.interface import MetaPolicy
-from handiwork.report.runs import Record
+from handiwork.report.runs import StoredRun
+from handiwork.run.own_tasks import own_tasks
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
 from handiwork.video import encoding, grid
 from handiwork.video.studio import Look, Studio
@@ -26,24 +27,25 @@ class Shot(NamedTuple):
     webp: bytes | None = None
 
 
-def shots(run: Record, studio: Studio) -> list[Shot]:
+def shots(run: StoredRun, studio: Studio) -> list[Shot]:
     """Whatever goes wrong becomes a caption, since the rest of the report still holds."""
     if not (run.path / POLICY_FILE).exists():
         return [Shot("No clips: this run has saved no policy yet.")]
     try:
         return _shots(run, studio)
     except HandiworkError as error:
-        return [Shot(f"No clips: {error}.")]
+        return [Shot(f"No clips: {str(error).replace(str(run.path), run.name)}.")]
 
 
-def _shots(run: Record, studio: Studio) -> list[Shot]:
+def _shots(run: StoredRun, studio: Studio) -> list[Shot]:
     policy = load(run.path)
     # Naming a Gymnasium environment can import a module, which reading a run must not do.
     ours = isinstance(policy, SkillPolicy) or set(policy.tasks) <= set(ALL_TASKS)
-    if not (task := own_tasks(policy)) or not ours:
+    if not ours or not (task := own_tasks(policy, run.path)):
         return [Shot("Reports film Meta-World and skills only; handiwork video films this one.")]
     goal_seed = run.settings.get("goal_seed", OFFICIAL_GOAL_SEED)
     trial = Trial.checked(task, goal_seed=goal_seed, split="train", curve=False)
+    trial = replace(trial, frames=policy.frames)  # as they are filmed
     if isinstance(policy, MetaPolicy):  # it adapts to each goal first
         trial = replace(trial, episodes=_META_GOALS)
     # The worst tasks first: a failure is found soonest there, and a success says most.

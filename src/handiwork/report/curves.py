@@ -9,13 +9,15 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
-from scipy.stats import bootstrap
 
-from handiwork.report.runs import Group, Record
+from handiwork.evaluation import intervals
+from handiwork.report.runs import Group, StoredRun
+from handiwork.run.journal import STEPS_TO_SUCCESS
 from handiwork.sim.pool import Floats
 
 SUCCESS = "charts/mean_success_rate"
 RETURN = "charts/mean_episodic_return"
+MEASURES = {SUCCESS: "Success", STEPS_TO_SUCCESS: "Steps to success", RETURN: "Return"}
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 DASHES = ("solid", "dashed", "dotted")
@@ -29,7 +31,7 @@ class Band(NamedTuple):
     high: Floats
 
 
-def resampled(runs: Sequence[Record], x: str, y: str, grid: Floats) -> Floats:
+def resampled(runs: Sequence[StoredRun], x: str, y: str, grid: Floats) -> Floats:
     """Shape (runs, grid), with NaN outside what a run has logged."""
     rows = np.full((len(runs), len(grid)), np.nan)
     for row, run in zip(rows, runs, strict=True):
@@ -38,8 +40,8 @@ def resampled(runs: Sequence[Record], x: str, y: str, grid: Floats) -> Floats:
     return rows
 
 
-def band(runs: Sequence[Record], x: str, y: str) -> Band | None:
-    """At each point, the mean of the runs that reach it, and its 95% bootstrap interval."""
+def band(runs: Sequence[StoredRun], x: str, y: str) -> Band | None:
+    """At each point, the mean of the runs that reach it, and its 95% interval."""
     if not (spans := [curve[0][[0, -1]] for run in runs if (curve := run.curve(x, y))]):
         return None
     grid = np.union1d(np.linspace(np.min(spans), np.max(spans), _POINTS), spans)
@@ -52,9 +54,7 @@ def band(runs: Sequence[Record], x: str, y: str) -> Band | None:
         if len(sample):
             mean[points] = sample.mean(axis=0)
         if len(sample) > 1:
-            low[points], high[points] = bootstrap(
-                (sample,), np.mean, n_resamples=1000, batch=100, method="percentile", rng=0
-            ).confidence_interval
+            low[points], high[points] = intervals.band(sample, y.endswith("success_rate"))
     return Band(grid, mean, low, high)
 
 
@@ -67,7 +67,8 @@ def plot(
     groups: Sequence[Group], x: str, y: str, labels: Sequence[str] = (), format_: str = "svg"
 ) -> bytes | None:
     """A picture of ``y`` against ``env_steps`` or ``seconds``, if any run has logged it."""
-    bands = [band(group.runs, x, y) for group in groups]
+    shown = ([r for r in g.runs if y != RETURN or not r.ends_at_success] for g in groups)
+    bands = [band(runs, x, y) for runs in shown]
     if not any(bands):
         return None
     axes = new_axes()
@@ -76,7 +77,7 @@ def plot(
         if one:
             draw(axes, one._replace(x=one.x / unit), number, labels[number] if labels else None)
     axes.set_xlabel("Minutes" if x == "seconds" else "Steps")
-    axes.set_ylabel("Success in training" if y == SUCCESS else "Return in training")
+    axes.set_ylabel(f"{MEASURES[y]} in training")
     axes.set_xlim(left=0)
     if x != "seconds":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -92,7 +93,10 @@ def draw(axes: Axes, one: Band, number: int, label: str | None) -> None:
     colour, dashes = style(number)
     marker = "o" if len(one.x) == 1 else ""
     axes.plot(one.x, one.mean, c=colour, ls=dashes, marker=marker, label=label)
-    axes.fill_between(one.x, one.low, one.high, color=colour, alpha=0.2, lw=0)
+    # Two seeds' band can be many times the curve's height, so it does not set the axis.
+    limits = axes.dataLim.frozen()
+    axes.fill_between(one.x, one.low, one.high, color=colour, alpha=0.15, lw=0)
+    axes.dataLim.set(limits)
 
 
 def legend(axes: Axes) -> None:

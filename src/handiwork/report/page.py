@@ -9,7 +9,7 @@ import jinja2
 from handiwork.policy.loading import POLICY_FILE
 from handiwork.report import adaptation, curves, imitation, tables
 from handiwork.report.clips import Shot, shots
-from handiwork.report.runs import Group, Record
+from handiwork.report.runs import Group, StoredRun
 from handiwork.video.studio import Studio
 
 MAX_FILMED_GROUPS = 8
@@ -24,7 +24,7 @@ def render(
     """
     plots = [*adaptation.plots(groups), *imitation.plots(groups)] + [
         (f"{measure} against {axis}", svg)
-        for y, measure in ((curves.SUCCESS, "Success"), (curves.RETURN, "Return"))
+        for y, measure in curves.MEASURES.items()
         for x, axis in (("env_steps", "steps"), ("seconds", "minutes"))
         if (svg := curves.plot(groups, x, y))
     ]
@@ -42,6 +42,7 @@ def render(
                 "style": curves.style(number),
                 "settings": group.settings,
                 "runs": group.runs,
+                "duplicates": group.duplicates,
                 "map": tables.success_map(group),
                 "filmed": filmed,
                 "clips": clips,
@@ -64,6 +65,6 @@ def render(
     )
 
 
-def _to_film(group: Group) -> Record:
+def _to_film(group: Group) -> StoredRun:
     """The first that has a policy, so that it is not picked by its score."""
     return max(group.runs, key=lambda run: (run.finished, (run.path / POLICY_FILE).exists()))

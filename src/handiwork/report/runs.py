@@ -1,10 +1,9 @@
 """What run folders hold so far, with the runs that differ only by seed gathered in groups."""
 
-import json
+import hashlib
 import math
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,29 +12,36 @@ import numpy as np
 
 from handiwork.errors import InputError
 from handiwork.files import user_path
-from handiwork.run import config_files
-from handiwork.run.folder import CONFIG_FILE, RESULT_FILE, read_metrics
+from handiwork.run.digests import FILE_SETTINGS
+from handiwork.run.folder import CONFIG_FILE, read_metrics, read_result
+from handiwork.run.journal import STEPS_TO_SUCCESS
+from handiwork.run.record import Record
 from handiwork.sim.pool import Floats
+from handiwork.sim.suites import EPISODE_STEPS
 
 MAX_RUNS = 1000
-# Settings that change nothing in what is learned.
-_INCIDENTAL = (
-    *("seed", "score", "eval_every", "eval_episodes", "log_every"),
-    *("checkpoint_every", "keep_last", "keep_every"),
-)
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredRun:
     name: str
     path: Path
-    settings: dict[str, Any]
+    settings: dict[str, Any]  # as `Record.shown` gives them
     metrics: dict[str, Floats]  # a column for each key, with NaN where a line lacks it
     finished: bool
     taught: bool
     seconds: float | None
     score: dict[str, Any] | None
     held_out: dict[str, Any] | None = None  # on an ML suite
+    unseen: dict[str, Any] | None = None
+    usual_physics: dict[str, Any] | None = None
+
+    @property
+    def ends_at_success(self) -> bool:
+        """Whether success ends its training episodes, so that a better policy returns less."""
+        after, length = (self.settings.get(n) for n in ("steps_after_success", "episode_steps"))
+        cut = _is_number(after) and _is_number(length) and after < min(length, EPISODE_STEPS)  # type: ignore[operator, type-var]
+        return STEPS_TO_SUCCESS in self.metrics or cut or self.settings.get("reward") == "success"
 
     def curve(self, x: str, y: str) -> tuple[Floats, Floats] | None:
         if not {x, y} <= self.metrics.keys():
@@ -52,7 +58,8 @@ class Record:
 @dataclass(frozen=True)
 class Group:
     settings: dict[str, Any]
-    runs: list[Record]
+    runs: list[StoredRun]  # one for each seed
+    duplicates: list[StoredRun]  # further runs of those seeds, which are not independent
 
 
 def find_groups(names: Sequence[str]) -> list[Group]:
@@ -72,15 +79,33 @@ def find_groups(names: Sequence[str]) -> list[Group]:
     if not 1 <= len(paths) <= MAX_RUNS:
         raise InputError(f"a report takes 1 to {MAX_RUNS:,} runs, not {len(paths):,}")
     short = len({path.name for path in paths}) == len(paths)
-    groups: dict[str, Group] = {}
+    above = Path(os.path.commonpath(list(paths)))
+    alike: dict[str, list[StoredRun]] = {}
     for real, path in paths.items():
-        run = _read(real.name if short else path.as_posix(), path)
-        settings = {name: value for name, value in run.settings.items() if name not in _INCIDENTAL}
-        groups.setdefault(repr(sorted(settings.items())), Group(settings, [])).runs.append(run)
-    return list(groups.values())
+        run = _read(real.name if short else real.relative_to(above).as_posix(), path)
+        alike.setdefault(repr(sorted(_repeated(run).items())), []).append(run)
+    return list(map(_group, alike.values()))
 
 
-def _read(name: str, path: Path) -> Record:
+def _repeated(run: StoredRun) -> dict[str, Any]:
+    """What a true repeat of the run shares with it. A file is known by its digest."""
+    moved = (name for name in FILE_SETTINGS if f"{name} digest" in run.settings)
+    return {n: value for n, value in run.settings.items() if n != "seed"} | dict.fromkeys(moved)
+
+
+def _group(runs: list[StoredRun]) -> Group:
+    """Of one seed's runs, the first that has got furthest counts, whatever its score."""
+    furthest = sorted(
+        runs, key=lambda r: (not r.finished, not r.score, -(r.last("env_steps") or 0))
+    )
+    chosen = {repr(run.settings.get("seed")): run for run in reversed(furthest)}
+    counted = {run.name for run in chosen.values()}
+    settings = {name: value for name, value in runs[0].settings.items() if name != "seed"}
+    pooled = [run for run in runs if run.name in counted]
+    return Group(settings, pooled, [run for run in runs if run.name not in counted])
+
+
+def _read(name: str, path: Path) -> StoredRun:
     lines = [
         line
         for line in read_metrics(path)
@@ -92,19 +117,15 @@ def _read(name: str, path: Path) -> Record:
         key: np.array([line[key] if _is_number(line.get(key)) else np.nan for line in lines], float)
         for key in ("env_steps", "seconds", *keys)
     }
-    settings = config_files.read_stored(path / CONFIG_FILE)
-    outcome: dict[str, Any] = {"finished": False, "seconds": None, "score": None, "taught": False}
-    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-        result = json.loads((path / RESULT_FILE).read_bytes())
-        outcome = {
-            "finished": True,
-            "seconds": float(result["seconds"]),
-            "score": result["score"],
-            "held_out": result.get("held_out"),
-            "taught": bool(result.get("taught")),
-        }
-    outcome["taught"] |= bool(settings.keys() & {"demos", "teacher", "augmentation"})
-    return Record(name, path, settings, metrics, **outcome)
+    record, result = Record.read(path / CONFIG_FILE), read_result(path) or {}
+    settings = record.shown()
+    for setting in ("task", *FILE_SETTINGS):  # with no digest, only the whole path tells them apart
+        text = record.settings.get(setting)
+        if setting not in record.digests and text != settings.get(setting):
+            settings[f"{setting} folder"] = hashlib.sha256(os.fsencode(str(text))).hexdigest()[:10]
+    taught = bool(result.get("taught") or settings.keys() & {"demos", "teacher", "augmentation"})
+    figures = (result.get(n) for n in ("seconds", "score", "held_out", "unseen", "usual_physics"))
+    return StoredRun(name, path, settings, metrics, bool(result), taught, *figures)
 
 
 def _is_number(value: object) -> bool:

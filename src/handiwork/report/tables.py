@@ -35,14 +35,11 @@ def success_map(group: Group) -> SuccessMap | None:
 
 
 def settings(groups: Sequence[Group]) -> tuple[dict[str, list[str]], dict[str, str]]:
-    """Those that differ, with each group's value, and the rest.
-
-    A setting that a group's algorithm lacks is no difference.
-    """
+    """Those that differ, with each group's value or else nothing, and the rest."""
     names = dict.fromkeys(name for group in groups for name in group.settings)
     rows = {
         name: [as_text(group.settings[name]) if name in group.settings else "" for group in groups]
         for name in names
     }
-    differing = {name: row for name, row in rows.items() if len(set(row) - {""}) > 1}
-    return differing, {name: max(row) for name, row in rows.items() if name not in differing}
+    differing = {name: row for name, row in rows.items() if len(set(row)) > 1}
+    return differing, {name: row[0] for name, row in rows.items() if name not in differing}

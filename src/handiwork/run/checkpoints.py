@@ -1,6 +1,7 @@
 """Checkpoints: a folder for each, named by its step, that appears whole or not at all."""
 
 import logging
+import math
 import shutil
 import uuid
 from contextlib import suppress
@@ -12,7 +13,7 @@ from handiwork.policy.loading import POLICY_FILE, read_policy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.trees import load_tree, save_tree
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _log = logging.getLogger(__name__)
 
 
@@ -35,12 +36,20 @@ class Checkpoints:
         numbered = (entry for entry in self.path.glob("*") if entry.name.isdecimal())
         return sorted(numbered, key=lambda entry: int(entry.name), reverse=True)
 
-    def save(self, env_steps: int, merit: float, policy: TrainedPolicy, state: Tree) -> None:
-        """Older checkpoints are removed only once this one is whole."""
-        kept = [*self._kept, (env_steps, merit, self._kept[-1][2] + 1 if self._kept else 1)]
-        wanted = {steps for steps, _, _ in kept[-self._keep_last :]} | {self._best_of(kept)}
+    def save(
+        self, env_steps: int, merit: float, policy: TrainedPolicy, state: Tree, brief: bool = False
+    ) -> None:
+        """Older checkpoints are removed only once this one is whole.
+
+        A ``brief`` one counts for nothing, and is kept only until the next.
+        """
+        number = max((count for _, _, count in self._kept), default=0) + 1
+        kept = [*self._kept, (env_steps, -math.inf, 0) if brief else (env_steps, merit, number)]
+        counted = [entry for entry in kept if entry[2]]
+        wanted = {steps for steps, _, _ in (kept[-1], *counted[-self._keep_last :])}
+        wanted.add(self._best_of(kept))
         if self._keep_every:
-            wanted |= {steps for steps, _, count in kept if count % self._keep_every == 0}
+            wanted |= {steps for steps, _, count in counted if count % self._keep_every == 0}
         dropped = [steps for steps, _, _ in kept if steps not in wanted]
         kept = [entry for entry in kept if entry[0] in wanted]
 
@@ -104,4 +113,4 @@ class Checkpoints:
 
     @staticmethod
     def _best_of(kept: list[tuple[int, float, int]]) -> int:
-        return max(kept, key=lambda entry: (entry[1], entry[0]))[0]
+        return max(kept, key=lambda entry: (entry[1], entry[2] > 0, entry[0]))[0]

@@ -8,9 +8,10 @@ import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import fields
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import tomli_w
 
@@ -18,22 +19,30 @@ from handiwork.algos import ALGORITHMS
 from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError, check_choice, check_integer, check_names, check_number
 from handiwork.files import NewerFormatError, user_path
+from handiwork.parsing import bare, read_whole
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import Suite
 
-FORMAT_VERSION = 3  # of a run folder
+FORMAT_VERSION = 4  # of a run folder
 BUDGET = ("steps", "minutes")
 _MAX_BYTES = 2**20
+_MAX_DEPTH = 16  # of a dotted key, and of brackets; tomllib's memory grows with the square
+_TEXTS = re.compile(  # strings and comments, in which no mark nests anything
+    r'"""(?:\\.|[^\\])*?(?:"{3,5}|\Z)|"(?:\\.|[^"\\\n])*"?|'
+    r"\'{3}.*?(?:\'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*",
+    re.DOTALL,
+)
+_HISTORY = ("digests", "changes")  # in a run's own file; they are no settings
 _PRESETS = Path(__file__).with_name("presets")
 
 Values = dict[str, Any]  # by name: "task", and fields of `RunSettings` or of an algorithm's config
 
 
-def as_values(suite: Suite, settings: RunSettings, config: AlgoConfig) -> Values:
-    """What a run's ``config.toml`` holds. ``num_tasks`` would only get in another task's way."""
-    run = {name: value for name, value in asdict(settings).items() if name not in settings.local}
-    own = {name: value for name, value in asdict(config).items() if name != "num_tasks"}
-    return {"algorithm": config.name, "task": suite.name, **run, config.name: own}
+class _Decimal(float):
+    """A number with the text that it was written as, since 100.000 steps may mean 100,000."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 def to_toml(values: Values) -> bytes:
@@ -59,8 +68,9 @@ def read(file: str | os.PathLike[str], algorithm: str) -> Values:
     """
     path = user_path(file)
     values: Values = {}
-    for key, value in _parse(path).items():
-        name = normal_name(key)
+    for key, value in parse(path).items():
+        if (name := normal_name(key)) in _HISTORY:
+            continue
         if name in ALGORITHMS and not isinstance(value, dict):
             raise InputError(f"{path}: {key} must be a table, as in [{name}]")
         if name == algorithm or name not in ALGORITHMS:
@@ -83,7 +93,7 @@ def read(file: str | os.PathLike[str], algorithm: str) -> Values:
 
 def read_stored(file: Path) -> Values:
     """A run's own settings, flat, with its ``algorithm``."""
-    stored = _parse(file)
+    stored = parse(file)
     if not isinstance(stored.get(algorithm := str(stored.get("algorithm"))), dict):  # a user's own
         algorithm = check_choice(f"{file}: algorithm", algorithm, tuple(ALGORITHMS))
     return {"algorithm": algorithm} | read(file, algorithm)
@@ -108,25 +118,38 @@ def build(algorithm: str, values: Values, suite: Suite) -> tuple[RunSettings, Al
         if isinstance(value, dict) and value.keys() == {"per_task"}
     }
     values = values | numbers
+    hints = get_type_hints(RunSettings) | get_type_hints(kind)
+    for name, value in values.items():
+        if isinstance(value, _Decimal) and bare(hints.get(name))[0] is int:
+            read_whole(name, value.text)
     return (
         RunSettings(**{name: values[name] for name in run if name in values}),
         kind(**{name: values[name] for name in own if name in values}),
     )
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def parse(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
         if len(content) > _MAX_BYTES:
             raise InputError(f"{path} is over {_MAX_BYTES:,} bytes, too large for settings")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return _loads(content.decode("utf-8-sig"), str(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _loads(text: str, name: str) -> dict[str, Any]:
+    marks = _TEXTS.sub("_", text)
+    brackets = accumulate(1 if mark in "[{" else -1 for mark in re.findall(r"[\[\]{}]", marks))
+    dots = (key.count(".") + 1 for key in re.split(r"[\n=,]", marks))
+    if any(depth > _MAX_DEPTH for depth in chain(brackets, dots)):
+        raise InputError(f"{name} nests keys or lists more than {_MAX_DEPTH} deep")
+    return tomllib.loads(text, parse_float=_Decimal)
 
 
 def normal_name(key: str) -> str:
@@ -145,8 +168,8 @@ def read_value(text: str) -> Any:
     with suppress(ValueError):
         return float(text)
     if text.strip().lower() in ("true", "false") or text.lstrip().startswith("["):
-        with suppress(tomllib.TOMLDecodeError, RecursionError):
-            return tomllib.loads(f"value = {text.lower()}")["value"]
+        with suppress(tomllib.TOMLDecodeError):
+            return _loads(f"value = {text.lower()}", "a value")["value"]
     return text.strip()
 
 

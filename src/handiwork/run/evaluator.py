@@ -2,6 +2,7 @@
 
 import logging
 import os
+from pathlib import Path
 from typing import Any
 
 from handiwork.evaluation.protocol import play
@@ -10,9 +11,9 @@ from handiwork.evaluation.trials import Trial
 from handiwork.files import user_path
 from handiwork.monitor.events import log_episodes
 from handiwork.policy.loading import load_or_default
-from handiwork.run.folder import default_path
+from handiwork.run.folder import new_path
 from handiwork.run.settings import RunSettings
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, find_suite
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
 
 DEFAULT_TASK = "reach-v3"
 
@@ -61,7 +62,7 @@ class AgentEvaluator:
         )
         episodes = play(self.policy, trial, self.render_mode)
         if self.use_tensorboard:
-            log_evaluation(episodes, self.log_dir)
+            log_evaluation(episodes, log_folder(trial.suite, self.log_dir))
         returns, lengths = episodes.returns.ravel(), episodes.lengths.ravel()
         return {
             "task": self.task_name,
@@ -76,11 +77,13 @@ class AgentEvaluator:
         }
 
 
-def log_evaluation(episodes: Episodes, log_dir: str | os.PathLike[str] | None) -> None:
+def log_folder(suite: Suite, log_dir: str | os.PathLike[str] | None) -> Path:
+    return user_path(log_dir or new_path(RunSettings.data_dir, "eval", suite, None))
+
+
+def log_evaluation(episodes: Episodes, folder: Path) -> None:
     """Write TensorBoard's events. A folder that cannot be written does not cost the result."""
     log = logging.getLogger(__name__)
-    default = default_path(RunSettings.data_dir, "eval", episodes.suite, None, resume=False)
-    folder = user_path(log_dir or default)
     try:
         log_episodes(folder, episodes)
     except OSError as error:

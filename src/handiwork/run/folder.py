@@ -14,11 +14,20 @@ from pathlib import Path
 from typing import Any
 
 from handiwork.errors import InputError
-from handiwork.files import DRAFT_PREFIX, LOCK_FILE, locked, unusable, user_path, write_atomically
+from handiwork.files import (
+    DRAFT_PREFIX,
+    LOCK_FILE,
+    locked,
+    unusable,
+    user_path,
+    write_atomically,
+    writing,
+)
 from handiwork.policy.loading import POLICY_FILE
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy
-from handiwork.run.config_files import FORMAT_VERSION, Values, to_toml
+from handiwork.run.config_files import FORMAT_VERSION
+from handiwork.run.record import Record
 from handiwork.sim.suites import Suite
 
 CONFIG_FILE = "config.toml"
@@ -48,9 +57,10 @@ class RunFolder:
                 draft.unlink()
             yield
 
-    def begin(self, settings: Values, start: NetworkPolicy | None, env_steps: int) -> None:
+    def begin(self, record: Record, start: NetworkPolicy | None, env_steps: int) -> None:
         """Record how the run starts, and drop the metrics that came after ``env_steps``."""
-        write_atomically(self.config_file, to_toml(settings))
+        self.keep_result()
+        write_atomically(self.config_file, record.to_toml())
         if start:
             start.save(self.start_file)
         else:
@@ -60,11 +70,21 @@ class RunFolder:
         )
         write_atomically(self._metrics_file, "".join(kept).encode())
 
+    def keep_result(self) -> None:
+        """Set a finished run's result aside, with its policy and settings, before it goes on."""
+        if result := read_result(self.path):
+            kept = self.path / "finished" / str(result["env_steps"])
+            kept.mkdir(parents=True, exist_ok=True)
+            for name in CONFIG_FILE, POLICY_FILE, RESULT_FILE:
+                with suppress(FileNotFoundError):
+                    write_atomically(kept / name, (self.path / name).read_bytes())
+        self.result_file.unlink(missing_ok=True)
+
     def metrics(self) -> Iterator[dict[str, float]]:
         return read_metrics(self.path)
 
     def log(self, metrics: Mapping[str, float]) -> None:
-        with self._metrics_file.open("a", encoding="utf-8") as file:
+        with writing(self._metrics_file), self._metrics_file.open("a", encoding="utf-8") as file:
             file.write(json.dumps(metrics) + "\n")
 
     def sync_metrics(self) -> None:
@@ -80,7 +100,8 @@ class RunFolder:
 
     def save_result(self, result: Mapping[str, Any]) -> None:
         versions = {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
-        record = {"format_version": FORMAT_VERSION, **result, "versions": versions}
+        record = {"format_version": 0, **result, "versions": result.get("versions", versions)}
+        record["format_version"] = FORMAT_VERSION
         write_atomically(self.result_file, json.dumps(record, indent=2).encode() + b"\n")
 
     def _check(self) -> None:
@@ -100,23 +121,40 @@ def holds(path: Path, kind: str, marker: str) -> bool:
     return marker in names
 
 
+def read_result(run_dir: Path) -> dict[str, Any] | None:
+    """A finished run's result, or None if it has none that is whole."""
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
+        result = json.loads((run_dir / RESULT_FILE).read_bytes())
+        result |= {"env_steps": int(result["env_steps"]), "seconds": float(result["seconds"])}
+        return _upgraded(result, run_dir) if result["format_version"] < 4 else result
+    return None
+
+
+def _upgraded(result: dict[str, Any], run_dir: Path) -> dict[str, Any]:
+    """Up to version 3, ``score`` had the usual physics and fast frames, whatever the run."""
+    if (score := result["score"]) and score.get("frames") == "fast":
+        return result | {"score": None, "fast_frames": score}
+    if score and Record.read(run_dir / CONFIG_FILE).settings.get("vary"):
+        return result | {"score": None, "usual_physics": score}
+    return result
+
+
 def read_metrics(run_dir: Path) -> Iterator[dict[str, float]]:
     """The lines so far, but for any that a crash tore."""
     with suppress(FileNotFoundError), (run_dir / METRICS_FILE).open("rb") as file:
         for line in file:
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 yield json.loads(line)
 
 
-def default_path(data_dir: str, kind: str, suite: Suite, seed: int | None, resume: bool) -> Path:
-    """A new name under ``data_dir``; to resume, the last such folder that a run started in."""
+def folder_stem(kind: str, suite: Suite, seed: int | None) -> str:
+    """How the default names of such folders begin."""
     tasks = re.sub(r"[^\w.-]", "-", suite.tasks[0] if suite.files else suite.name)
     if "," in suite.name:
         tasks = f"tasks-{hashlib.sha256(suite.name.encode()).hexdigest()[:6]}"
-    stem = f"{kind}-{tasks}-" + ("" if seed is None else f"seed{seed}-")
-    parent = user_path(data_dir)
-    if not resume:
-        return parent / f"{stem}{time.strftime('%Y%m%d-%H%M')}-{secrets.token_hex(2)}"
-    earlier = max(parent.glob(f"{stem}*/{CONFIG_FILE}"), key=os.path.getmtime, default=None)
-    # A fixed name, so that two copies of one job meet at the lock.
-    return earlier.parent if earlier else parent / f"{stem}run"
+    return f"{kind}-{tasks}-" + ("" if seed is None else f"seed{seed}-")
+
+
+def new_path(data_dir: str, kind: str, suite: Suite, seed: int | None) -> Path:
+    unique = f"{time.strftime('%Y%m%d-%H%M')}-{secrets.token_hex(2)}"
+    return user_path(data_dir) / f"{folder_stem(kind, suite, seed)}{unique}"

@@ -10,6 +10,8 @@ from handiwork.monitor.events import EventLog
 from handiwork.monitor.wandb import WandbLog
 from handiwork.run.folder import RunFolder
 
+STEPS_TO_SUCCESS = "charts/mean_steps_to_success"
+
 
 class Journal:
     """Rebuilds the event file from the record, so a resumed run's curves never double back."""
@@ -49,9 +51,12 @@ def episode_metrics(collector: Collector) -> dict[str, float]:
     }
     if not means:
         return {}
-    success, total_reward, length = np.mean(list(means.values()), axis=0).tolist()
+    success, total_reward, length, _ = np.mean(list(means.values()), axis=0).tolist()
     metrics = {"charts/mean_episodic_return": total_reward, "charts/mean_episodic_length": length}
     if collector.pool.reports_success:
         metrics["charts/mean_success_rate"] = success
         metrics |= {f"charts/{task}_success_rate": mean[0] for task, mean in means.items()}
+    steps = [e.steps_to_success for last in collector.recent for e in last if e.steps_to_success]
+    if steps and collector.ends_at_success:
+        metrics[STEPS_TO_SUCCESS] = float(np.mean(steps))
     return metrics

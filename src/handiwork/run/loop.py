@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
@@ -20,10 +20,11 @@ from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.folder import RunFolder
 from handiwork.run.journal import Journal, episode_metrics
 from handiwork.run.settings import RunSettings
-from handiwork.run.signals import deferred_signals
+from handiwork.run.signals import GRACE_SECONDS, Interrupted, StopRequest, stop_requests
 
 _SPEED_WINDOW = 5  # iterations
 _SECONDS_BETWEEN_CHECKPOINTS = 60.0
+_COMPILING = 5  # times the grace that a first round may take
 # A checkpoint's merit is the first of these that is known.
 _MERITS = (
     "charts/mean_evaluation_success_rate",
@@ -68,51 +69,60 @@ class Loop:
     def evaluates(self) -> bool:
         return bool(self.settings.eval_every or self.cadence.evaluation)
 
-    def run(self, resumed: bool) -> None:
-        """Train until the budget is spent, and at least once in a new run. End on a checkpoint."""
+    def run(self) -> None:
+        """Train for one round or more, until the budget is spent. End on a checkpoint."""
+        # Acting multiplies small matrices; idle BLAS threads would spin on the simulator's cores.
+        with stop_requests() as stop, threadpool_limits(1, user_api="blas"):
+            try:
+                self._train(stop)
+            except Interrupted:
+                saved = self.checkpoints.folders()
+                where = f"step {int(saved[0].name):,}" if saved else "the beginning"
+                self.bar.say(f"Stopped within a round; --resume goes on from {where}")
+
+    def _train(self, stop: StopRequest) -> None:
         collector, budget, settings = self.collector, self.budget, self.settings
         cadence = self.cadence
-        if resumed and budget.spent(collector.env_steps) == 1.0:
-            return
-        self.folder.result_file.unlink(missing_ok=True)
         marks = deque([(collector.env_steps, budget.seconds())], maxlen=_SPEED_WINDOW + 1)
         saved_at, done = budget.seconds(), budget.spent(collector.env_steps)
-        # Acting multiplies small matrices; idle BLAS threads would spin on the simulator's cores.
-        with deferred_signals() as signals, threadpool_limits(1, user_api="blas"):
-            while True:
+        while True:
+            began = budget.seconds()
+            with stop.interruptible(GRACE_SECONDS):
                 losses = self.learner.iterate(done)
-                policy = self._sound_policy(losses)
-                self.iterations += 1
-                before, steps, seconds = marks[-1][0], collector.env_steps, budget.seconds()
-                marks.append((steps, seconds))
-                speed = (steps - marks[0][0]) / (seconds - marks[0][1])
-                done, stopping = budget.spent(steps), bool(signals)
+            policy = self._sound_policy(losses)
+            self.iterations += 1
+            before, steps, seconds = marks[-1][0], collector.env_steps, budget.seconds()
+            # A signal would cut the next such round short. The first one is slow from compiling.
+            slow = seconds - began > GRACE_SECONDS * (1 if len(marks) > 1 else _COMPILING)
+            marks.append((steps, seconds))
+            speed = (steps - marks[0][0]) / (seconds - marks[0][1])
+            done = budget.spent(steps)
 
-                saving = done == 1.0 or _passed(settings.checkpoint_every, before, steps)
-                saving |= self._due(cadence.checkpoint)
-                if settings.checkpoint_every is None and cadence.checkpoint is None:
-                    saving |= seconds - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
-                scores = {}
-                due = _passed(settings.eval_every, before, steps) or self._due(cadence.evaluation)
-                if due or (saving and settings.eval_every):
+            saving = done == 1.0 or _passed(settings.checkpoint_every, before, steps)
+            saving |= self._due(cadence.checkpoint)
+            if settings.checkpoint_every is None and cadence.checkpoint is None:
+                saving |= seconds - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
+            scores = {}
+            due = _passed(settings.eval_every, before, steps) or self._due(cadence.evaluation)
+            if due or (saving and settings.eval_every):
+                with suppress(Interrupted), stop.interruptible(0):
                     scores = evaluation_scalars(self.evaluate(policy))
-                with self._bookkeeping():
-                    metrics = {"charts/SPS": speed} | episode_metrics(collector) | losses | scores
-                    due = _passed(settings.log_every, before, steps) and not cadence.log
-                    if scores or done == 1.0 or due or self._due(cadence.log):
-                        self.journal.log(steps, seconds, metrics)
-                        self._show(done, metrics)
-                    if self._due(cadence.offline):
-                        self.folder.keep_policy(policy, steps)
-                    if saving or stopping:
-                        self._save(policy, metrics)
-                        saved_at = budget.seconds()
-                if stopping:
-                    self.bar.say(
-                        f"Stopped and saved at step {steps:,}; --resume goes on from there"
-                    )
-                if stopping or done == 1.0:
-                    return
+            with self._bookkeeping():
+                metrics = {"charts/SPS": speed} | episode_metrics(collector) | losses | scores
+                due = _passed(settings.log_every, before, steps) and not cadence.log
+                if scores or done == 1.0 or due or self._due(cadence.log):
+                    self.journal.log(steps, seconds, metrics)
+                    self._show(done, metrics)
+                if self._due(cadence.offline):
+                    self.folder.keep_policy(policy, steps)
+                if (saving := saving or bool(stop)) or slow:
+                    self._save(policy, metrics, brief=not saving)
+                    saved_at = budget.seconds() if saving else saved_at
+            if stop and (saving or slow):
+                self.bar.say(f"Stopped and saved at step {steps:,}; --resume goes on from there")
+                return
+            if done == 1.0:
+                return
 
     def _due(self, interval: int | None) -> bool:
         return _passed(interval, self.iterations - 1, self.iterations)
@@ -136,7 +146,7 @@ class Loop:
         known = pool.reports_success and any(self.collector.recent)
         self.bar.update(done, note, rates if known else None)
 
-    def _save(self, policy: TrainedPolicy, metrics: dict[str, float]) -> None:
+    def _save(self, policy: TrainedPolicy, metrics: dict[str, float], brief: bool) -> None:
         # A stop skips the evaluation, and training episodes are no match for evaluated ones.
         known = _MERITS[:2] if self.settings.eval_every else _MERITS
         merit = next((metrics[name] for name in known if name in metrics), -math.inf)
@@ -149,7 +159,7 @@ class Loop:
         }
         self.folder.sync_metrics()
         self.learner.save_extras(self.folder.path)  # first, or a finished run could lack them
-        self.checkpoints.save(self.collector.env_steps, merit, policy, state)
+        self.checkpoints.save(self.collector.env_steps, merit, policy, state, brief)
         self.folder.save_policy(policy)
 
     @contextmanager

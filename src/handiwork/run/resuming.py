@@ -1,41 +1,88 @@
-"""What a run goes on from: its own checkpoint, or another run's policy."""
+"""What a run goes on from: which folder, its checkpoint or another run's policy, and its record."""
+
+import logging
+import os
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
 
 from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError
-from handiwork.files import Tree
+from handiwork.files import Tree, user_path
 from handiwork.policy.loading import load_network
 from handiwork.policy.network import NetworkPolicy
-from handiwork.run import config_files
 from handiwork.run.checkpoints import Checkpoints
-from handiwork.run.folder import RunFolder
+from handiwork.run.config_files import BUDGET
+from handiwork.run.digests import FILE_SETTINGS
+from handiwork.run.folder import CONFIG_FILE, RunFolder, folder_stem
+from handiwork.run.record import INCIDENTAL, Record
 from handiwork.run.settings import RunSettings
-from handiwork.sim.suites import Suite, find_suite
+from handiwork.sim.suites import Suite
+
+_NEW_RUN = "For a new run from its policy, give it as --model-path"
+
+
+def folder_to_resume(suite: Suite, run: RunSettings, config: AlgoConfig) -> Path:
+    """Under ``data_dir``: the run with these settings, or the latest that they would extend."""
+    parent, stem = user_path(run.data_dir), folder_stem(config.name, suite, run.seed)
+    files = sorted(parent.glob(f"{stem}*/{CONFIG_FILE}"), key=os.path.getmtime, reverse=True)
+    found: list[tuple[bool, Path]] = []
+    for file in files:
+        with suppress(InputError):  # then it is not this run
+            stored, copy = Record.read(file), RunFolder(file.parent, resume=True).start_file
+            start = load_network(copy, "start from") if copy.exists() else None
+            ours = Record.of(suite, run, config.resolved(suite, start))
+            other = stored.checked(suite, ours).differences(ours)
+            budgets = [other[name] for name in BUDGET if name in other]
+            longer = all(None not in pair and pair[0] < pair[1] for pair in budgets)
+            if longer and other.keys() <= {*BUDGET, *INCIDENTAL}:
+                found.append((not budgets, file.parent))
+    if found:
+        return max(found, key=lambda pair: pair[0])[1]
+    if files:
+        logging.getLogger(__name__).info("no run in %s has these settings; starting one", parent)
+    # A fixed name, so that two copies of one job meet at the lock.
+    return parent / f"{stem}{Record.of(suite, run, config).key}"
+
+
+def with_stored_defaults(
+    config: AlgoConfig, suite: Suite, start: NetworkPolicy | None, stored: Record
+) -> AlgoConfig:
+    """A resumed run keeps the defaults that it began with, whatever they are today."""
+    if stored.settings["algorithm"] != config.name:
+        return config
+    resolved = config.resolved(suite, start)
+    unset = (f.name for f in fields(config) if getattr(config, f.name) is None)
+    filled = (name for name in unset if getattr(resolved, name) is not None)
+    return replace(config, **{n: stored.settings[n] for n in filled if n in stored.settings})
 
 
 def check_same_run(
-    folder: RunFolder,
-    suite: Suite,
-    settings: RunSettings,
-    config: AlgoConfig,
-    start: NetworkPolicy | None,
+    path: Path, stored: Record, ours: Record, structure: tuple[str, ...], begun: bool
 ) -> None:
-    """Refuse to resume with settings that the folder's checkpoints cannot fit."""
-    if not folder.config_file.exists():
-        return
-    stored = config_files.read(folder.config_file, config.name)
-    their_suite = find_suite(stored.get("task", ""))
-    their_settings, their_config = config_files.build(config.name, stored, their_suite)
-    pairs = {"task": (their_suite.name, suite.name)}
-    if their_suite.name == suite.name:  # otherwise defaults differ too, and hide the cause
-        for theirs, ours in (
-            (their_settings.resolved(their_config, suite), settings),
-            (their_config.resolved(suite, start), config),
-        ):
-            pairs |= {n: (getattr(theirs, n), getattr(ours, n)) for n in ours.structure}
-    if differences := [f"{n} is {a} there and {b} here" for n, (a, b) in pairs.items() if a != b]:
+    """Refuse settings that the folder's checkpoints cannot fit, and code that has been edited."""
+    other = stored.differences(ours)
+    # With another task the defaults differ too, and would hide the cause.
+    fixed = ("task",) if "task" in other else (*structure, *("model_path",) * begun)
+    if refused := {name: other[name] for name in fixed if name in other}:
+        raise InputError(f"cannot resume {path}: {_listed(refused)}. {_NEW_RUN}")
+    if begun and (edited := stored.edited(ours)):
+        name = edited[0]
+        what = "the content of" if name in FILE_SETTINGS else "the code or an asset of the"
         raise InputError(
-            f"cannot resume {folder.path}: {'; '.join(differences)}. For a new run from its "
-            "policy, give it as --model-path"
+            f"cannot resume {path}: {what} {name} {ours.settings[name]} has changed since the run "
+            f"began; undo that. {_NEW_RUN}"
+        )
+
+
+def check_nothing_changes(path: Path, stored: Record, ours: Record, env_steps: int) -> None:
+    """For a run with no budget left, on which another setting could have no effect."""
+    other = stored.differences(ours)
+    if other := {n: pair for n, pair in other.items() if n not in (*BUDGET, *INCIDENTAL)}:
+        raise InputError(
+            f"{path} has spent this budget, at step {env_steps:,}, so nothing would be trained "
+            f"with other settings: {_listed(other)}. Give a larger budget, or a new folder"
         )
 
 
@@ -44,15 +91,17 @@ def saved_state(folder: RunFolder, checkpoints: Checkpoints) -> Tree | None:
     if state is None and folder.result_file.exists():
         raise InputError(
             f"{folder.path} holds a finished run with no checkpoint, which starting again would "
-            "overwrite. For a new run from its policy, give it as --model-path"
+            f"overwrite. {_NEW_RUN}"
         )
     return state
 
 
-def starting_policy(
-    model_path: str | None, folder: RunFolder, checkpoints: Checkpoints
-) -> NetworkPolicy | None:
+def starting_policy(model_path: str | None, folder: RunFolder, begun: bool) -> NetworkPolicy | None:
     """A resumed run uses the folder's own copy, whatever has become of ``model_path``."""
-    if checkpoints.folders():
+    if begun:
         model_path = str(folder.start_file) if folder.start_file.exists() else None
     return None if model_path is None else load_network(model_path, "start from")
+
+
+def _listed(differences: dict[str, tuple[Any, Any]]) -> str:
+    return "; ".join(f"{name} is {a} there and {b} here" for name, (a, b) in differences.items())

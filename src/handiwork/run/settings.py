@@ -50,7 +50,7 @@ class RunSettings(Settings):
     num_goals: Annotated[int | None, Whole(1, MAX_GOALS)] = None
     """Training goals per task: 50, or 400 for a camera policy."""
     vary: Annotated[tuple[str, ...], Ranges()] = ()
-    """Draw these for each training episode, such as mass=0.5:2 action-delay=0:3."""
+    """Domain randomization, in training and scoring, such as mass=0.5:2 action-delay=0:3."""
     tremble: Annotated[float | None, Between(0.0, 1.0)] = None
     """Chance of a random action at each step, in scoring too: 0, or about 0.01 for inverse RL."""
     sim: Annotated[str, OneOf(SIMULATORS)] = "native"
@@ -58,7 +58,7 @@ class RunSettings(Settings):
     reward_version: Annotated[str, OneOf(("v1", "v2"))] = "v2"
     """v2, or the older v1 rewards, which need the stock simulator."""
     score: bool = True
-    """Score the final policy on the stock simulator."""
+    """Score the final policy: on its goals on the stock simulator, and on unseen goals."""
     eval_every: Annotated[int | None, Whole(1, MAX_STEPS)] = None
     """Steps between evaluations during training. They then pick the best checkpoint."""
     eval_episodes: Annotated[int, Whole(1, 10_000)] = 10

@@ -1,5 +1,6 @@
 """`train`: check the settings, set a run up, run the loop, and score the final policy."""
 
+import signal
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -21,13 +22,14 @@ from handiwork.monitor.events import evaluation_scalars
 from handiwork.monitor.server import Server
 from handiwork.policy.interface import Policy
 from handiwork.progress import Progress
-from handiwork.run.checkpoints import Checkpoints
-from handiwork.run.config_files import as_values
-from handiwork.run.folder import RunFolder, default_path
+from handiwork.run.job import Job, prepare
 from handiwork.run.journal import Journal
 from handiwork.run.loop import Budget, Loop
-from handiwork.run.resuming import check_same_run, saved_state, starting_policy
+from handiwork.run.own_tasks import remember_task
+from handiwork.run.resuming import saved_state
+from handiwork.run.scoring import final_scores
 from handiwork.run.settings import RunSettings
+from handiwork.run.signals import exiting_if_stuck
 from handiwork.sim.factory import make
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import Suite, find_suite
@@ -43,6 +45,8 @@ class Run:
     seconds: float  # over all its starts, scoring included
     score: Evaluation | None
     held_out: Evaluation | None = None  # on an ML suite
+    unseen: Evaluation | None = None  # on goals that it never trained on
+    usual_physics: Evaluation | None = None  # where it trained, and is scored, with ``vary``
 
 
 def train(
@@ -67,7 +71,6 @@ def train(
     check_names(settings, [field.name for field in fields(RunSettings)])
     suite = find_suite(task)
     run = RunSettings(**settings).resolved(config, suite)
-    assert run.num_goals and run.tremble is not None
     if run.wandb_project:
         require("wandb", "wandb_project")
     if run.scheduler and (run.sim != "native" or not config.spreads(suite)):
@@ -75,17 +78,16 @@ def train(
             "scheduler spreads PPO's rollouts on the native simulator only, and a master's; leave "
             "it out, or give it to `handiwork sweep`"
         )
-    path = run.run_dir or default_path(run.data_dir, config.name, suite, run.seed, run.resume)
-    folder = RunFolder(path, run.resume)
-    checkpoints = Checkpoints(folder.path, run.keep_last, run.keep_every)
-    start = starting_policy(run.model_path, folder, checkpoints)
-    config = config.resolved(suite, start)
-    check_same_run(folder, suite, run, config, start)
+    with exiting_if_stuck(signal.SIGTERM):
+        return _train(prepare(suite, run, config), started, progress)
 
+
+def _train(job: Job, started: float, progress: bool) -> Run:
     import jax  # a slow import, which bad settings should not wait for
 
     from handiwork.learn.devices import find_device, keep_compiled_code
 
+    suite, run, config, folder = job.suite, job.run, job.config, job.folder
     keep_compiled_code()
     with ExitStack() as stack:
         stack.enter_context(jax.default_device(find_device(run.device)))
@@ -94,66 +96,91 @@ def train(
         if run.tensorboard:
             server = stack.enter_context(closing(Server(folder.path, run.tensorboard_port)))
         pool = stack.enter_context(closing(_make_pool(suite, run, config, progress)))
-        if start:
-            start.on(pool)
+        if job.start:
+            job.start.on(pool)
         config.check(pool)
         collector = Collector(pool)
         collector.cluster = joined
         try:
-            learner = config.learner(collector, run.seed, start)
+            learner = config.learner(collector, run.seed, job.start)
         except MemoryError as error:
             raise InputError(
                 f"these settings need more memory than there is ({error}); lower the size of the "
                 "buffer, the network or the batch"
             ) from None
         stack.enter_context(folder.claim())
-        state = saved_state(folder, checkpoints) or {}
+        state = saved_state(folder, job.checkpoints) or {}
         budget = Budget(run.steps, run.minutes, started - state.get("seconds", 0.0))
+        env_steps = state["collector"]["env_steps"] if state else 0
+        spent = bool(state) and budget.spent(env_steps) == 1.0
+        result = job.begin(env_steps, spent)
+        remember_task(suite)
 
-        values = as_values(suite, run, config)
-        folder.begin(values, start, state["collector"]["env_steps"] if state else 0)
+        shown = job.record.shown()
         remote = (
-            wandb.WandbLog(run.wandb_project, folder.path, values) if run.wandb_project else None
+            wandb.WandbLog(run.wandb_project, folder.path, shown) if run.wandb_project else None
         )
         journal = stack.enter_context(closing(Journal(folder, budget.seconds(), remote)))
-        score = partial(evaluate, task=task, goal_seed=run.goal_seed, split="train")
-        score = partial(score, threads=run.threads, tremble=run.tremble)
         with Progress(f"Training {config.name}", progress) as bar:
             bar.say(f"Writing to {folder.path}")
             if state:
                 collector.restore(state.pop("collector"))
                 learner.restore(state.pop("learner"))
-                bar.say(f"Resuming from step {collector.env_steps:,}")
+                bar.say(
+                    f"{'The budget is spent at' if spent else 'Resuming from'} step {env_steps:,}"
+                )
             if server and (address := server.address()):
                 bar.say(f"TensorBoard is at {address}")
-            cadence, goals = config.cadence(), run.num_goals
-            assess = partial(score, episodes=run.eval_episodes, num_goals=goals, sim=run.sim)
-            assess = partial(assess, max_steps=cadence.eval_steps, curve=False)
-            loop = Loop(run, budget, collector, learner, assess, folder, journal, checkpoints, bar)
-            loop.cadence, loop.iterations = cadence, state.get("iterations", 0)
+            assess = partial(_assess, job)
+            loop = Loop(
+                run, budget, collector, learner, assess, folder, journal, job.checkpoints, bar
+            )
+            loop.cadence, loop.iterations = config.cadence(), state.get("iterations", 0)
             loop.bookkeeping_seconds = state.get("bookkeeping_seconds", 0.0)
-            loop.run(resumed=bool(state))
+            if not spent:
+                loop.run()
         pool.close()
 
-        policy = learner.policy()
-        folder.save_policy(policy)
-        result: dict[str, Any] = {name: values[name] for name in ("algorithm", "task", "seed")} | {
-            "taught": policy.taught,
-            "env_steps": collector.env_steps,
-            "training_seconds": budget.seconds(),
-            "bookkeeping_seconds": loop.bookkeeping_seconds,
-            "best_checkpoint": checkpoints.best.relative_to(folder.path).as_posix(),
-        }
-        score = partial(score, policy, progress=progress)
-        evaluation = score(episodes=config.scored_episodes(suite)) if run.score else None
-        held_out = score(split="test") if run.score and suite.hides_goal else None
-        if held_out:  # apart, so that no sweep ranks runs by it
-            result["held_out"] = held_out
-        if evaluation and not loop.evaluates:  # a curve of evaluations has its last point
-            journal.show(collector.env_steps, evaluation_scalars(evaluation))
-        seconds = budget.seconds()
-        folder.save_result(result | {"seconds": seconds, "score": evaluation})
-    return Run(folder.path, policy, collector.env_steps, seconds, evaluation, held_out)
+        policy, scored = learner.policy(), bool(result and result["score"])
+        if not (finished := bool(result)):
+            folder.save_policy(policy)
+            result = {name: shown[name] for name in ("algorithm", "task", "seed")} | {
+                "taught": policy.taught,
+                "env_steps": collector.env_steps,
+                "training_seconds": budget.seconds(),
+                "bookkeeping_seconds": loop.bookkeeping_seconds,
+                "best_checkpoint": job.checkpoints.best.relative_to(folder.path).as_posix(),
+                "score": None,
+            }
+        if scoring := run.score and not scored:
+            result |= final_scores(policy, suite, run, config, progress)
+        if result["score"] and not loop.evaluates:  # a curve of evaluations has its last point
+            journal.show(collector.env_steps, evaluation_scalars(result["score"]))
+        if scoring or not finished:
+            folder.save_result(result := result | {"seconds": budget.seconds()})
+    figures = (result.get(name) for name in ("score", "held_out", "unseen", "usual_physics"))
+    return Run(folder.path, policy, collector.env_steps, result["seconds"], *figures)
+
+
+def _assess(job: Job, policy: Policy) -> Evaluation:
+    """An evaluation during training: on the run's own simulator, frames, goals and variation."""
+    run = job.run
+    assert run.num_goals and run.tremble is not None
+    return evaluate(
+        policy,
+        job.suite.name,
+        episodes=run.eval_episodes,
+        max_steps=job.config.cadence().eval_steps,
+        sim=run.sim,
+        goal_seed=run.goal_seed,
+        num_goals=run.num_goals,
+        split="train",
+        threads=run.threads,
+        vary=run.vary,
+        frames=policy.frames,
+        tremble=run.tremble,
+        curve=False,
+    )
 
 
 def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: bool) -> Pool:

@@ -9,7 +9,7 @@ from typing import Any
 from handiwork.cluster import Cluster, OtherVersionError
 from handiwork.errors import HandiworkError
 from handiwork.progress import Progress
-from handiwork.sweep.folder import SweepFolder
+from handiwork.sweep.folder import OtherFilesError, SweepFolder
 from handiwork.sweep.parcels import Parcel
 from handiwork.sweep.plan import Planned
 from handiwork.sweep.worker import do_run, progress
@@ -27,13 +27,9 @@ def run_all(
     while pending:
         for future in [future for future in pending if future.done()]:
             run = pending.pop(future)
-            if future.status == "finished":
-                folder.add(run, cluster.ask(future.result))
-                bar.say(f"Finished {run.label}")
-            else:
-                cluster.workers()  # a lost scheduler ends every future, and is no run's fault
-                failures[run.key] = _reason(cluster, future)
-                bar.say(f"Failed {run.label}: {failures[run.key]}")
+            if reason := _take_in(run, future, cluster, folder):
+                failures[run.key] = reason
+            bar.say(f"Failed {run.label}: {reason}" if reason else f"Finished {run.label}")
             future.release()
         if time.monotonic() - shown_at > _SECONDS_BETWEEN_UPDATES or not pending:
             shown_at, over = time.monotonic(), len(runs) - len(pending)
@@ -42,6 +38,18 @@ def run_all(
             bar.update((over + 0.95 * sum(spent.values())) / len(runs), note, spent)
         time.sleep(_POLL_SECONDS * bool(pending))
     return failures
+
+
+def _take_in(run: Planned, future: Any, cluster: Cluster, folder: SweepFolder) -> str | None:
+    """Store a run that has ended, or say why it failed."""
+    if future.status != "finished":
+        cluster.workers()  # a lost scheduler ends every future, and is no run's fault
+        return _reason(cluster, future)
+    try:
+        folder.add(run, cluster.ask(future.result))
+    except OtherFilesError as error:
+        return str(error)
+    return None
 
 
 def _spent(cluster: Cluster, pending: dict[Any, Planned]) -> dict[str, float]:

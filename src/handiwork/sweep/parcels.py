@@ -1,19 +1,15 @@
 """The policies, demonstrations and tasks of a run, packed for a worker with no shared disk."""
 
-import hashlib
 import io
-import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from handiwork.demos import sources
 from handiwork.errors import InputError
-from handiwork.files import user_path
-from handiwork.policy.loading import POLICY_FILE, is_address, load, load_network
+from handiwork.policy.loading import load_network
 from handiwork.policy.network import NetworkPolicy
-from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.config_files import Values
+from handiwork.run.digests import FILE_SETTINGS, digest_of, task_code
 from handiwork.sim.suites import find_suite
 
 MAX_BYTES = 10**9
@@ -39,7 +35,7 @@ class Parcels:
 
     def named_in(self, values: Values) -> dict[str, Parcel]:
         """A parcel for each setting that names something on this machine's disk."""
-        named = [(name, text) for name, text in values.items() if name in _FINDERS]
+        named = [(name, text) for name, text in values.items() if name in _FINDERS and text]
         for name, text in named:
             if (name, text) not in self._packed:
                 files = _FINDERS[name](text)
@@ -52,35 +48,26 @@ def unpack(content: bytes, folder: Path) -> None:
         archive.extractall(folder)
 
 
-def _model_files(model: str) -> dict[str, Path]:
-    if is_address(model) or not isinstance(load(model), TrainedPolicy):
-        return {}
-    path = user_path(model)
-    if os.path.isfile(path / POLICY_FILE):  # noqa: PTH113 (Path's raises on a long name)
-        path /= POLICY_FILE
-    return {POLICY_FILE: path} if os.path.isfile(path) else _files_under(path)  # noqa: PTH113
+def _task_files(text: str) -> dict[str, Path]:
+    """Each task's file, with what it uses from its own folder."""
+    suite = find_suite(text)
+    used = task_code(suite).files
+    return {
+        file.relative_to(folder).as_posix(): file
+        for folder in (Path(own).parent for own in suite.files)
+        for file in used
+        if file.is_relative_to(folder)
+    }
 
 
-def _files_under(folder: Path) -> dict[str, Path]:
-    if folder.is_file():
-        return {folder.name: folder}
-    return {f.relative_to(folder).as_posix(): f for f in sorted(folder.rglob("*")) if f.is_file()}
-
-
-_FINDERS = {
-    "task": lambda text: {Path(file).name: Path(file) for file in find_suite(text).files},
-    "model_path": _model_files,
-    "teacher": _model_files,
-    "demos": lambda source: _files_under(sources.locate(source)),
-}
+_FINDERS = {"task": _task_files} | FILE_SETTINGS
 
 
 def _pack(text: str, files: dict[str, Path]) -> Parcel:
     if (size := sum(file.stat().st_size for file in files.values())) > MAX_BYTES:
         raise InputError(f"{text} holds {size:,} bytes, and a sweep sends at most {MAX_BYTES:,}")
-    content, digest = io.BytesIO(), hashlib.sha256()
+    content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, file in files.items():
-            archive.writestr(name, data := file.read_bytes())
-            digest.update(name.encode() + hashlib.sha256(data).digest())
-    return Parcel(content.getvalue(), digest.hexdigest())
+            archive.writestr(name, file.read_bytes())
+    return Parcel(content.getvalue(), digest_of(files))

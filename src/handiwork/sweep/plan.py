@@ -1,21 +1,23 @@
 """Which runs a sweep consists of: seeds, times tasks, times a grid of settings."""
 
-import hashlib
 import itertools
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from pathlib import Path
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
+from handiwork.algos import ALGORITHMS
 from handiwork.errors import MAX_SEED, InputError, check_integer
+from handiwork.files import without_folders
 from handiwork.report.runs import MAX_RUNS
 from handiwork.run import config_files
-from handiwork.run.config_files import Values
+from handiwork.run.config_files import Values, as_text
+from handiwork.run.digests import FILE_SETTINGS, code_digests
+from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
-from handiwork.sim.suites import find_suite, is_own
+from handiwork.sim.suites import find_suite
 from handiwork.sweep.parcels import Parcel, Parcels
 
 # What only one run at a time, on one machine, can use.
@@ -38,19 +40,17 @@ class Planned:
     point: dict[str, str]  # its value on each axis of the grid, as shown
     values: Values  # its settings, checked, that differ from the defaults
     parcels: dict[str, Parcel]  # by the setting that names them
+    record: Record  # what its folder must say, for it to count as this run
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The same for runs that learn the same, however the sweep spelled them."""
-        kept = {name: v for name, v in self.values.items() if name not in RunSettings.local}
-        kept |= {name: parcel.digest for name, parcel in self.parcels.items()}
-        text = json.dumps([self.algorithm, self.task, kept], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:10]
+        return self.record.key
 
     @property
     def label(self) -> str:
-        tasks = ",".join(Path(task).name if is_own(task) else task for task in self.task.split(","))
-        return " ".join([tasks, *map("=".join, self.point.items()), f"seed={self.seed}"])
+        point = map("=".join, self.point.items())
+        return " ".join([without_folders(self.task), *point, f"seed={self.seed}"])
 
     @property
     def folder_name(self) -> str:
@@ -80,13 +80,15 @@ def plan(
         raise InputError(f"{sizes} make {count:,} runs, and a sweep has at most {MAX_RUNS:,}")
 
     parcels, suites = Parcels(), [find_suite(task) for task in tasks]
+    code = {suite: code_digests(suite, ALGORITHMS[algorithm]) for suite in suites}
+    labels = {name: _labels(name, axis) for name, axis in grid.items()}
     runs: dict[str, Planned] = {}
     for seed, suite, *chosen in itertools.product(seeds, suites, *grid.values()):
         seed, point = (
             check_integer("a seed", seed, 0, MAX_SEED),
             dict(zip(grid, chosen, strict=True)),
         )
-        shown = {name: config_files.as_text(value) for name, value in point.items()}
+        shown = {name: labels[name][as_text(value)] for name, value in point.items()}
         own = point | {"seed": seed}
         preset = (
             config_files.read_preset(str(own.pop("preset")), algorithm) if "preset" in own else {}
@@ -94,15 +96,26 @@ def plan(
         settings, config = config_files.build(
             algorithm, config_files.overlay(preset, shared, own), suite
         )
-        config.resolved(suite, parcels.starting_policy(settings.model_path))
+        resolved = config.resolved(suite, parcels.starting_policy(settings.model_path))
         values = {
             field.name: getattr(group, field.name)
             for group in (settings, config)
             for field in fields(group)
             if getattr(group, field.name) != field.default
         }
-        needed = parcels.named_in(values | {"task": suite.name})
-        run = Planned(algorithm, suite.name, seed, shown, values, needed)
+        record = Record.of(suite, settings.resolved(config, suite), resolved)
+        needed = parcels.named_in(record.settings)
+        digests = {name: parcel.digest for name, parcel in needed.items()} | code[suite]
+        record = replace(record, digests=digests)
+        run = Planned(algorithm, suite.name, seed, shown, values, needed, record)
         if (other := runs.setdefault(run.key, run)) is not run:
             raise InputError(f"the sweep has one run twice: {other.label}, and {run.label}")
     return list(runs.values())
+
+
+def _labels(name: str, axis: Sequence[Any]) -> dict[str, str]:
+    """An axis's values as they are shown. Files have their base names, numbered where alike."""
+    texts = list(dict.fromkeys(map(as_text, axis)))
+    names = [without_folders(text) if name in FILE_SETTINGS else text for text in texts]
+    alike = len(set(names)) < len(names)
+    return {text: names[n] + f" ({n + 1})" * alike for n, text in enumerate(texts)}

@@ -2,18 +2,20 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from handiwork.errors import InputError
-from handiwork.run.folder import RESULT_FILE
+from handiwork.evaluation.intervals import Estimate, over_seeds
+from handiwork.files import without_folders
+from handiwork.run.folder import read_result
 from handiwork.sweep.plan import Planned
-from handiwork.sweep.statistics import Estimate, aggregate
 
 ALL = "all"
+# Those of an absolute path within a message.
+_FOLDERS = re.compile(r"(?<![\w:/.])(?:/|[A-Za-z]:\\)(?:[^/\\:;,'\"\n]+[/\\])+")
 
 
 class Outcome(NamedTuple):
@@ -24,7 +26,10 @@ class Outcome(NamedTuple):
 
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
-        return (self.result.get("score") or {}).get("tasks", {})
+        return self.by_task("score")
+
+    def by_task(self, figure: str) -> dict[str, dict[str, Any]]:
+        return (self.result.get(figure) or {}).get("tasks", {})
 
 
 class Row(NamedTuple):
@@ -42,10 +47,8 @@ def outcomes(
     found = []
     for run in runs:
         path = finished.get(run.key)
-        try:
-            result = json.loads((path / RESULT_FILE).read_bytes()) if path else {}
-        except ValueError:
-            raise InputError(f"{path} has a damaged result; remove it to run it again") from None
+        if (result := read_result(path) if path else {}) is None:
+            raise InputError(f"{path} has a damaged result; remove it to run it again")
         found.append(Outcome(run, path, result, failures.get(run.key, "")))
     return found
 
@@ -68,13 +71,11 @@ def rows(found: Sequence[Outcome]) -> list[Row]:
 def _row(task: str, group: Sequence[Outcome]) -> Row:
     known = all(s["success_rate"] is not None for one in group for s in one.scores.values())
     measure = "success_rate" if known else "mean_return"
-    strata: dict[tuple[str, str], list[float]] = {}
+    scores: dict[str, list[list[float]]] = {}
     for one in group:
-        for name, score in one.scores.items():
-            strata.setdefault((one.run.task, name), []).append(score[measure])
-    scores = list(strata.values())
-    iqm, mean = aggregate(scores, 0.25), aggregate(scores, 0.0)
-    return Row(group[0].run.point, task, len(group), measure, iqm, mean)
+        scores.setdefault(one.run.task, []).append([s[measure] for s in one.scores.values()])
+    iqm, mean = (over_seeds(list(scores.values()), trim, known) for trim in (0.25, 0.0))
+    return Row(group[0].run.point, without_folders(task), len(group), measure, iqm, mean)
 
 
 def shown(table: Sequence[Row]) -> list[list[str]]:
@@ -100,12 +101,16 @@ def summary_csv(axes: Iterable[str], table: Sequence[Row]) -> bytes:
 
 def results_csv(axes: Iterable[str], found: Sequence[Outcome]) -> bytes:
     figures, costs = ("success_rate", "mean_return"), ("env_steps", "seconds")
-    lines: list[list[Any]] = [[*axes, "tasks", "seed", "task", *figures, *costs, "run", "failure"]]
+    others = ("unseen", "usual_physics")
+    header = [*axes, "tasks", "seed", "task", *figures, *costs, "run", "failure"]
+    lines: list[list[Any]] = [[*header, "steps_to_success", *(f"{n}_success_rate" for n in others)]]
     for one in found:
         for name, score in (one.scores or {"": {}}).items():
-            first = [*one.run.point.values(), one.run.task, one.run.seed, name]
-            last = [one.path and one.path.name, one.failure]
-            lines.append([*first, *map(score.get, figures), *map(one.result.get, costs), *last])
+            line = [*one.run.point.values(), without_folders(one.run.task), one.run.seed, name]
+            line += [*map(score.get, figures), *map(one.result.get, costs)]
+            line += [one.path and one.path.name, _FOLDERS.sub("", one.failure)]
+            rates = (one.by_task(other).get(name, {}).get("success_rate") for other in others)
+            lines.append([*line, score.get("steps_to_success"), *rates])
     return _csv(lines)
 
 

@@ -38,7 +38,7 @@ class ImitationConfig(AlgoConfig):
     """Deviation of the policy's exploration noise, which PPO and SAC also go on with."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        steps = suite.episode_steps if suite.gymnasium else 250
+        steps = suite.training_steps if suite.gymnasium else 250
         return {"hidden_sizes": (256, 256, 256), "episode_steps": steps}
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
@@ -56,10 +56,7 @@ class BCConfig(ImitationConfig):
 
     name: ClassVar[str] = "bc"
     example: ClassVar[str] = "--task push --demos DIR"
-    structure: ClassVar[tuple[str, ...]] = (
-        *AlgoConfig.structure,
-        *("keep_failed", "steps_after_success"),
-    )
+    structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "steps_after_success")
 
     demos: Annotated[str | None, Location()] = None
     """A folder that `handiwork demos` wrote, a Minari dataset's, minari:ID or an .npz file."""

@@ -14,6 +14,7 @@ from handiwork.sim.suites import EPISODE_STEPS, Suite
 
 # The recipe for learning Meta-World from reward, and PPO without it.
 _SEARCHING = {
+    "gamma": 0.98,
     "reward": "compressed",
     "action_repeat": 3,
     "repeat_until": 0.8,
@@ -28,6 +29,7 @@ _SEARCHING = {
     "solved_share": 0.05,
 }
 _PLAIN = {
+    "gamma": 0.98,
     "reward": "dense",
     "action_repeat": 1,
     "repeat_until": 0.8,
@@ -125,7 +127,7 @@ class PPOConfig(RewardConfig):
         # It is other tasks' habits that lead into dead ends. Alone, shoves only slow learning.
         shoves = {"shove_chance": 0.015 if tasks > 1 else 0.0}
         if suite.gymnasium:
-            return _PLAIN | shoves | {"envs_per_task": 32}
+            return _PLAIN | shoves | {"envs_per_task": 32, "gamma": 0.99}
         if taught_all(start, suite):
             own = {"reward": "success", "shove_chance": 0.0, "episode_steps": 250}
             return _PLAIN | own | {"envs_per_task": max(4, math.ceil(64 / tasks))}
@@ -138,11 +140,15 @@ class PPOConfig(RewardConfig):
             raise InputError(f"foothold_chance must be 0 for {suite.name}, which has no snapshots")
         config = super().resolved(suite, start)
         assert config.envs_per_task is not None
-        batch = len(suite.tasks) * config.envs_per_task * config.decisions
-        if not self.num_gradient_steps <= batch <= MAX_ROLLOUT:
+        envs = len(suite.tasks) * config.envs_per_task
+        if (steps := envs * config.decisions * config.repeat) > MAX_ROLLOUT:
+            raise InputError(
+                f"tasks * envs_per_task * rollout_steps is {steps:,}; the most is {MAX_ROLLOUT:,}"
+            )
+        if (batch := envs * config.decisions) < self.num_gradient_steps:
             raise InputError(
                 f"tasks * envs_per_task * rollout_steps / action_repeat is {batch:,}; it must be "
-                f"from num_gradient_steps ({self.num_gradient_steps:,}) to {MAX_ROLLOUT:,}"
+                f"at least num_gradient_steps ({self.num_gradient_steps:,})"
             )
         return config
 

@@ -139,6 +139,7 @@ def _prepare(
     next_values = mean + std * _values(config, state.params, batch.next_inputs)
     # What follows a shove is not the policy's doing, so the trace stops as at a time limit.
     ends = batch.terminated, batch.truncated.at[:-1].max(batch.shoved[1:])
+    assert config.gamma is not None
     decays = config.gamma**repeat, config.gae_lambda**repeat  # those are per step
     advantages = generalised_advantages(batch.rewards, values, next_values, *ends, *decays)
     arrays = batch.inputs, batch.task_ids, batch.actions, advantages, values, predicted

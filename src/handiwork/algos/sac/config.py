@@ -51,8 +51,6 @@ class SACConfig(RewardConfig):
         "multi_head": ("several tasks", lambda s: len(s.suite.tasks) > 1),
     }
 
-    gamma: Annotated[float, Between(0.0, 1.0)] = 0.97
-    """Discount."""
     learning_rate: Annotated[float, Positive()] = 1e-3
     """Adam's step size at the start."""
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 32
@@ -85,6 +83,7 @@ class SACConfig(RewardConfig):
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         values = {
             "reward": "dense",
+            "gamma": 0.99 if suite.gymnasium else 0.97,
             "envs_per_task": max(4, math.ceil(32 / len(suite.tasks))),
             "shove_chance": 0.015,
             "solved_share": 0.2,

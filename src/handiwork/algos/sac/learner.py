@@ -26,7 +26,8 @@ class SAC(Learner):
         self, config: SACConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
         self._config, self._recipe = config, Recipe.of(config)
-        self._collector = collector
+        assert config.gamma is not None
+        self._collector, self._gamma = collector, config.gamma
         self._explorer = explorer = Explorer(config, collector, seed, start)
         self._rng = explorer.rng
         tasks, actions = explorer.num_tasks, explorer.action_size
@@ -141,5 +142,5 @@ class SAC(Learner):
         config, sizes = self._config, self.replay.reward_sizes()
         if not config.scale_rewards:
             return np.ones(len(sizes), np.float32)
-        share = max(1.0 - config.gamma**config.n_step, 1e-3)
+        share = max(1.0 - self._gamma**config.n_step, 1e-3)
         return (share / np.where(sizes > 1e-8, sizes, 1.0)).astype(np.float32)

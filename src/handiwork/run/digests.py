@@ -1,0 +1,98 @@
+"""Digests of what a run reads beside its settings: the user's code, policies, demonstrations."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from handiwork.algos.interface import AlgoConfig
+from handiwork.demos import sources
+from handiwork.files import user_path, without_folders
+from handiwork.policy.loading import POLICY_FILE, is_address, load
+from handiwork.policy.trained import TrainedPolicy
+from handiwork.run.user_code import UserCode
+from handiwork.sim.suites import Suite
+from handiwork.user_modules import search_last
+
+Digests = dict[str, str]  # by setting; "task" and "algorithm" stand for the user's code
+
+
+def model_files(model: str) -> dict[str, Path]:
+    if is_address(model) or not isinstance(load(model), TrainedPolicy):
+        return {}
+    path = user_path(model)
+    if os.path.isfile(path / POLICY_FILE):  # noqa: PTH113 (Path's raises on a long name)
+        path /= POLICY_FILE
+    if os.path.isfile(path):  # noqa: PTH113
+        return {POLICY_FILE: path}
+    found = (file.relative_to(path) for file in sorted(path.rglob("*")) if file.is_file())
+    return {f.as_posix(): path / f for f in found if not any(p[0] == "." for p in f.parts)}
+
+
+# The settings that name files, and how to list those by their names within a folder.
+FILE_SETTINGS: dict[str, Callable[[str], dict[str, Path]]] = {
+    "model_path": model_files,
+    "teacher": model_files,
+    "checkpoint_path": model_files,
+    "demos": sources.files_of,
+}
+
+
+def digest_of(files: Mapping[str, Path]) -> str:
+    digest = hashlib.sha256()
+    for name, path in files.items():
+        with path.open("rb") as file:
+            digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def task_code(suite: Suite) -> UserCode:
+    """Empty for a task that comes with Meta-World, Gymnasium or handiwork."""
+    code = UserCode()
+    for file in suite.files:
+        search_last(Path(file).parent)
+        code.add_source(Path(file))
+    if suite.gymnasium and not suite.ur5:
+        spec = gymnasium.registry[suite.tasks[0]]
+        if module := suite.name.rpartition(":")[0]:
+            code.add_module(module)
+        for entry in spec.entry_point, *(one.entry_point for one in spec.additional_wrappers):
+            if isinstance(entry, str):
+                code.add_module(*entry.split(":"))
+            elif entry is not None:
+                code.add_module(entry.__module__, getattr(entry, "__name__", None))
+        if code.files:
+            texts = [os.fspath(v) for v in spec.kwargs.values() if isinstance(v, str | Path)]
+            code.add_named(texts, [Path.cwd()])
+            code.files[Path("kwargs")] = json.dumps(_plain(spec.kwargs), sort_keys=True).encode()
+    return code
+
+
+def code_digests(suite: Suite, kind: type[AlgoConfig]) -> Digests:
+    algorithm = UserCode()
+    algorithm.add_module(kind.__module__, kind.__name__)
+    codes = {"task": task_code(suite), "algorithm": algorithm}
+    return {name: code.digest() for name, code in codes.items() if code.files}
+
+
+def file_digests(config: AlgoConfig, model_path: str | None) -> Digests:
+    named: dict[str, Any] = asdict(config) | {"model_path": model_path}
+    listed = {name: files(named[name]) for name, files in FILE_SETTINGS.items() if named.get(name)}
+    return {name: digest_of(files) for name, files in listed.items() if files}
+
+
+def _plain(value: Any) -> Any:
+    """An argument as JSON that does not depend on this process or machine."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, str | Path):
+        return without_folders(str(value))
+    return value if value is None or isinstance(value, int | float) else type(value).__name__

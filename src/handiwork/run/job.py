@@ -1,0 +1,70 @@
+"""One start of a run: its folder and resolved settings, checked against what the folder holds."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from handiwork.algos.interface import AlgoConfig
+from handiwork.errors import InputError
+from handiwork.policy.network import NetworkPolicy
+from handiwork.run import resuming
+from handiwork.run.checkpoints import Checkpoints
+from handiwork.run.digests import code_digests, file_digests
+from handiwork.run.folder import RunFolder, new_path, read_result
+from handiwork.run.record import Record
+from handiwork.run.settings import RunSettings
+from handiwork.sim.suites import Suite
+
+
+@dataclass(frozen=True)
+class Job:
+    suite: Suite
+    run: RunSettings
+    config: AlgoConfig
+    start: NetworkPolicy | None
+    folder: RunFolder
+    checkpoints: Checkpoints
+    record: Record
+
+    def begin(self, env_steps: int, spent: bool) -> dict[str, Any]:
+        """Record this start, unless it leaves a finished run as it is. Then give its result."""
+        folder, record = self.folder, self.record
+        if env_steps:  # read again, now that the folder is locked
+            stored = Record.read(folder.config_file).checked(self.suite, record)
+            if spent:
+                resuming.check_nothing_changes(folder.path, stored, record, env_steps)
+                if result := read_result(folder.path):
+                    return result
+            record = stored.continued(record, env_steps)
+        folder.begin(record, self.start, env_steps)
+        return {}
+
+
+def prepare(suite: Suite, run: RunSettings, config: AlgoConfig) -> Job:
+    """Nothing is written yet."""
+    if run.resume and not run.run_dir:
+        path = resuming.folder_to_resume(suite, run, config)
+    else:
+        path = new_path(run.data_dir, config.name, suite, run.seed)
+    folder = RunFolder(run.run_dir or path, run.resume)
+    checkpoints = Checkpoints(folder.path, run.keep_last, run.keep_every)
+    stored = Record.read(folder.config_file) if folder.config_file.exists() else None
+    begun = bool(stored and checkpoints.folders())
+    start = resuming.starting_policy(run.model_path, folder, begun)
+    if stored and begun and stored.settings.get("task") == suite.name:
+        config = resuming.with_stored_defaults(config, suite, start, stored)
+    config = config.resolved(suite, start)
+
+    digests, model_path = code_digests(suite, type(config)), run.model_path
+    if stored and begun and model_path in (None, theirs := stored.settings.get("model_path")):
+        run, model_path = replace(run, model_path=theirs), None  # the folder's copy stands for it
+        digests |= {name: one for name, one in stored.digests.items() if name == "model_path"}
+    with suppress(InputError):  # a missing file; the algorithm's own check words that better
+        digests |= file_digests(config, model_path)
+    record = Record.of(suite, run, config, digests)
+    if stored:
+        structure = *run.structure, *config.structure
+        resuming.check_same_run(
+            folder.path, stored.checked(suite, record), record, structure, begun
+        )
+    return Job(suite, run, config, start, folder, checkpoints, record)
