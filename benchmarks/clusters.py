@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import handiwork
 from handiwork import cluster
 from handiwork.algos.ppo import learner as ppo
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.collector import Collector
 from handiwork.sim.suites import find_suite
 
 SWEEP = "sweep ppo --task drawer-close --seeds 1 2 3 4 --grid gamma=0.96,0.98 --steps 4e4"

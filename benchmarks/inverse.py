@@ -13,7 +13,7 @@ import tyro
 from records import HANDIWORK, RESULTS, provenance, save, stock_speed
 from training import returns
 
-from handiwork.demos.sources import load_demos
+from handiwork.data.sources import load_demos
 
 # Each method's command, and its share of a study's steps.
 METHODS = {

@@ -31,8 +31,8 @@ def main(demos: Path) -> None:
             subprocess.run([*HANDIWORK, *line.split(), *more], check=True)
             lines = Path(run_dir, "metrics.jsonl").read_text().splitlines()
         begin, *_, end = (row for row in map(json.loads, lines) if row["env_steps"] >= first)
-        pace = (end["seconds"] - begin["seconds"]) / (end["env_steps"] - begin["env_steps"])
-        hours[preset] = {"env_steps": budget, "hours": round(pace * budget / 3600, 1)}
+        schedule = (end["seconds"] - begin["seconds"]) / (end["env_steps"] - begin["env_steps"])
+        hours[preset] = {"env_steps": budget, "hours": round(schedule * budget / 3600, 1)}
     save("inverse-costs", record | {"presets": hours})
 
 

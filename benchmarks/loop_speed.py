@@ -7,7 +7,7 @@ from records import provenance, save
 from threadpoolctl import threadpool_limits
 
 import handiwork
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.collector import Collector
 from handiwork.sim.factory import usable_cores
 from handiwork.sim.suites import find_suite
 

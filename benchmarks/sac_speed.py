@@ -15,7 +15,7 @@ from records import provenance, save
 from threadpoolctl import threadpool_limits
 
 import handiwork
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.collector import Collector
 from handiwork.run import config_files
 from handiwork.sim.suites import find_suite
 

@@ -15,9 +15,9 @@ from records import HANDIWORK, provenance, save, stock_speed
 
 import handiwork
 from handiwork.evaluation.scores import Evaluation
+from handiwork.learn.collector import Collector
 from handiwork.learn.devices import find_device
 from handiwork.learn.networks import Mlp, dense_params
-from handiwork.learn.rollouts import Collector
 from handiwork.sim.actions import scale_actions
 
 UNSEEN_GOAL_SEED = 2024

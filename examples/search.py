@@ -36,7 +36,7 @@ class Search(Learner):
         self.encoder = Encoder.fit(config.inputs, collector.obs, len(self.pool.tasks))
         self.kernel = np.zeros((self.encoder.size, self.pool.sizes[1]), np.float32)
 
-    def iterate(self, done):
+    def iterate(self, progress):
         """Neighbouring environments try one change in opposite directions, on the same goal."""
         config, count = self.config, self.pool.num_envs
         pairs, signs = np.arange(count) // 2, np.resize([1.0, -1.0], count)
@@ -51,7 +51,7 @@ class Search(Learner):
         self.collector.restart(np.ones(count, bool), goals)
         returns = self.collector.collect(act, config.episode_steps).rewards.sum(axis=0)
         merits = (returns - returns.mean()) / (returns.std() + 1e-8)
-        self.kernel += config.learning_rate_at(done) * np.tensordot(merits, changes, 1) / count
+        self.kernel += config.learning_rate_at(progress) * np.tensordot(merits, changes, 1) / count
         return {"metrics/spread_of_returns": float(returns.std())}
 
     def policy(self):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import handiwork
 from handiwork import HyPEConfig, HyPERConfig, InputError, MasterConfig
-from handiwork.cli.overrides import split_off
+from handiwork.compat.hybrid_irl import split_off
 from handiwork.files import load_arrays
 from handiwork.report.runs import find_groups
 from handiwork.run import config_files
@@ -35,7 +35,7 @@ def demonstrations(path):
 
 def reward(path):
     handiwork.load_reward(path)
-    return load_arrays(path, "reward", 1)[1]
+    return load_arrays(path, "reward")[1]
 
 
 STORED = {

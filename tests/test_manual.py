@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from handiwork.cli import flags, main, train_flags
-from handiwork.cli.rlbc import RENAMED
+from handiwork.compat.rlbc import RENAMED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.spaces import Box
 
 import handiwork
-from handiwork.learn.rollouts import Collector
-from handiwork.run.journal import Journal
+from handiwork.learn.collector import Collector
+from handiwork.run.logger import MetricsLogger
 from handiwork.sim.gymnasium.spaces import flat
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import PoolSpec
@@ -39,15 +39,15 @@ def outcome(run_dir):
 
 
 def stop_at(monkeypatch, env_steps, number):
-    log = Journal.log
+    log = MetricsLogger.log
 
     def signalling(self, steps, *more):
         log(self, steps, *more)
         if steps >= env_steps:
-            monkeypatch.setattr(Journal, "log", log)
+            monkeypatch.setattr(MetricsLogger, "log", log)
             os.kill(os.getpid(), number)
 
-    monkeypatch.setattr(Journal, "log", signalling)
+    monkeypatch.setattr(MetricsLogger, "log", signalling)
 
 
 class Bandits(Pool):

@@ -23,18 +23,18 @@ from handiwork.sim.suites import register_tasks as _register_tasks
 if TYPE_CHECKING:
     from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
     from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
+    from handiwork.algos.inverse.reward import load_reward
     from handiwork.algos.meta.config import MAMLConfig, PEARLConfig, RL2Config
     from handiwork.algos.ppo.config import PPOConfig
     from handiwork.algos.sac.config import SACConfig
     from handiwork.algos.skills.config import SkillsConfig
     from handiwork.algos.skills.master_config import MasterConfig
-    from handiwork.demos.sources import load_demos
+    from handiwork.data.sources import load_demos
     from handiwork.evaluation.goal_images import goal_images
     from handiwork.evaluation.protocol import evaluate
+    from handiwork.policy.adaptive import Agent, MetaPolicy
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
-    from handiwork.policy.meta.interface import Agent, MetaPolicy
-    from handiwork.policy.reward import load_reward
     from handiwork.run.evaluator import AgentEvaluator
     from handiwork.run.training import train
     from handiwork.sim.cameras import Camera
@@ -71,7 +71,7 @@ __all__ = [
 
 # Imported on first use, so that `import handiwork` stays quick.
 _HOMES = {
-    "Agent": "policy.meta.interface",
+    "Agent": "policy.adaptive",
     "AgentEvaluator": "run.evaluator",
     "BCConfig": "algos.imitation.config",
     "Camera": "sim.cameras",
@@ -81,7 +81,7 @@ _HOMES = {
     "HyPERConfig": "algos.inverse.config",
     "MAMLConfig": "algos.meta.config",
     "MasterConfig": "algos.skills.master_config",
-    "MetaPolicy": "policy.meta.interface",
+    "MetaPolicy": "policy.adaptive",
     "PEARLConfig": "algos.meta.config",
     "PPOConfig": "algos.ppo.config",
     "RL2Config": "algos.meta.config",
@@ -91,8 +91,8 @@ _HOMES = {
     "evaluate": "evaluation.protocol",
     "goal_images": "evaluation.goal_images",
     "load": "policy.loading",
-    "load_demos": "demos.sources",
-    "load_reward": "policy.reward",
+    "load_demos": "data.sources",
+    "load_reward": "algos.inverse.reward",
     "make": "sim.factory",
     "train": "run.training",
 }

@@ -21,9 +21,9 @@ def cached(
 ) -> Arrays:
     """The arrays at ``path``; if they are not there whole, computed, and stored if ``keep()``."""
     with suppress(InputError):
-        return load_arrays(path, "cache", 1)[1]
+        return load_arrays(path, "cache")[1]
     arrays = compute()
     if keep():
         with suppress(OSError):
-            save_arrays(path, "cache", 1, {}, arrays)
+            save_arrays(path, "cache", {}, arrays)
     return arrays

@@ -16,6 +16,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from handiwork import upgrades
 from handiwork.errors import HandiworkError, InputError
 
 Arrays = dict[str, NDArray[Any]]
@@ -32,10 +33,14 @@ class WriteError(HandiworkError, OSError):
 
 
 class NewerFormatError(InputError):
-    def __init__(self, path: Path, kind: str, version: int, newest_version: int) -> None:
-        super().__init__(
-            f"{path} has {kind} format {version}, and this release reads up to "
-            f"{newest_version}; upgrade handiwork"
+    """A later release wrote the file."""
+
+
+def check_version(path: Path, kind: str, version: int) -> None:
+    if version > (newest := upgrades.VERSIONS.get(kind, 1)):
+        raise NewerFormatError(
+            f"{path} has {kind} format {version}, and this release reads up to {newest}; "
+            "upgrade handiwork"
         )
 
 
@@ -162,12 +167,10 @@ def under(group: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
 
-def save_arrays(
-    file: str | Path, kind: str, version: int, header: Mapping[str, Any], arrays: Arrays
-) -> None:
-    """Write a file of the given ``kind`` and format ``version``, with a checksum."""
+def save_arrays(file: str | Path, kind: str, header: Mapping[str, Any], arrays: Arrays) -> None:
+    """Write a file of the given ``kind`` in its current version, with a checksum."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    text = json.dumps({"kind": kind, "version": version, **header})
+    text = json.dumps({"kind": kind, "version": upgrades.VERSIONS.get(kind, 1), **header})
     # The checksum is an array: a second metadata entry would be written in a random order.
     arrays["sha256"] = _checksum(text, arrays)
     path = user_path(file)
@@ -176,8 +179,8 @@ def save_arrays(
     write_atomically(path, safetensors.numpy.save(arrays, {"handiwork": text}))
 
 
-def load_arrays(path: Path, kind: str, newest_version: int) -> tuple[dict[str, Any], Arrays]:
-    """Read what `save_arrays` wrote. Refuse a damaged file, another kind or a newer version."""
+def load_arrays(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
+    """Read any release's file as the current version. Refuse a damaged, foreign or newer one."""
     foreign = InputError(f"{path} is not a handiwork {kind} file")
     try:
         with safetensors.safe_open(path, framework="np") as file:
@@ -194,9 +197,8 @@ def load_arrays(path: Path, kind: str, newest_version: int) -> tuple[dict[str, A
     header = json.loads(metadata["handiwork"])
     if header["kind"] != kind:
         raise foreign
-    if header["version"] > newest_version:
-        raise NewerFormatError(path, kind, header["version"], newest_version)
-    return header, arrays
+    check_version(path, kind, header["version"])
+    return upgrades.array_file(header, arrays)
 
 
 def _checksum(text: str, arrays: Arrays) -> NDArray[np.uint8]:

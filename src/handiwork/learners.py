@@ -1,8 +1,18 @@
-"""What an algorithm from outside the package is built from."""
+"""What an algorithm or a kind of policy from outside the package is built from."""
 
-from handiwork.algos.interface import AlgoConfig, Learner
-from handiwork.learn.inputs import Encoder
-from handiwork.learn.rollouts import Collector, Rollout
+from handiwork.learn.algorithm import AlgoConfig, Learner, NetworkConfig
+from handiwork.learn.collector import Collector, Rollout
+from handiwork.policy.encoder import Encoder
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 
-__all__ = ["AlgoConfig", "Collector", "Encoder", "Learner", "NetworkPolicy", "Rollout"]
+__all__ = [
+    "AlgoConfig",
+    "Collector",
+    "Encoder",
+    "Learner",
+    "NetworkConfig",
+    "NetworkPolicy",
+    "Rollout",
+    "TrainedPolicy",
+]

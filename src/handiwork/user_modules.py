@@ -1,11 +1,20 @@
 """Importing a module that the user names, which may lie in the working folder."""
 
+import site
 import sys
+import sysconfig
+import traceback
+from collections.abc import Callable
 from importlib import import_module, invalidate_caches
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+
+_INSTALLED = (
+    *(sysconfig.get_path("stdlib"), str(Path(__file__).parent)),
+    *(*site.getsitepackages(), site.getusersitepackages()),
+)
 
 
 def import_named(module: str) -> ModuleType:
@@ -25,3 +34,20 @@ def search_last(folder: Path) -> None:
     """
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+
+
+def is_users(file: str | Path) -> bool:
+    """Whether a file is outside Python, its installed packages and handiwork."""
+    return not any(map(Path(file).is_relative_to, _INSTALLED)) and not str(file).startswith("<")
+
+
+def users_line(error: BaseException) -> str | None:
+    """The innermost place in the user's own code that ``error`` passed through."""
+    places = [(at.filename, at.lineno) for at in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    return next((f"{file}, line {line}" for file, line in places[::-1] if is_users(file)), None)
+
+
+def defined_at(function: Callable[..., object]) -> str:
+    return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"

@@ -10,7 +10,7 @@ import tiny
 import toys
 
 import handiwork
-from handiwork.algos import ALGORITHMS
+from handiwork import registry
 
 # A config, its task, and a budget of several iterations.
 RUNS = {
@@ -27,7 +27,7 @@ RUNS = {
 }
 
 
-@pytest.mark.parametrize("name", tuple(ALGORITHMS))
+@pytest.mark.parametrize("name", tuple(registry.BUILT_IN))
 def test_it_repeats_stops_cleanly_resumes_and_loads(name, tmp_path, monkeypatch, demos_dir):
     config, task, steps = RUNS[name]
     config = replace(config, demos=str(demos_dir)) if hasattr(config, "demos") else config

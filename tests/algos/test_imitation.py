@@ -9,9 +9,9 @@ from toys import TINY, metrics, outcome, train
 
 import handiwork
 from handiwork import BCConfig, DAggerConfig, InputError
+from handiwork.algos.imitation.dataset import LabelledDataset
 from handiwork.algos.imitation.student import loss
 from handiwork.cli import main
-from handiwork.learn.lessons import Lessons
 from handiwork.learn.networks import dense_params
 
 
@@ -67,7 +67,9 @@ def test_the_cloning_loss_holds_ppo_back_and_fades(tmp_path, taught):
 
     assert drift(1000) < drift(0) / 3
     config = handiwork.PPOConfig(critic_warmup=0.2, cloning_weight=3)
-    assert [config.cloning_at(done) for done in (0, 0.2, 0.6, 1)] == pytest.approx([3, 3, 1.5, 0])
+    assert [config.cloning_at(progress) for progress in (0, 0.2, 0.6, 1)] == pytest.approx(
+        [3, 3, 1.5, 0]
+    )
 
 
 @pytest.mark.parametrize("algorithm", TINY)
@@ -119,7 +121,7 @@ def test_hand_worked_loss():
 
 
 def test_lessons_forget_the_oldest_and_can_favour_the_newest():
-    lessons, rng = Lessons(100, 1, 1), np.random.default_rng(0)
+    lessons, rng = LabelledDataset(100, 1, 1), np.random.default_rng(0)
     for part in np.arange(130.0).reshape(2, -1, 1):
         lessons.add(part, np.zeros(65, int), -part)
     obs, _, actions = lessons.sample((5000,), rng)

@@ -15,7 +15,7 @@ from tiny import BC, HYPE, HYPER
 import handiwork
 from handiwork import InputError
 from handiwork.cli import main
-from handiwork.demos import sources
+from handiwork.data import sources
 from handiwork.report import imitation, runs
 from handiwork.sim.pool import Pool
 
@@ -103,7 +103,7 @@ def test_a_run_that_learned_from_falls_resumes_on_them(tmp_path, monkeypatch, ho
     np.savez(demos := str(tmp_path / "d.npz"), **table)
     assert handiwork.load_demos(demos)[0].failed
     with monkeypatch.context() as patch:
-        patch.setattr("handiwork.demos.episodes.ends_in_a_fall", lambda *_: False)
+        patch.setattr("handiwork.data.episodes.ends_in_a_fall", lambda *_: False)
         steps = train(tmp_path / "run", config, demos).env_steps
     assert train(tmp_path / "run", config, demos, steps=steps + 1, resume=True).env_steps > steps
 

@@ -12,14 +12,13 @@ from tiny import META
 
 import handiwork
 from handiwork import InputError, MAMLConfig, PEARLConfig, RL2Config
-from handiwork.algos.interface import Cadence
-from handiwork.algos.meta import maml, rl2
+from handiwork.algos.meta import maml, reward_summaries, rl2
+from handiwork.algos.meta.gaussian_network import GaussianNetwork, Samples
+from handiwork.algos.meta.latent_network import belief
 from handiwork.cli import main
 from handiwork.files import load_arrays, save_arrays
-from handiwork.learn.meta import clues
-from handiwork.learn.meta.gradient import GaussianNetwork, Samples
-from handiwork.learn.meta.latent import belief
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.algorithm import Cadence
+from handiwork.learn.collector import Collector
 from handiwork.run import config_files
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import PoolSpec
@@ -132,15 +131,15 @@ def test_the_belief_is_a_product_of_gaussians():
 
 
 def test_clues_point_up_the_reward_and_back_to_its_peak():
-    kept, rng, obs = clues.blank(1), np.random.default_rng(0), np.zeros((1, 39))
+    kept, rng, obs = reward_summaries.blank(1), np.random.default_rng(0), np.zeros((1, 39))
     for _ in range(30):
         obs[0, :3] = rng.uniform(-0.1, 0.1, 3)
-        clues.take(kept, obs, np.exp(5.0 * obs[:, 1]) - 0.01)
-    np.testing.assert_allclose(clues.slopes(kept)[0], 0.1 * np.eye(7)[1], atol=0.002)
+        reward_summaries.take(kept, obs, np.exp(5.0 * obs[:, 1]) - 0.01)
+    np.testing.assert_allclose(reward_summaries.slopes(kept)[0], 0.1 * np.eye(7)[1], atol=0.002)
     obs[0, :3] = 0.0, 0.0, 0.5
-    clues.take(kept, obs, np.array([10.0]))
-    clues.end_episodes(kept, np.array([True]))
-    features = clues.features(kept, np.zeros((1, 39)))[0]
+    reward_summaries.take(kept, obs, np.array([10.0]))
+    reward_summaries.end_episodes(kept, np.array([True]))
+    features = reward_summaries.features(kept, np.zeros((1, 39)))[0]
     assert not features[:7].any()
     np.testing.assert_allclose(features[7:10], (0.0, 0.0, 1.5), atol=0.01)
 
@@ -248,8 +247,8 @@ def test_the_stored_samples_still_give_their_actions(method):
 
 
 def test_weights_that_do_not_fit_are_refused(tmp_path):
-    header, arrays = load_arrays(SAMPLES / "maml.safetensors", "policy", 5)
-    save_arrays(tmp_path / "p", "policy", 5, header, arrays | {"out/bias": np.zeros(5)})
+    header, arrays = load_arrays(SAMPLES / "maml.safetensors", "policy")
+    save_arrays(tmp_path / "p", "policy", header, arrays | {"out/bias": np.zeros(5)})
     with pytest.raises(InputError, match="is damaged: its weights do not fit"):
         handiwork.load(tmp_path / "p")
 

@@ -1,6 +1,7 @@
 """An algorithm from outside the package."""
 
 import signal
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 import toys
 
 import handiwork
-from handiwork.algos import ALGORITHMS
+from handiwork import registry
 from handiwork.cli import main
 
 QUIET = ["--no-tensorboard", "--no-score"]
@@ -18,7 +19,9 @@ QUIET = ["--no-tensorboard", "--no-score"]
 def search(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     yield __import__("search")
-    ALGORITHMS.pop("search", None)
+    del sys.modules["search"]
+    registry.plugins.clear()
+    registry.algorithms.pop("search", None)
 
 
 def test_it_learns_from_the_command_line_and_is_reported_without_its_code(search, tmp_path):
@@ -26,7 +29,7 @@ def test_it_learns_from_the_command_line_and_is_reported_without_its_code(search
     assert main([*flags.split(), str(tmp_path), *QUIET]) == 0
     score = handiwork.evaluate(tmp_path, "drawer-close", episodes=5, sim="native")
     assert score["success_rate"] >= 0.8
-    del ALGORITHMS["search"]
+    del registry.algorithms["search"]
     assert main(["report", str(tmp_path), "--no-clips", "--out", str(tmp_path / "a.html")]) == 0
     assert "<td>0.2</td>" in (tmp_path / "a.html").read_text()
 

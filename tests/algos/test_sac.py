@@ -9,8 +9,8 @@ import toys
 from scipy.stats import norm
 
 from handiwork import InputError, SACConfig
-from handiwork.algos.sac import update
-from handiwork.algos.sac.config import Recipe
+from handiwork.learn import sac
+from handiwork.learn.sac import Recipe
 from handiwork.sim.suites import find_suite
 
 
@@ -61,13 +61,13 @@ def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
 def test_hand_worked_targets():
     config = SACConfig(num_tasks=2, hidden_sizes=(4,), num_critics=3, initial_temperature=0.01)
     config = Recipe.of(config)
-    state = update.initial_state(config, 3, 1, 2, np.random.default_rng(0))
+    state = sac.initial_state(config, 3, 1, 2, np.random.default_rng(0))
     state = jax.tree.map(np.zeros_like, state)  # the actor has mean 0 and deviation 1
     for target, value in zip(state.targets, (7.0, 5.0, 6.0), strict=True):
         target["params"]["layer_1"]["bias"] += value
     state.acting["log_temperature"][:] = np.log([0.5, 2.0])
     draws = np.array([0.0, 1.0, 1.0])
-    batch = update.Batch(
+    batch = sac.Batch(
         *(None, np.array([0, 1, 1]), None),
         rewards=np.array([1.0, 2.0, 3.0]),
         discounts=np.array([0.9, 0.5, 0.0]),
@@ -77,7 +77,7 @@ def test_hand_worked_targets():
     )
     log_probs = norm.logpdf(draws) - np.log(1 - np.tanh(draws) ** 2)
     expected = [1 + 0.9 * (5 - 0.5 * log_probs[0]), 2 + 0.5 * (5 - 2 * log_probs[1]), 3]
-    np.testing.assert_allclose(update.critic_targets(config, state, batch), expected, rtol=1e-5)
+    np.testing.assert_allclose(sac.critic_targets(config, state, batch), expected, rtol=1e-5)
 
 
 def test_nothing_is_learned_before_learning_starts():

@@ -16,12 +16,12 @@ from tiny import MASTER, SKILLS
 import handiwork
 from handiwork import InputError, MasterConfig, SkillsConfig
 from handiwork.algos.skills.decisions import Decisions
+from handiwork.algos.skills.policy import Seen, SkillPolicy
 from handiwork.cli import main
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.files import load_arrays, save_arrays
-from handiwork.learn.rollouts import Collector
-from handiwork.policy.hierarchy.policy import Seen, SkillPolicy
+from handiwork.learn.collector import Collector
 from handiwork.run.config_files import read_stored
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "policy-format-4"
@@ -177,7 +177,10 @@ def test_the_published_presets_and_an_original_command_line(tmp_path, monkeypatc
 def test_scripts_act_under_a_master_that_sees_cloned_features(skills, tmp_path):
     config = replace(MASTER, checkpoint_path=skills, hrlbc_setup=False)
     learner(config, BOWL)[1].policy().save(tmp_path / "new")
-    for policy in map(handiwork.load, (tmp_path / "new", SAMPLE / "scripted.safetensors")):
+    for policy in map(
+        handiwork.load,
+        (tmp_path / "new", SAMPLE.with_name("policy-format-6") / "skills.safetensors"),
+    ):
         assert policy.skills and repr(policy).startswith("<master over scripted skills")
         played = [
             Recorder(one, Trial.checked(BOWL, max_steps=4)).one(BOWL, 0).actions
@@ -231,9 +234,9 @@ def test_the_stored_sample_still_gives_its_actions():
 
 
 def test_weights_that_do_not_fit_are_refused(tmp_path):
-    header, arrays = load_arrays(SAMPLE / "policy.safetensors", "policy", 4)
+    header, arrays = load_arrays(SAMPLE / "policy.safetensors", "policy")
     del arrays["skills/out/bias"]
-    save_arrays(tmp_path / "p", "policy", 4, header, arrays)
+    save_arrays(tmp_path / "p", "policy", header, arrays)
     with pytest.raises(InputError, match="is damaged: its weights do not fit"):
         handiwork.load(tmp_path / "p")
 

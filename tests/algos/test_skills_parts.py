@@ -8,11 +8,11 @@ import pytest
 import handiwork
 from handiwork import MasterConfig, SkillsConfig
 from handiwork.algos.skills import cloning, demonstrations, update
-from handiwork.learn.layers import Layers, initial_weights
-from handiwork.learn.skills.augmentation import PRESETS, augmented
-from handiwork.learn.skills.backbones import SkillNetwork
-from handiwork.learn.skills.heads import MasterNetwork
-from handiwork.learn.skills.lens import Lens
+from handiwork.algos.skills.augmentation import PRESETS, augmented
+from handiwork.algos.skills.backbones import SkillNetwork
+from handiwork.algos.skills.heads import MasterNetwork
+from handiwork.algos.skills.preprocessing import Lens
+from handiwork.policy.layers import Layers, initial_weights
 from handiwork.sim.ur5.rows import as_rows
 
 

@@ -7,8 +7,7 @@ from typing import ClassVar
 
 import pytest
 
-from handiwork import PPOConfig
-from handiwork.algos import ALGORITHMS
+from handiwork import PPOConfig, registry
 from handiwork.cli import eval as eval_command
 from handiwork.cli import main, report
 from handiwork.cli import sweep as sweep_command
@@ -217,14 +216,14 @@ class Outside(PPOConfig):
 
 
 def test_an_outside_algorithm_adds_to_its_bases_needs(capsys, monkeypatch):
-    monkeypatch.setitem(ALGORITHMS, "needy", Outside)
+    monkeypatch.setitem(registry.algorithms, "needy", Outside)
     trained("needy --task push --spread 1 --squash")
     for flag in "--spread", "--critic-warmup":
         assert main(["train", "needy", "--task", "push", flag, "1"]) == 2
         assert f"{flag} has no effect" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("kind", ALGORITHMS.values())
+@pytest.mark.parametrize("kind", [*map(registry.algorithm, registry.BUILT_IN)])
 def test_needs_name_real_settings(kind):
     keys = [key for base in kind.__mro__ for key in vars(base).get("needs", {})]
     assert set(" ".join(keys).split()) <= {field.name for field in fields(kind)}

@@ -8,8 +8,8 @@ import gymnasium
 import pytest
 
 import handiwork
-from handiwork.algos import imported
 from handiwork.processes import in_processes
+from handiwork.registry import algorithm as imported
 
 STRAY = "raise SystemExit('a stray file was imported')"
 

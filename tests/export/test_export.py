@@ -15,7 +15,7 @@ from peers import Client, listening, run
 
 import handiwork
 from handiwork.cli import main
-from handiwork.learn.inputs import Encoder
+from handiwork.policy.encoder import Encoder
 from handiwork.policy.network import NetworkPolicy
 
 ROOT = Path(__file__).parents[2]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from handiwork.learn.collector import Rollout
 from handiwork.learn.replay import Replay, n_step_transitions
-from handiwork.learn.rollouts import Rollout
 
 
 def rollout(rewards, terminated=False, truncated=False, task_ids=0):

@@ -70,7 +70,7 @@ def test_a_mismatched_model_is_not_scored(task, message):
 def test_missing_and_foreign_models_are_refused(tmp_path):
     (tmp_path / "pickle").write_bytes(pickle.dumps({"weights": 1}))
     safetensors.numpy.save_file({"w": np.zeros(2)}, tmp_path / "other")
-    save_arrays(tmp_path / "cache", "cache", 1, {}, {})
+    save_arrays(tmp_path / "cache", "cache", {}, {})
     for name in ("pickle", "other", "cache"):
         with pytest.raises(
             InputError, match="a pickle" if name == "pickle" else "not a handiwork policy"
@@ -94,8 +94,8 @@ def test_any_changed_byte_or_cut_is_refused(tmp_path_factory, position, cut):
 
 def test_a_newer_format_and_unsound_weights_are_refused(tmp_path):
     path, policy = tmp_path / "policy", handiwork.load(RUN)
-    header, arrays = load_arrays(FILE, "policy", 1)
-    save_arrays(path, "policy", 99, header | {"version": 99}, arrays)
+    header, arrays = load_arrays(FILE, "policy")
+    save_arrays(path, "policy", header | {"version": 99}, arrays)
     with pytest.raises(InputError, match=r"format 99.*upgrade"):
         handiwork.load(path)
     replace(policy, tasks=("reach-v3",)).save(path)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import handiwork
-from handiwork.learn.meta.senses import Senses
-from handiwork.policy.meta.search import SearchingAgent, View
+from handiwork.algos.meta.inputs import Senses
+from handiwork.algos.meta.search import SearchingAgent, View
 
 
 class Rightwards(handiwork.Agent):

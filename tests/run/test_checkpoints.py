@@ -21,7 +21,7 @@ def test_it_keeps_the_newest_the_best_and_every_nth_across_restarts(tmp_path):
     policy = train(tmp_path / "source").policy
     for step, merit in enumerate([0.1, 0.9, 0.2, 0.3, 0.9, 0.4, 0.5, 0.6, 0.7, 0.8, 0.1], start=1):
         checkpoints = Checkpoints(tmp_path, keep_last=2, keep_every=4)
-        assert checkpoints.load_newest() == ({"step": step - 1} if step > 1 else None)
+        assert checkpoints.load_newest({}) == ({"step": step - 1} if step > 1 else None)
         checkpoints.save(step, merit, policy, {"step": step})
     assert names(tmp_path) == ["10", "11", "4", "5", "8", "best"]
     assert (tmp_path / "checkpoints" / "best").resolve().name == "5"
@@ -30,9 +30,9 @@ def test_it_keeps_the_newest_the_best_and_every_nth_across_restarts(tmp_path):
 def test_a_tree_comes_back_whole_from_several_files(tmp_path):
     big = np.random.default_rng(0).random(600_000)
     tree = {"a": {"0": big, "1": big[::-1], "none": big[:0]}, "n": np.int32(3), "seed": [2**100]}
-    save_tree(tmp_path, "test", 1, tree)
+    save_tree(tmp_path, "test", tree)
     assert len(list(tmp_path.glob("arrays-*"))) > 1
-    np.testing.assert_equal(load_tree(tmp_path, "test", 1), tree)
+    np.testing.assert_equal(load_tree(tmp_path, "test"), (tree, 1))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_full_disk_stops_the_run_with_earlier_checkpoints_whole(tmp_path, monk
         patch.setattr(os, "fsync", fsync)
         train(tmp_path / "full", keep_last=1, **EVERY)
     assert not list(tmp_path.rglob(".draft-*"))
-    state = Checkpoints(tmp_path / "full", 1, None).load_newest()
+    state = Checkpoints(tmp_path / "full", 1, None).load_newest({})
     assert state["collector"]["env_steps"] == (200 if room < 16 else 280)
     train(tmp_path / "full", resume=True, keep_last=1, **EVERY)
     assert outcome(tmp_path / "full") == outcome(whole.run_dir)

@@ -3,8 +3,7 @@ import tomllib
 import pytest
 from toys import TINY, outcome, train
 
-from handiwork import InputError
-from handiwork.algos import ALGORITHMS
+from handiwork import InputError, registry
 from handiwork.cli import main
 from handiwork.run import config_files
 from handiwork.sim.suites import find_suite
@@ -29,7 +28,9 @@ def test_the_presets_hold_the_published_settings():
     run, ppo = preset("ppo", "metaworld", "MT50")
     assert (run.steps, ppo.hidden_sizes, ppo.squash) == (100_000_000, (400, 400, 400), True)
     for name in ("ppo", "sac", "dagger"):
-        assert preset(name, "fast", "push")[1] == ALGORITHMS[name]().resolved(find_suite("push"))
+        assert preset(name, "fast", "push")[1] == registry.algorithm(name)().resolved(
+            find_suite("push")
+        )
 
 
 def test_flags_override_a_file_and_that_overrides_a_preset(tmp_path):

@@ -15,7 +15,7 @@ from handiwork import InputError
 from handiwork.cli import main
 from handiwork.report.runs import find_groups
 from handiwork.run.user_code import UserCode
-from handiwork.sweep.parcels import Parcels
+from handiwork.sweep.bundles import Bundles
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 PPO = TINY["ppo"]
@@ -206,5 +206,5 @@ def test_a_resumed_run_keeps_the_defaults_that_it_began_with(tmp_path):
 def test_a_sweep_sends_the_formats_files_alone(tmp_path):
     demos = shutil.copytree(SAMPLES / "released-runs" / "demos", tmp_path / "demos")
     (demos / ".env").write_text("TOKEN=secret")
-    (parcel,) = Parcels().named_in({"demos": str(demos)}).values()
-    assert b"demos.json" in parcel.content and b"secret" not in parcel.content
+    (bundle,) = Bundles().named_in({"demos": str(demos)}).values()
+    assert b"demos.json" in bundle.content and b"secret" not in bundle.content

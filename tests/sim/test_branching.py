@@ -115,8 +115,8 @@ def test_what_does_not_fit_is_refused_by_name(tmp_path):
     pool, file = started(), tmp_path / "moment"
     moment = pool.snapshot(2)
     moment.save(file)
-    header, arrays = load_arrays(file, "snapshot", 2)
-    save_arrays(tmp_path / "newer", "snapshot", 3, header | {"version": 3}, arrays)
+    header, arrays = load_arrays(file, "snapshot")
+    save_arrays(tmp_path / "newer", "snapshot", header | {"version": 3}, arrays)
     for call, message in [
         (lambda: started("push").restore(file), "no door-open-v3, only push-v3"),
         (lambda: pool.restore(moment, [3, 0]), r"of door-open-v3, unlike environment 0 \(push"),

@@ -15,7 +15,7 @@ from handiwork import InputError
 from handiwork.errors import MAX_SEED
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.collector import Collector
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 

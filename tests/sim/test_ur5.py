@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 
 import handiwork
 from handiwork import Camera, InputError
+from handiwork.algos.skills.policy import SkillPolicy
 from handiwork.evaluation.trials import steps
-from handiwork.policy.hierarchy.policy import SkillPolicy
 from handiwork.sim.suites import find_suite
 from handiwork.sim.ur5 import kinematics, rows, scripts
 from handiwork.sim.ur5.model import base_model

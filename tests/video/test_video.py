@@ -19,7 +19,7 @@ from handiwork.processes import WorkerDiedError
 from handiwork.sim.cameras.opengl import BackEnds
 from handiwork.video import encoding
 from handiwork.video.grid import default_columns
-from handiwork.video.studio import Look, Studio
+from handiwork.video.renderer import Renderer, VideoSettings
 
 GREEN, RED, DARK = (21, 128, 61), (185, 28, 28), (24, 24, 27)
 
@@ -63,7 +63,7 @@ def test_an_mp4_is_written_with_no_display_and_a_useless_preference(tmp_path):
 def pictures(task, goals, camera):
     recorder = Recorder(handiwork.load("expert"), Trial.checked(task, max_steps=1))
     episodes = [recorder.one(task, goal) for goal in goals]
-    with Studio().film(episodes, Look(camera, 200)) as clips:
+    with Renderer().film(episodes, VideoSettings(camera, 200)) as clips:
         return [np.array(clip.frame(0), int) for clip in clips], episodes
 
 
@@ -96,12 +96,12 @@ def test_a_gymnasium_environment_draws_itself(tmp_path):
 
 
 def test_with_no_back_end_the_package_is_named():
-    studio = Studio()
-    studio._back_ends.names = ["missing"]
+    renderer = Renderer()
+    renderer._back_ends.names = ["missing"]
     episode = Recorder(handiwork.load("random"), Trial.checked("reach")).one("reach-v3", 0)
     with (
         pytest.raises(HandiworkError, match="apt install libosmesa6"),
-        studio.film([episode], Look()),
+        renderer.film([episode], VideoSettings()),
     ):
         pass
 

@@ -11,9 +11,9 @@ import tyro
 
 from handiwork.cli.flags import parse, read_flags
 from handiwork.cli.idle_flags import refuse
-from handiwork.demos import sources
-from handiwork.demos.episodes import Demonstration
-from handiwork.demos.writing import Writer
+from handiwork.data import sources
+from handiwork.data.episodes import Demonstration
+from handiwork.data.writing import Writer
 from handiwork.errors import MAX_SEED, InputError
 from handiwork.evaluation.recording import STEPS_AFTER_SUCCESS, Recorder
 from handiwork.evaluation.trials import MAX_EPISODES, Trial
@@ -94,12 +94,12 @@ def _recorder(options: Options, given: Container[str]) -> Recorder:
     )
     if not options.noise:
         refuse(["seed"], given, "there is no --noise to seed, and --goal-seed picks the starts")
-    if trial.suite.gymnasium and options.steps_after_success is not None:
+    if trial.suite.spec.terminates and options.steps_after_success is not None:
         refuse(["steps_after_success"], given, f"{trial.suite.name} ends its own episodes")
     starts = options.num_goals if "num_goals" in given else None
     how = options.steps_after_success, options.noise, options.seed
     return Recorder(
-        load(options.model_path), trial, *how, starts if trial.suite.gymnasium else None
+        load(options.model_path), trial, *how, starts if not trial.suite.spec.fixed_goals else None
     )
 
 
@@ -110,7 +110,7 @@ def _record(options: Options, recorder: Recorder, counts: Counter[str]) -> None:
         "task": without_folders(suite.name),
     }
     source |= {name: getattr(options, name) for name in (*_FOR_RECORDING[1:], "whole")}
-    if suite.gymnasium:
+    if not suite.spec.fixed_goals:
         source["num_goals"] = recorder.starts or options.episodes
     writer = Writer(options.out, options.format, source | _digests(recorder))
     with writer.claim() as last:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 
-from handiwork.algos.interface import AlgoConfig, Needs
 from handiwork.cli.flags import flag_of
 from handiwork.errors import InputError
-from handiwork.policy.loading import load_network
+from handiwork.learn.algorithm import AlgoConfig, Needs
+from handiwork.policy.loading import load_kind
 from handiwork.run.config_files import Values, as_text, build
 from handiwork.sim.suites import Suite
 
@@ -15,9 +15,9 @@ _RUN_NEEDS: Needs = {
     "tensorboard_port": ("--tensorboard", lambda s: s.tensorboard),
     "eval_episodes": ("--eval-every", lambda s: s.eval_every or s.config.cadence().evaluation),
     "log_every": ("a run with no --log-interval", lambda s: not s.config.cadence().log),
-    "num_goals": ("a Meta-World task", lambda s: not s.suite.gymnasium),
-    "sim": ("a Meta-World task", lambda s: not s.suite.gymnasium or s.sim == "native"),
-    "reward_version": ("a Meta-World task", lambda s: not s.suite.gymnasium),
+    "num_goals": ("a Meta-World task", lambda s: s.suite.spec.fixed_goals),
+    "sim": ("a Meta-World task", lambda s: s.suite.spec.sawyer or s.sim == "native"),
+    "reward_version": ("a Meta-World task", lambda s: s.suite.spec.sawyer),
 }
 # These record or check a run, and change nothing that it learns.
 _BOOKKEEPING = """
@@ -30,7 +30,7 @@ _BOOKKEEPING = """
 def resolved(algorithm: str, values: Values, suite: Suite) -> SimpleNamespace:
     """A run's settings by name, with its ``config`` and its ``suite``."""
     settings, config = build(algorithm, values, suite)
-    start = load_network(settings.model_path, "start from") if settings.model_path else None
+    start = settings.model_path and load_kind(settings.model_path, config.starts_from, "start from")
     settings, config = settings.resolved(config, suite), config.resolved(suite, start)
     return SimpleNamespace(**vars(settings) | vars(config) | {"config": config, "suite": suite})
 

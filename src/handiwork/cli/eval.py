@@ -15,8 +15,8 @@ from handiwork.cli.tasks import list_tasks
 from handiwork.errors import InputError
 from handiwork.evaluation.protocol import default_episodes, play
 from handiwork.evaluation.trials import Trial
+from handiwork.policy.adaptive import MetaPolicy
 from handiwork.policy.loading import DEFAULT_MODEL, load_or_default
-from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation, log_folder
 from handiwork.run.own_tasks import own_tasks
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
@@ -121,5 +121,5 @@ def _check_effects(options: Options, trial: Trial) -> None:
     """Refuse a flag that would change nothing."""
     if options.plot is not None and not options.sweep:
         raise InputError("plot needs something to plot against, as in --sweep mass=0.5,1,2")
-    if trial.suite.gymnasium and options.num_goals != OFFICIAL_GOALS:
+    if not trial.suite.spec.fixed_goals and options.num_goals != OFFICIAL_GOALS:
         raise InputError(f"each episode of {trial.suite.name} has a new start; leave num_goals out")

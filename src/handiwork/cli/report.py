@@ -15,7 +15,7 @@ from handiwork.errors import InputError
 from handiwork.extras import require
 from handiwork.files import new_file, user_path
 from handiwork.report.runs import find_groups
-from handiwork.video.studio import Studio
+from handiwork.video.renderer import Renderer
 
 _ENDING_BYTES = 100
 
@@ -35,7 +35,7 @@ class Options:
 
 
 def main(arguments: list[str]) -> None:
-    options, studio = parse(Options, arguments, "report"), Studio()
+    options, renderer = parse(Options, arguments, "report"), Renderer()
     out = _default_name() if options.out is None else user_path(options.out)
     if (format_ := out.suffix[1:].lower()) not in ("html", "htm", *FIGURE_FORMATS):
         endings = ", .".join(FIGURE_FORMATS)
@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> None:
             x = "seconds" if options.against == "minutes" else "env_steps"
             draft.write_bytes(figure.draw(groups, x, format_))
         else:
-            text = page.render(groups, studio if options.clips else None)
+            text = page.render(groups, renderer if options.clips else None)
             draft.write_text(text, encoding="utf-8", errors="replace")
     print(f"Saved in {out}")
 

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import tyro
 
-from handiwork.cli import effects, rlbc
-from handiwork.cli.overrides import split_off
+from handiwork.cli import effects
 from handiwork.cli.tables import print_table
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
+from handiwork.compat import rlbc
+from handiwork.compat.hybrid_irl import split_off
 from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.extras import require
 from handiwork.run import config_files

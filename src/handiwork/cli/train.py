@@ -7,11 +7,12 @@ from typing import Annotated
 
 import tyro
 
-from handiwork.algos import ALGORITHMS
-from handiwork.cli import effects, rlbc
-from handiwork.cli.overrides import split_off
+from handiwork import registry
+from handiwork.cli import effects
 from handiwork.cli.tables import print_scores
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
+from handiwork.compat import rlbc
+from handiwork.compat.hybrid_irl import split_off
 from handiwork.errors import InputError
 from handiwork.files import user_path
 from handiwork.run import config_files
@@ -40,14 +41,14 @@ def main(arguments: list[str]) -> None:
     if not (algorithm := algorithm_named(arguments, "train", "handiwork train ppo --task MT10")):
         return
     about = f"Train a policy, then score it: handiwork train {arguments[0]} "
-    about, defaults = about + ALGORITHMS[algorithm].example, RunSettings(tensorboard=True)
+    about, defaults = about + registry.algorithm(algorithm).example, RunSettings(tensorboard=True)
     flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
     given = with_aliased(flags, theirs.given)
     values = {"tensorboard": True} | layered(algorithm, given, theirs.defaults)
     file = _stored_config(values)
     stored = config_files.read(file, algorithm) if file else {}
     values = rlbc.with_defaults(arguments, config_files.overlay(stored, values))
-    values["task"] = values.get("task") or ALGORITHMS[algorithm].default_task
+    values["task"] = values.get("task") or registry.algorithm(algorithm).default_task
     if values["task"] is None:
         raise InputError("say what to train on, as in --task push-v3 or --task MT10")
     settings, config = config_files.build(algorithm, values, suite := find_suite(values["task"]))

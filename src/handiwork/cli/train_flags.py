@@ -5,10 +5,10 @@ from typing import Any
 
 import tyro
 
-from handiwork.algos import ALGORITHMS, imported, register
-from handiwork.cli import rlbc
+from handiwork import registry
 from handiwork.cli.flags import read_flags, wants_help
-from handiwork.errors import InputError, check_choice
+from handiwork.compat import rlbc
+from handiwork.errors import InputError
 from handiwork.run import config_files
 from handiwork.run.config_files import Values, as_text, preset_names
 from handiwork.run.settings import RunSettings
@@ -16,17 +16,15 @@ from handiwork.run.settings import RunSettings
 
 def algorithm_named(arguments: list[str], command: str, example: str) -> str | None:
     """The algorithm that the arguments begin with, or None once they have been given help."""
-    names = ", ".join(ALGORITHMS)
+    names = ", ".join(registry.algorithm_names())
     if arguments[:1] in (["-h"], ["--help"]):
         print(f"usage: handiwork {command} ALGO --task TASKS [OPTIONS]\n\n  {example}\n")
-        names += ", or your own as MODULE:CLASS" * (command == "train")
+        names += ", or your own as MODULE:CLASS"
         print(f"ALGO is one of: {names}\n`handiwork {command} ALGO --help` lists the options.")
         return None
     if not arguments or arguments[0].startswith("-"):
         raise InputError(f"name an algorithm first ({names}): {example}")
-    if command == "train" and ":" in arguments[0]:
-        return register(imported(arguments[0]))
-    return check_choice("the algorithm", arguments[0], tuple(ALGORITHMS))
+    return registry.algorithm(arguments[0]).name
 
 
 def with_aliased(flags: Values, aliased: Values) -> Values:
@@ -59,7 +57,7 @@ def given_flags(
     """The settings that the command line names, and no defaults."""
     is_master, title = algorithm == "master", f"{command} {algorithm}"
     if wants_help(arguments):
-        defaults = {command: own, "run": run, algorithm: ALGORITHMS[algorithm]()}
+        defaults = {command: own, "run": run, algorithm: registry.algorithm(algorithm)()}
         groups: Any = make_dataclass(
             "Train", [(name, type(value), field(default=value)) for name, value in defaults.items()]
         )
@@ -71,6 +69,6 @@ def given_flags(
             description=f"{about}\n\nPresets: {', '.join(preset_names(algorithm)) or 'none'}.",
             config=(tyro.conf.OmitArgPrefixes,),
         )
-    kinds = [type(own), RunSettings, ALGORITHMS[algorithm]]
+    kinds = [type(own), RunSettings, registry.algorithm(algorithm)]
     flags = read_flags(kinds, arguments, title, rlbc.RENAMED if is_master else None)
     return rlbc.implied(arguments) | flags if is_master else flags

@@ -19,7 +19,7 @@ from handiwork.sim.cameras import CAMERAS
 from handiwork.sim.factory import MAX_GOALS
 from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 from handiwork.video import encoding, grid
-from handiwork.video.studio import Look, Studio
+from handiwork.video.renderer import Renderer, VideoSettings
 
 _MAX_PIXELS = 2048 * 2048  # of a frame
 _GRID_WIDTH = 1280
@@ -35,7 +35,7 @@ class Options(Settings):
     """A task, or a comma list or a suite for a grid. By default the model's own."""
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
     """A policy file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
-    camera: Annotated[str, tyro.conf.arg(metavar=f"{{{','.join(CAMERAS)}}}")] = Look.camera
+    camera: Annotated[str, tyro.conf.arg(metavar=f"{{{','.join(CAMERAS)}}}")] = VideoSettings.camera
     """The first is ours, and the rest are Meta-World's."""
     size: int | None = None
     """Pixels along the side of one task's picture: by default 480, or fewer in a grid."""
@@ -43,7 +43,7 @@ class Options(Settings):
     """Pictures in a row of the grid."""
     shadows: bool = False
     """Draw shadows, which takes several times as long without a GPU."""
-    steps_per_frame: int = Look.steps_per_frame
+    steps_per_frame: int = VideoSettings.steps_per_frame
     """Frames play at 25 a second, and the simulator takes 80 steps a second."""
     goal: Annotated[int, Whole(0, MAX_GOALS - 1)] = 0
     """Which of each task's goals to play."""
@@ -58,7 +58,7 @@ class Options(Settings):
 
 
 def main(arguments: list[str]) -> None:
-    options, studio = parse(Options, arguments, "video"), Studio()
+    options, renderer = parse(Options, arguments, "video"), Renderer()
     given = read_flags([Options], arguments, "video")
     out = user_path(options.out)
     encoding.check_name(out)
@@ -79,13 +79,13 @@ def main(arguments: list[str]) -> None:
     columns = min(check_integer("columns", columns, 1, 1000), len(tasks))
     cells = columns * math.ceil(len(tasks) / columns)
     largest = math.isqrt(_MAX_PIXELS // cells)
-    size = max(32, min(Look.size, _GRID_WIDTH // columns, largest))
+    size = max(32, min(VideoSettings.size, _GRID_WIDTH // columns, largest))
     size = check_integer("size", size if options.size is None else options.size, 32, largest)
-    look = Look(options.camera, size, options.shadows, options.steps_per_frame)
+    look = VideoSettings(options.camera, size, options.shadows, options.steps_per_frame)
     if len(tasks) == 1:
         refuse(["columns"], given, "one task makes no grid")
-    if (suite := trial.suite).gymnasium:
-        fixed = ["camera"] if suite.ur5 else ["camera", "shadows"]
+    if not (suite := trial.suite).spec.cameras:
+        fixed = ["camera"] if suite.spec.shadows else ["camera", "shadows"]
         refuse(fixed, given, f"{suite.name} draws its own view")
         if options.steps_after_success is not None:
             refuse(["steps_after_success"], given, f"{suite.name} ends its own episodes")
@@ -93,7 +93,7 @@ def main(arguments: list[str]) -> None:
 
     with new_file(out) as draft:
         episodes = [recorder.one(name, options.goal) for name in tasks]
-        with studio.film(episodes, look) as clips:
+        with renderer.film(episodes, look) as clips:
             encoding.write(draft, grid.frames(clips, columns), grid.sample(clips))
     note = ""
     if episodes[0].successes is not None:

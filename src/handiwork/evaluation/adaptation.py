@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from handiwork.errors import InputError
 from handiwork.evaluation.trials import Step, Trial, outcomes, steps
 from handiwork.files import Arrays
+from handiwork.policy.adaptive import Agent, MetaPolicy
 from handiwork.policy.interface import Carry, Policy
-from handiwork.policy.meta.interface import Agent, MetaPolicy
 from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ACTION_SIZE

@@ -15,9 +15,9 @@ from handiwork.evaluation.adaptation import score_goals
 from handiwork.evaluation.scores import Episodes, Evaluation
 from handiwork.evaluation.trials import Trial, outcomes, steps
 from handiwork.files import Arrays
+from handiwork.policy.adaptive import MetaPolicy
 from handiwork.policy.interface import Policy
 from handiwork.policy.loading import POLICY_FILE, load
-from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.processes import in_processes
 from handiwork.progress import Progress

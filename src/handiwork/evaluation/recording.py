@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from handiwork.demos.episodes import Demonstration, Rows
-from handiwork.demos.writing import Batch
+from handiwork.data.episodes import Demonstration, Rows
+from handiwork.data.writing import Batch
 from handiwork.evaluation.adaptation import Acting, adapting, fed_steps
 from handiwork.evaluation.trials import Step, Trial, steps
+from handiwork.policy.adaptive import MetaPolicy
 from handiwork.policy.baselines import RandomPolicy
 from handiwork.policy.interface import Policy
-from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Ints, Pool
 from handiwork.sim.seeding import reset_seed
@@ -89,7 +89,9 @@ class Recorder:
                 suite=self.trial.suite.name,
                 goal_seed=self.trial.goal_seed,
                 goal=goal,
-                seed=reset_seed(self.trial.goal_seed, goal) if self.trial.suite.gymnasium else None,
+                seed=reset_seed(self.trial.goal_seed, goal)
+                if not self.trial.suite.spec.fixed_goals
+                else None,
                 rows=Rows.packed(np.array(states)) if states else None,
                 captions=tuple(own.captions.tolist()),
             )

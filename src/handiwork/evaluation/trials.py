@@ -63,7 +63,7 @@ class Trial:
             suite,
             split,
             episodes,
-            check_integer("the episode's step limit", steps, 1, suite.longest_episode),
+            check_integer("the episode's step limit", steps, 1, suite.spec.longest_episode),
             check_choice("sim", sim, SIMULATORS),
             check_integer("goal_seed", goal_seed, 0, MAX_SEED),
             min(check_integer("num_goals", num_goals, 1, MAX_GOALS), episodes),
@@ -76,13 +76,11 @@ class Trial:
 
     @property
     def source(self) -> str:
-        if self.suite.ur5:
-            return "ur5"
-        return "gymnasium" if self.suite.gymnasium else self.sim
+        return self.sim if self.suite.spec.sawyer else self.suite.spec.family
 
     @property
     def distinct_goals(self) -> int:
-        return self.episodes if self.suite.gymnasium else self.num_goals
+        return self.episodes if not self.suite.spec.fixed_goals else self.num_goals
 
     @property
     def varies(self) -> bool:
@@ -189,7 +187,7 @@ def steps(
         yield Step(going, actions, rewards, successes, terminated, final, captions)
         solved_for += successes | (solved_for > 0)
         going = going & ~(terminated | truncated)
-        if steps_after_success is not None and not pool.settings.suite.gymnasium:
+        if steps_after_success is not None and not pool.settings.suite.spec.terminates:
             going &= solved_for <= steps_after_success
 
 

@@ -3,9 +3,12 @@
 So a submission checks observations and acts as ``handiwork serve`` does.
 """
 
+import ast
 import shutil
+import sys
 import tarfile
 import tempfile
+from importlib import import_module
 from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
@@ -17,18 +20,14 @@ from handiwork.sim.suites import ALL_TASKS, is_own
 
 _PACKAGE = Path(__file__).parents[1]
 _TEMPLATES = Path(__file__).with_name("submission")
-_MODULES = """
-    __init__.py errors.py extras.py files.py settings.py learn/__init__.py learn/eyes.py
-    learn/inputs.py policy/*.py serve/*.py sim/__init__.py sim/actions.py sim/cameras/__init__.py
-    sim/gymnasium/__init__.py sim/gymnasium/registry.py sim/pool.py sim/snapshots.py sim/spec.py
-    sim/suites.py sim/ur5/__init__.py sim/ur5/names.py wire/__init__.py
-    wire/agent.capnp wire/messages.py sim/sources.py user_modules.py
-"""
+_ENTRY_POINTS = ("handiwork.policy.agent", "handiwork.serve.server")
 
 
 def _check(policy: TrainedPolicy, task: str | None) -> None:
     """Refuse an entry that could not answer the platform's evaluators."""
     tasks = ", ".join(policy.tasks)
+    if not type(policy).__module__.startswith("handiwork."):
+        raise InputError(f"a submission takes only built-in kinds of policy, not {policy.kind}")
     if not any(name in ALL_TASKS or is_own(name) for name in policy.tasks):
         raise InputError(f"Kinitro plays Meta-World, not {tasks}; export this policy as ONNX")
     if task is None and len(policy.tasks) > 1 and not policy.frames:
@@ -45,7 +44,7 @@ def write(policy: TrainedPolicy, task: str | None, out: Path) -> None:
         for template in _TEMPLATES.glob("*.in"):
             text = Template(template.read_text("utf-8")).substitute(task=ascii(task))
             (folder / template.stem).write_text(text, "utf-8")
-        for source in (path for pattern in _MODULES.split() for path in _PACKAGE.glob(pattern)):
+        for source in _sources(*_ENTRY_POINTS, type(policy).__module__):
             copy = folder / source.relative_to(_PACKAGE.parent)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, copy)
@@ -54,6 +53,22 @@ def write(policy: TrainedPolicy, task: str | None, out: Path) -> None:
         with tarfile.open(out, "w:gz") as archive:
             for entry in sorted(folder.iterdir()):
                 archive.add(entry, entry.name, filter=_anonymous)
+
+
+def _sources(*modules: str) -> set[Path]:
+    """The files of these modules, of those that they import on loading, and their schemas."""
+    found: dict[str, Path] = {}
+    wanted = list(modules)
+    while wanted:
+        if (name := wanted.pop()) in found or name.partition(".")[0] != "handiwork":
+            continue
+        found[name] = file = Path(str(import_module(name).__file__))
+        wanted.append(name.rpartition(".")[0])
+        for node in ast.parse(file.read_bytes()).body:
+            if isinstance(node, ast.ImportFrom) and (module := node.module):
+                inner = (f"{module}.{alias.name}" for alias in node.names)
+                wanted += [module, *(one for one in inner if one in sys.modules)]
+    return {*found.values(), *(_PACKAGE / "wire").glob("*.capnp")}
 
 
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from handiwork.learn import eyes
-from handiwork.learn.inputs import FEATURES
-from handiwork.policy.camera import CameraPolicy
+from handiwork.algos.imitation import estimator
+from handiwork.algos.imitation.policy import CameraPolicy
+from handiwork.policy.encoder import FEATURES
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.actions import scale_actions
 from handiwork.wire import IMAGE_SIZE
@@ -108,9 +108,11 @@ def _estimate(graph: _Graph, policy: CameraPolicy, hands: _Value, one_hot: _Valu
         graph.add("Cast", _Value(graph, "image"), to=TensorProto.FLOAT),
         TensorProto.FLOAT,
     )
-    pixels = eyes.patches(policy.from_evaluator(image), *policy.camera.window[2:])
-    guesses = eyes.guess(np, policy.weights, pixels, graph.add("Cast", hands, to=single), one_hot)
-    return eyes.as_observations(hands, graph.add("Cast", guesses, to=TensorProto.DOUBLE))
+    pixels = estimator.patches(policy.from_evaluator(image), *policy.camera.window[2:])
+    guesses = estimator.guess(
+        np, policy.weights, pixels, graph.add("Cast", hands, to=single), one_hot
+    )
+    return estimator.as_observations(hands, graph.add("Cast", guesses, to=TensorProto.DOUBLE))
 
 
 def _actions(graph: _Graph, policy: NetworkPolicy, obs: Any, one_hot: _Value) -> Any:

@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from handiwork.learn.inputs import Singles
+from handiwork.policy.encoder import Float32s
 from handiwork.sim.pool import Floats
 
 Params = dict[str, Any]
@@ -59,12 +59,12 @@ def zeroed(init: Callable[[Any], Any], params: Any) -> Any:
     return jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), jax.eval_shape(init, params))
 
 
-def dense_layers(params: Params) -> list[tuple[Singles, Singles]]:
+def dense_layers(params: Params) -> list[tuple[Float32s, Float32s]]:
     """An `Mlp`'s kernels and biases in order, as NumPy arrays."""
     layers = [params["params"][f"layer_{index}"] for index in range(len(params["params"]))]
     return [(np.array(layer["kernel"]), np.array(layer["bias"])) for layer in layers]
 
 
-def dense_params(layers: list[tuple[Singles, Singles]]) -> Params:
+def dense_params(layers: list[tuple[Float32s, Float32s]]) -> Params:
     """The inverse of `dense_layers`."""
     return {"params": {f"layer_{i}": {"kernel": k, "bias": b} for i, (k, b) in enumerate(layers)}}

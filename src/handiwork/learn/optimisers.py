@@ -24,6 +24,9 @@ def descend(
     rate: Any,
     optimistic: bool = False,
     weight_decay: float = 0.0,
+    b2: float = _B2,
+    epsilon: float = _EPSILON,
+    max_norm: float | None = None,
 ) -> tuple[Any, Any]:
     """The new parameters and moments.
 
@@ -32,7 +35,9 @@ def descend(
     """
     if weight_decay:
         gradients = jax.tree.map(lambda g, p: g + weight_decay * p, gradients, params)
-    directions, moved = _ADAM.update(gradients, adam)
+    if max_norm is not None:
+        gradients = optax.clip_by_global_norm(max_norm).update(gradients, ())[0]
+    directions, moved = optax.scale_by_adam(_B1, b2, epsilon).update(gradients, adam)
     if optimistic:
         correction = jnp.sqrt(_unbiased(_B2, moved.count)) / _unbiased(_B1, moved.count)
         directions = jax.tree.map(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
-from handiwork.learn.rollouts import Rollout, joined
+from handiwork.learn.collector import Rollout, joined
+from handiwork.policy.encoder import Float32s
 from handiwork.sim.pool import Floats, Ints
 
 _PIECE_BYTES = 2**23  # part of the checkpoint format
@@ -16,11 +16,11 @@ _PIECE_BYTES = 2**23  # part of the checkpoint format
 class Transitions(NamedTuple):
     """The value of an action is ``rewards + discounts * value(next_obs)``."""
 
-    obs: Singles
-    actions: Singles
-    rewards: Singles
-    discounts: Singles
-    next_obs: Singles
+    obs: Float32s
+    actions: Float32s
+    rewards: Float32s
+    discounts: Float32s
+    next_obs: Float32s
 
 
 def n_step_transitions(rollout: Rollout, n: int, gamma: float) -> Transitions:
@@ -120,7 +120,7 @@ class Replay:
         for name, piece in self._pieces():
             piece[:] = state["rings"].pop(name)
 
-    def _pieces(self) -> Iterator[tuple[str, Singles]]:
+    def _pieces(self) -> Iterator[tuple[str, Float32s]]:
         """Views of the filled rows. Saved and restored one by one, they need no second copy."""
         rows = max(_PIECE_BYTES // self._rings[0, 0].nbytes, 1)
         for task, size in enumerate(self.sizes):

@@ -9,7 +9,7 @@ from gymnasium import Space
 from numpy.typing import ArrayLike
 
 from handiwork.errors import MAX_SEED, InputError, check_integer
-from handiwork.policy.interface import Carry, Images, as_numbers
+from handiwork.policy.interface import Images, Memory, as_numbers
 from handiwork.policy.loading import load_or_default
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Floats
@@ -70,8 +70,7 @@ class RLAgent:
         """Begin an episode. A ``seed``, 0 included, restarts the noise."""
         if seed is not None:
             self._rng = np.random.default_rng(check_integer("seed", seed, 0, MAX_SEED))
-        self._carry: Carry = None
-        self._episodes: int | None = None  # how many the carry is for
+        self._memory = Memory()
 
     def _read(self, observation: Observation) -> tuple[Floats, Images | None]:
         return self.policy.read(observation) if self.policy.frames else (_state(observation), None)
@@ -89,12 +88,7 @@ class RLAgent:
             named = [order[_hot(row)] for row in obs[..., size:].reshape(-1, len(order)).tolist()]
             obs, tasks = obs[..., :size], task or named
         batch, task_ids = policy.checked(obs, tasks, images)
-        if deterministic:
-            if self._episodes != len(task_ids):
-                self._carry, self._episodes = policy.initial_carry(len(task_ids)), len(task_ids)
-            self._carry, actions = policy.step(self._carry, batch, task_ids)
-        else:
-            actions = policy.sample(batch, task_ids, self._rng)
+        actions = self._memory.act(policy, batch, task_ids, None if deterministic else self._rng)
         return actions if obs.ndim == 2 else actions[0]
 
     def _wrong_shape(self, obs: Floats) -> InputError:

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 
+from handiwork import registry
 from handiwork.policy.interface import Carry, Policy
 from handiwork.sim.actions import UNIT_BOUNDS, Actions
 from handiwork.sim.pool import Floats, Ints, Pool
@@ -23,11 +24,9 @@ class ExpertPolicy(Policy):
 
     def on(self, pool: Pool) -> Policy:
         """In a UR5 scene, it is the scripted skills in their reference order."""
-        if not pool.settings.suite.ur5:
+        if not pool.settings.suite.spec.skills:
             return super().on(pool)
-        from handiwork.policy.hierarchy.policy import SkillPolicy  # no submission has it
-
-        return SkillPolicy(pool.tasks[0]).on(pool)
+        return registry.policy_kind("skills", "expert")(pool.tasks[0]).on(pool)
 
     def task_id(self, task: str | None) -> int:
         return 0 if task not in self.tasks and is_ur5(task or "") else super().task_id(task)
@@ -61,11 +60,13 @@ class RandomPolicy(Policy):
         return self._streams.spawn(1)[0]
 
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
-        return carry, self.sample(obs, task_ids, carry)
+        return self.sample(carry, obs, task_ids, carry)
 
-    def sample(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Actions:
+    def sample(
+        self, carry: Carry, obs: Floats, task_ids: Ints, rng: np.random.Generator
+    ) -> tuple[Carry, Actions]:
         low, high = self._bounds
-        return rng.uniform(low, high, (len(obs), len(low))).astype(np.float32)
+        return carry, rng.uniform(low, high, (len(obs), len(low))).astype(np.float32)
 
     def task_id(self, task: str | None) -> int:
         return 0 if task is None or is_foreign(task) else super().task_id(task)

@@ -19,7 +19,7 @@ Images = NDArray[Any]  # (n, height, width, 3), from 0 to 255
 MAX_OBSERVATION = 1e9  # far beyond any scene, and far from overflowing a float32 network
 
 
-class Sight(NamedTuple):
+class ImageObservation(NamedTuple):
     """All that a camera policy is given, in place of observations."""
 
     images: Images
@@ -29,7 +29,7 @@ class Sight(NamedTuple):
 class Policy(ABC):
     """Maps observations to actions on ``tasks``.
 
-    A policy with a memory passes it from step to step as the carry, and holds no state itself.
+    A policy with a memory passes it from step to step as the carry.
     """
 
     tasks: tuple[str, ...]
@@ -97,9 +97,15 @@ class Policy(ABC):
         """Refuse to go on if it acts only in a pool of ours."""
         return
 
-    def sample(self, obs: Any, task_ids: Ints, rng: np.random.Generator) -> Actions:
-        """Actions with the policy's exploration noise, if it has any."""
-        return self.step(self.initial_carry(len(obs)), obs, task_ids)[1]
+    def sample(
+        self, carry: Carry, obs: Any, task_ids: Ints, rng: np.random.Generator
+    ) -> tuple[Carry, Actions]:
+        """As `step`, with the policy's exploration noise if it has any."""
+        return self.step(carry, obs, task_ids)
+
+    def reset(self) -> None:
+        """Begin new episodes for `act`. Only a policy with a memory needs this."""
+        vars(self).pop("_memory", None)
 
     def act(
         self,
@@ -110,6 +116,8 @@ class Policy(ABC):
     ) -> Actions:
         """The action for one observation, or the actions for a batch.
 
+        A policy with a memory keeps it from call to call, until `reset`.
+
         Args:
             obs: Shape (39,) or (n, 39); for a Gymnasium environment, its own size. A camera
                 policy takes a dict with a frame.
@@ -119,10 +127,9 @@ class Policy(ABC):
         self.check_standalone()
         array, images = self.read(obs)
         seen, task_ids = self.checked(array, task, images)
-        if rng is None:
-            _, actions = self.step(self.initial_carry(len(task_ids)), seen, task_ids)
-        else:
-            actions = self.sample(seen, task_ids, _generator(rng))
+        if (memory := vars(self).get("_memory")) is None:
+            memory = vars(self)["_memory"] = Memory()
+        actions = memory.act(self, seen, task_ids, None if rng is None else _generator(rng))
         return actions if array.ndim == 2 else actions[0]
 
     def save(self, path: str | Path) -> None:
@@ -148,7 +155,7 @@ class Policy(ABC):
             task_ids = np.array([self.task_id(name) for name in task], np.int64)
         else:
             raise InputError(f"got {len(task)} tasks for {len(batch)} observations")
-        return batch if images is None else Sight(images, batch), task_ids
+        return batch if images is None else ImageObservation(images, batch), task_ids
 
     def task_name(self, task: str) -> str:
         """The proper name of a task that this policy can act on."""
@@ -167,6 +174,35 @@ class Policy(ABC):
                 f"this policy was not trained on {name}, only on {', '.join(self.tasks)}"
             )
         return self.tasks.index(name)
+
+
+class Memory:
+    """A policy's carry between the calls of someone who acts step by step."""
+
+    def __init__(self) -> None:
+        self._carry: Carry = None
+        self._episodes: int | None = None
+
+    def act(
+        self, policy: Policy, obs: Any, task_ids: Ints, rng: np.random.Generator | None
+    ) -> Actions:
+        if self._episodes is None:
+            self._carry, self._episodes = policy.initial_carry(len(task_ids)), len(task_ids)
+        if self._episodes != len(task_ids) and remembers(self._carry):
+            raise InputError(
+                f"this policy remembers {self._episodes} episodes, and was given {len(task_ids)} "
+                "observations; call reset() to begin others"
+            )
+        if rng is None:
+            self._carry, actions = policy.step(self._carry, obs, task_ids)
+        else:
+            self._carry, actions = policy.sample(self._carry, obs, task_ids, rng)
+        return actions
+
+
+def remembers(carry: Carry) -> bool:
+    """Whether a carry has a part for each episode. A random stream has none."""
+    return carry is not None and not isinstance(carry, np.random.Generator)
 
 
 def as_numbers(obs: ArrayLike) -> Floats:

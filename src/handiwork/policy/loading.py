@@ -4,17 +4,17 @@ import logging
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from handiwork.errors import InputError, check_choice
 from handiwork.files import load_arrays, user_path
 from handiwork.policy.baselines import ExpertPolicy, RandomPolicy
-from handiwork.policy.camera import CameraPolicy
 from handiwork.policy.interface import Policy
-from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.orbax import find_agent, load_agent
-from handiwork.policy.trained import TrainedPolicy
+from handiwork.policy.trained import TrainedPolicy, restored
 
-NEWEST_FORMAT = 5
+P = TypeVar("P", bound=TrainedPolicy)
+
 POLICY_FILE = "policy.safetensors"
 DEFAULT_MODEL = "zoo:mt50"
 ZOO = Path(__file__).with_name("zoo")
@@ -83,17 +83,7 @@ def is_address(model: object) -> bool:
 
 
 def read_policy(path: Path) -> TrainedPolicy:
-    header, arrays = load_arrays(path, "policy", NEWEST_FORMAT)
-    if "hierarchy" in header:
-        from handiwork.policy.hierarchy.policy import SkillPolicy  # no submission has it
-
-        return SkillPolicy.from_stored(header, arrays, str(path))
-    if "meta" in header:
-        from handiwork.policy.meta.stored import TrainedMetaPolicy  # nor has it this
-
-        return TrainedMetaPolicy.from_stored(header, arrays, str(path))
-    kind = CameraPolicy if "eyes" in header else NetworkPolicy
-    return kind.from_stored(header, arrays, str(path))
+    return restored(*load_arrays(path, "policy"), path)
 
 
 def load_trained(model: str | Path, purpose: str) -> TrainedPolicy:
@@ -106,10 +96,12 @@ def load_trained(model: str | Path, purpose: str) -> TrainedPolicy:
     return policy
 
 
-def load_network(model: str | Path, purpose: str) -> NetworkPolicy:
-    if not isinstance(policy := load_trained(model, purpose), NetworkPolicy):
-        kind = "camera" if policy.frames else "meta-learner's" if policy.hides_goal else "skill"
-        raise InputError(f"{model} is a {kind} policy; give a plain state policy, to {purpose}")
+def load_kind(model: str | Path, wanted: type[P], purpose: str) -> P:
+    if not isinstance(policy := load_trained(model, purpose), wanted):
+        raise InputError(
+            f"{model} is a policy of the kind {policy.kind}; give one of the kind {wanted.kind}, "
+            f"to {purpose}"
+        )
     return policy
 
 

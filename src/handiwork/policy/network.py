@@ -6,21 +6,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from handiwork.errors import InputError
 from handiwork.files import Arrays
-from handiwork.learn.inputs import FEATURES, Encoder, Singles
+from handiwork.policy.encoder import FEATURES, Encoder, Float32s
 from handiwork.policy.interface import Carry
-from handiwork.policy.trained import TrainedPolicy
-from handiwork.sim.actions import UNIT_BOUNDS, Actions, scale_actions
+from handiwork.policy.trained import TrainedPolicy, UnknownArchitectureError, check_shapes
+from handiwork.sim.actions import Actions, scale_actions
 from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.suites import OBSERVATION_SIZE
 
 _ARCHITECTURE = {"network": "mlp", "activation": "relu"}
 
-Layers = list[tuple[Singles, Singles]]  # kernel and bias
+Layers = list[tuple[Float32s, Float32s]]  # kernel and bias
 
 
-def forward(layers: Layers, x: Singles, task_ids: Ints | None = None, heads: int = 1) -> Singles:
+def forward(layers: Layers, x: Float32s, task_ids: Ints | None = None, heads: int = 1) -> Float32s:
     """A ReLU network's outputs. With several ``heads``, each row takes its own task's."""
     for kernel, bias in layers[:-1]:
         x = np.maximum(x @ kernel + bias, 0.0)
@@ -35,13 +34,13 @@ def forward(layers: Layers, x: Singles, task_ids: Ints | None = None, heads: int
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkPolicy(TrainedPolicy):
-    format_version: ClassVar[int] = 2
+    kind: ClassVar[str] = "mlp"
 
     tasks: tuple[str, ...]
     encoder: Encoder
     layers: Layers
-    log_std: Singles  # (tasks, actions): the noise that it explored with
-    action_bounds: Singles  # (2, actions): what outputs of -1 and 1 stand for
+    log_std: Float32s  # (tasks, actions): the noise that it explored with
+    action_bounds: Float32s  # (2, actions): what outputs of -1 and 1 stand for
     squash: bool = False  # outputs pass through tanh; otherwise they are clipped
     hides_goal: bool = False
     taught: bool = False
@@ -66,11 +65,11 @@ class NetworkPolicy(TrainedPolicy):
     def heads(self) -> int:
         return len(self.layers[-1][1]) // self.action_size
 
-    def mean(self, obs: Floats, task_ids: Ints) -> Singles:
+    def mean(self, obs: Floats, task_ids: Ints) -> Float32s:
         """The centre of the action distribution, before squashing or clipping."""
         return forward(self.layers, self.encoder(obs, task_ids), task_ids, self.heads)
 
-    def noisy(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Singles:
+    def noisy(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Float32s:
         """A draw around `mean`, with the noise that the policy explored with."""
         means = self.mean(obs, task_ids)
         noise = rng.standard_normal(means.shape, np.float32)
@@ -89,8 +88,10 @@ class NetworkPolicy(TrainedPolicy):
     def _has_unit_bounds(self) -> bool:
         return bool((self.action_bounds.T == (-1, 1)).all())
 
-    def sample(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Actions:
-        return scale_actions(self.noisy(obs, task_ids, rng), self.action_bounds, self.squash)
+    def sample(
+        self, carry: Carry, obs: Floats, task_ids: Ints, rng: np.random.Generator
+    ) -> tuple[Carry, Actions]:
+        return carry, scale_actions(self.noisy(obs, task_ids, rng), self.action_bounds, self.squash)
 
     def for_tasks(self, tasks: tuple[str, ...]) -> Self:
         """This policy with other tasks. One that it never learned starts as the mean of its own."""
@@ -134,13 +135,10 @@ class NetworkPolicy(TrainedPolicy):
         }
 
     @classmethod
-    def from_stored(cls, header: dict[str, Any], arrays: Arrays, path: str) -> Self:
-        if "heads" not in header:  # version 1
-            header |= {"heads": 1, "squash": False}
-            arrays["action_bounds"] = UNIT_BOUNDS
+    def from_stored(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         features = header["architecture"].pop("features")
         if header["architecture"] != _ARCHITECTURE or features not in FEATURES:
-            raise InputError(f"{path} has an unknown architecture; upgrade handiwork")
+            raise UnknownArchitectureError
         tasks = tuple(header["tasks"])
         inputs, actions = (
             np.size(arrays.get("mean", ())),
@@ -156,10 +154,7 @@ class NetworkPolicy(TrainedPolicy):
         for index in range(len(sizes) - 1):
             shapes[f"kernel_{index}"] = (sizes[index], sizes[index + 1])
             shapes[f"bias_{index}"] = (sizes[index + 1],)
-        if shapes != {name: array.shape for name, array in arrays.items()}:
-            raise InputError(f"{path} is damaged: its weights do not fit its architecture")
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise InputError(f"{path} is damaged: its weights hold NaN or infinity")
+        check_shapes(arrays, shapes)
         return cls(
             tasks=tasks,
             encoder=Encoder(features, arrays["mean"], arrays["std"], len(tasks)),
@@ -168,6 +163,6 @@ class NetworkPolicy(TrainedPolicy):
             action_bounds=arrays["action_bounds"],
             squash=header["squash"],
             hides_goal=header["hides_goal"],
-            taught=header.get("taught", False),
-            card=header.get("card", {}),
+            taught=header["taught"],
+            card=header["card"],
         )

@@ -14,7 +14,7 @@ import numpy as np
 
 from handiwork.errors import InputError
 from handiwork.extras import require
-from handiwork.learn.inputs import Encoder, Singles
+from handiwork.policy.encoder import Encoder, Float32s
 from handiwork.policy.network import Layers, NetworkPolicy
 from handiwork.sim.actions import UNIT_BOUNDS
 from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, OBSERVATION_SIZE, ONE_HOT_ORDERS
@@ -66,7 +66,7 @@ def _read_layers(agent: Path) -> Layers:
 
     store = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{agent.resolve()}/"}}
 
-    def read(name: str) -> Singles:
+    def read(name: str) -> Float32s:
         spec = {"driver": "zarr", "kvstore": store | {"path": name}}
         array = tensorstore.open(spec | {"fill_missing_data_reads": False}, read=True).result()
         if array.ndim not in (1, 2) or max(array.shape) > _MAX_WIDTH:

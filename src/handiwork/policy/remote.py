@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.errors import HandiworkError, InputError, check_names
-from handiwork.learn.eyes import HAND_SIZE
 from handiwork.policy.interface import Carry, Policy
 from handiwork.settings import OneOf, Positive, Settings
 from handiwork.sim.actions import UNIT_BOUNDS, Actions
 from handiwork.sim.cameras import Camera
 from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ALL_TASKS, MULTI_TASK_SUITES, SUITES, is_foreign
-from handiwork.wire import IMAGE_KEY, IMAGE_SIZE, STATE_KEY
+from handiwork.wire import HAND_SIZE, IMAGE_KEY, IMAGE_SIZE, STATE_KEY
 from handiwork.wire.client import Connection, RefusedError
 
 _UNNAMED = -1  # in place of a task's index
@@ -78,7 +77,7 @@ class RemotePolicy(Policy):
     def on(self, pool: Pool) -> Policy:
         fitted = copy.copy(self)
         fitted._bounds, fitted._suite = pool.action_bounds, pool.settings.suite.name
-        fitted._pool = pool if pool.num_envs == 1 and not pool.settings.suite.gymnasium else None
+        fitted._pool = pool if pool.num_envs == 1 and pool.settings.suite.spec.cameras else None
         return fitted
 
     @property

@@ -9,17 +9,17 @@ from handiwork.errors import HandiworkError
 from handiwork.evaluation.protocol import play
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
-from handiwork.policy.hierarchy.policy import SkillPolicy
+from handiwork.policy.adaptive import MetaPolicy
 from handiwork.policy.loading import POLICY_FILE, load
-from handiwork.policy.meta.interface import MetaPolicy
 from handiwork.report.runs import StoredRun
 from handiwork.run.own_tasks import own_tasks
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
+from handiwork.sim.ur5.names import is_ur5
 from handiwork.video import encoding, grid
-from handiwork.video.studio import Look, Studio
+from handiwork.video.renderer import Renderer, VideoSettings
 
 _META_GOALS = 5
-_LOOK = Look(size=320, steps_per_frame=3)
+_LOOK = VideoSettings(size=320, steps_per_frame=3)
 
 
 class Shot(NamedTuple):
@@ -27,22 +27,22 @@ class Shot(NamedTuple):
     webp: bytes | None = None
 
 
-def shots(run: StoredRun, studio: Studio) -> list[Shot]:
+def shots(run: StoredRun, renderer: Renderer) -> list[Shot]:
     """Whatever goes wrong becomes a caption, since the rest of the report still holds."""
     if not (run.path / POLICY_FILE).exists():
         return [Shot("No clips: this run has saved no policy yet.")]
     try:
-        return _shots(run, studio)
+        return _shots(run, renderer)
     except HandiworkError as error:
         return [Shot(f"No clips: {str(error).replace(str(run.path), run.name)}.")]
 
 
-def _shots(run: StoredRun, studio: Studio) -> list[Shot]:
+def _shots(run: StoredRun, renderer: Renderer) -> list[Shot]:
     policy = load(run.path)
     # Naming a Gymnasium environment can import a module, which reading a run must not do.
-    ours = isinstance(policy, SkillPolicy) or set(policy.tasks) <= set(ALL_TASKS)
+    ours = all(task in ALL_TASKS or is_ur5(task) for task in policy.tasks)
     if not ours or not (task := own_tasks(policy, run.path)):
-        return [Shot("Reports film Meta-World and skills only; handiwork video films this one.")]
+        return [Shot("Reports film Meta-World and the UR5 only; handiwork video films this one.")]
     goal_seed = run.settings.get("goal_seed", OFFICIAL_GOAL_SEED)
     trial = Trial.checked(task, goal_seed=goal_seed, split="train", curve=False)
     trial = replace(trial, frames=policy.frames)  # as they are filmed
@@ -59,7 +59,7 @@ def _shots(run: StoredRun, studio: Studio) -> list[Shot]:
         if len(found) == 2:
             break
     recorder = Recorder(policy, trial)
-    with studio.film([recorder.one(*pair) for pair in found.values()], _LOOK) as clips:
+    with renderer.film([recorder.one(*pair) for pair in found.values()], _LOOK) as clips:
         webps = dict(
             zip(found, (encoding.as_webp(grid.frames([c], 1)) for c in clips), strict=True)
         )

@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from handiwork.evaluation import intervals
 from handiwork.report.runs import Group, StoredRun
-from handiwork.run.journal import STEPS_TO_SUCCESS
+from handiwork.run.logger import STEPS_TO_SUCCESS
 from handiwork.sim.pool import Floats
 
 SUCCESS = "charts/mean_success_rate"

@@ -10,15 +10,15 @@ from handiwork.policy.loading import POLICY_FILE
 from handiwork.report import adaptation, curves, imitation, tables
 from handiwork.report.clips import Shot, shots
 from handiwork.report.runs import Group, StoredRun
-from handiwork.video.studio import Studio
+from handiwork.video.renderer import Renderer
 
 MAX_FILMED_GROUPS = 8
 
 
 def render(
-    groups: Sequence[Group], studio: Studio | None, summary: Sequence[Sequence[str]] = ()
+    groups: Sequence[Group], renderer: Renderer | None, summary: Sequence[Sequence[str]] = ()
 ) -> str:
-    """The page needs no other file and runs no script. With no ``studio`` it has no clips.
+    """The page needs no other file and runs no script. With no ``renderer`` it has no clips.
 
     ``summary`` is a sweep's table, header first.
     """
@@ -32,9 +32,9 @@ def render(
     sections = []
     for number, group in enumerate(groups):
         filmed, clips = _to_film(group), []
-        if studio and number < MAX_FILMED_GROUPS:
-            clips = shots(filmed, studio)
-        elif studio:
+        if renderer and number < MAX_FILMED_GROUPS:
+            clips = shots(filmed, renderer)
+        elif renderer:
             clips = [Shot(f"Only the first {MAX_FILMED_GROUPS} groups have clips.")]
         sections.append(
             {

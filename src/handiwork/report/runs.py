@@ -14,7 +14,7 @@ from handiwork.errors import InputError
 from handiwork.files import user_path
 from handiwork.run.digests import FILE_SETTINGS
 from handiwork.run.folder import CONFIG_FILE, read_metrics, read_result
-from handiwork.run.journal import STEPS_TO_SUCCESS
+from handiwork.run.logger import STEPS_TO_SUCCESS
 from handiwork.run.record import Record
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import EPISODE_STEPS

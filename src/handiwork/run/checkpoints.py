@@ -4,16 +4,19 @@ import logging
 import math
 import shutil
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from handiwork import upgrades
 from handiwork.errors import InputError
 from handiwork.files import DRAFT_PREFIX, NewerFormatError, Tree
 from handiwork.policy.loading import POLICY_FILE, read_policy
 from handiwork.policy.trained import TrainedPolicy
+from handiwork.registry import UnknownKindError
 from handiwork.run.trees import load_tree, save_tree
 
-FORMAT_VERSION = 3
 _log = logging.getLogger(__name__)
 
 
@@ -58,21 +61,21 @@ class Checkpoints:
             draft.mkdir(parents=True)
             policy.save(draft / POLICY_FILE)
             tree = {"kept": kept, "dropped": dropped, "state": state}
-            save_tree(draft, "checkpoint", FORMAT_VERSION, tree)
+            save_tree(draft, "checkpoint", tree)
             draft.rename(self.path / str(env_steps))
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         self._kept = kept
         self._tidy(dropped)
 
-    def load_newest(self) -> Tree | None:
+    def load_newest(self, settings: Mapping[str, Any]) -> Tree | None:
         """The state in the newest whole checkpoint. Damaged newer ones are warned of."""
         damaged: dict[Path, InputError] = {}
         for folder in self.folders():
             try:
                 read_policy(folder / POLICY_FILE)
-                tree = load_tree(folder, "checkpoint", FORMAT_VERSION)
-            except NewerFormatError:
+                tree, version = load_tree(folder, "checkpoint")
+            except (NewerFormatError, UnknownKindError):
                 raise
             except InputError as error:
                 damaged[folder] = error
@@ -83,7 +86,7 @@ class Checkpoints:
             entries = map(tuple, tree["kept"])
             self._kept = [entry for entry in entries if (self.path / str(entry[0])).is_dir()]
             self._tidy(tree["dropped"])
-            return tree["state"]
+            return upgrades.checkpoint(tree["state"], version, settings)
         if damaged:
             raise InputError(
                 f"no checkpoint is whole: {next(iter(damaged.values()))}. "

@@ -15,15 +15,14 @@ from typing import Any, get_type_hints
 
 import tomli_w
 
-from handiwork.algos import ALGORITHMS
-from handiwork.algos.interface import AlgoConfig
+from handiwork import registry, upgrades
 from handiwork.errors import InputError, check_choice, check_integer, check_names, check_number
-from handiwork.files import NewerFormatError, user_path
+from handiwork.files import check_version, user_path
+from handiwork.learn.algorithm import AlgoConfig
 from handiwork.parsing import bare, read_whole
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import Suite
 
-FORMAT_VERSION = 4  # of a run folder
 BUDGET = ("steps", "minutes")
 _MAX_BYTES = 2**20
 _MAX_DEPTH = 16  # of a dotted key, and of brackets; tomllib's memory grows with the square
@@ -32,8 +31,7 @@ _TEXTS = re.compile(  # strings and comments, in which no mark nests anything
     r"\'{3}.*?(?:\'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*",
     re.DOTALL,
 )
-_HISTORY = ("digests", "changes")  # in a run's own file; they are no settings
-_PRESETS = Path(__file__).with_name("presets")
+_NO_SETTINGS = ("digests", "changes", "defaults")  # tables of a run's own file, and of fast.toml
 
 Values = dict[str, Any]  # by name: "task", and fields of `RunSettings` or of an algorithm's config
 
@@ -46,11 +44,15 @@ class _Decimal(float):
 
 
 def to_toml(values: Values) -> bytes:
-    return tomli_w.dumps({"format_version": FORMAT_VERSION, **_without_nulls(values)}).encode()
+    return tomli_w.dumps(
+        {"format_version": upgrades.VERSIONS["run"], **_without_nulls(values)}
+    ).encode()
 
 
 def preset_names(algorithm: str) -> tuple[str, ...]:
-    return tuple(sorted(path.stem for path in (_PRESETS / algorithm).glob("*.toml")))
+    return tuple(
+        sorted(path.stem for path in registry.algorithm(algorithm).presets().glob("*.toml"))
+    )
 
 
 def read_preset(name: str, algorithm: str) -> Values:
@@ -58,7 +60,8 @@ def read_preset(name: str, algorithm: str) -> Values:
     choices = preset_names(algorithm)
     parts = re.findall(r"[^,+\s]+", str(name)) or [name]
     names = [check_choice(f"the preset for {algorithm}", part, choices) for part in parts]
-    return overlay(*(read(_PRESETS / algorithm / f"{one}.toml", algorithm) for one in names))
+    folder = registry.algorithm(algorithm).presets()
+    return overlay(*(read(folder / f"{one}.toml", algorithm) for one in names))
 
 
 def read(file: str | os.PathLike[str], algorithm: str) -> Values:
@@ -68,25 +71,25 @@ def read(file: str | os.PathLike[str], algorithm: str) -> Values:
     """
     path = user_path(file)
     values: Values = {}
+    algorithms = registry.algorithm_names()
     for key, value in parse(path).items():
-        if (name := normal_name(key)) in _HISTORY:
+        if (name := normal_name(key)) in _NO_SETTINGS:
             continue
-        if name in ALGORITHMS and not isinstance(value, dict):
+        if name in algorithms and not isinstance(value, dict):
             raise InputError(f"{path}: {key} must be a table, as in [{name}]")
-        if name == algorithm or name not in ALGORITHMS:
+        if name == algorithm or name not in algorithms:
             for inner, item in (value if name == algorithm else {key: value}).items():
                 if normal_name(inner) in values:
                     raise InputError(f"{path} sets {normal_name(inner)} twice")
                 values[normal_name(inner)] = or_none(item)
-    version = check_integer(
-        f"{path}: format_version", values.pop("format_version", FORMAT_VERSION), 1, 10**6
+    version = values.pop("format_version", upgrades.VERSIONS["run"])
+    check_version(
+        path, "run", version := check_integer(f"{path}: format_version", version, 1, 10**6)
     )
-    if version > FORMAT_VERSION:
-        raise NewerFormatError(path, "run", version, FORMAT_VERSION)
     if (theirs := str(values.pop("algorithm", algorithm)).lower()) != algorithm:
         raise InputError(f"{path} is for the algorithm {theirs}, not {algorithm}")
-    for last, former in ALGORITHMS.get(algorithm, AlgoConfig).former_settings.items():
-        values = former | values if version <= last else values
+    known = fields(registry.algorithm(algorithm)) if algorithm in algorithms else ()
+    values = upgrades.run_settings(values, version, algorithm, {field.name for field in known})
     preset = values.pop("preset", None)
     return values if preset is None else overlay(read_preset(preset, algorithm), values)
 
@@ -95,7 +98,7 @@ def read_stored(file: Path) -> Values:
     """A run's own settings, flat, with its ``algorithm``."""
     stored = parse(file)
     if not isinstance(stored.get(algorithm := str(stored.get("algorithm"))), dict):  # a user's own
-        algorithm = check_choice(f"{file}: algorithm", algorithm, tuple(ALGORITHMS))
+        algorithm = check_choice(f"{file}: algorithm", algorithm, registry.algorithm_names())
     return {"algorithm": algorithm} | read(file, algorithm)
 
 
@@ -109,7 +112,7 @@ def overlay(*layers: Values) -> Values:
 
 def build(algorithm: str, values: Values, suite: Suite) -> tuple[RunSettings, AlgoConfig]:
     """Check the values. ``{per_task = N}`` stands for N times the number of tasks."""
-    kind = ALGORITHMS[algorithm]
+    kind = registry.algorithm(algorithm)
     run, own = ({field.name: None for field in fields(cls)} for cls in (RunSettings, kind))
     check_names(values, ("task", *run, *own))
     numbers = {

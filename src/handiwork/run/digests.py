@@ -10,12 +10,13 @@ from typing import Any
 
 import gymnasium
 
-from handiwork.algos.interface import AlgoConfig
-from handiwork.demos import sources
+from handiwork.data import sources
 from handiwork.files import user_path, without_folders
+from handiwork.learn.algorithm import AlgoConfig
 from handiwork.policy.loading import POLICY_FILE, is_address, load
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.user_code import UserCode
+from handiwork.sim.environment import GYMNASIUM
 from handiwork.sim.suites import Suite
 from handiwork.user_modules import search_last
 
@@ -57,7 +58,7 @@ def task_code(suite: Suite) -> UserCode:
     for file in suite.files:
         search_last(Path(file).parent)
         code.add_source(Path(file))
-    if suite.gymnasium and not suite.ur5:
+    if suite.spec is GYMNASIUM:
         spec = gymnasium.registry[suite.tasks[0]]
         if module := suite.name.rpartition(":")[0]:
             code.add_module(module)

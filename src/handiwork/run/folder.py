@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from handiwork import upgrades
 from handiwork.errors import InputError
 from handiwork.files import (
     DRAFT_PREFIX,
@@ -24,9 +25,7 @@ from handiwork.files import (
     writing,
 )
 from handiwork.policy.loading import POLICY_FILE
-from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy
-from handiwork.run.config_files import FORMAT_VERSION
 from handiwork.run.record import Record
 from handiwork.sim.suites import Suite
 
@@ -57,7 +56,7 @@ class RunFolder:
                 draft.unlink()
             yield
 
-    def begin(self, record: Record, start: NetworkPolicy | None, env_steps: int) -> None:
+    def begin(self, record: Record, start: TrainedPolicy | None, env_steps: int) -> None:
         """Record how the run starts, and drop the metrics that came after ``env_steps``."""
         self.keep_result()
         write_atomically(self.config_file, record.to_toml())
@@ -101,7 +100,7 @@ class RunFolder:
     def save_result(self, result: Mapping[str, Any]) -> None:
         versions = {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
         record = {"format_version": 0, **result, "versions": result.get("versions", versions)}
-        record["format_version"] = FORMAT_VERSION
+        record["format_version"] = upgrades.VERSIONS["run"]
         write_atomically(self.result_file, json.dumps(record, indent=2).encode() + b"\n")
 
     def _check(self) -> None:
@@ -126,17 +125,8 @@ def read_result(run_dir: Path) -> dict[str, Any] | None:
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
         result = json.loads((run_dir / RESULT_FILE).read_bytes())
         result |= {"env_steps": int(result["env_steps"]), "seconds": float(result["seconds"])}
-        return _upgraded(result, run_dir) if result["format_version"] < 4 else result
+        return upgrades.run_result(result, Record.read(run_dir / CONFIG_FILE).settings)
     return None
-
-
-def _upgraded(result: dict[str, Any], run_dir: Path) -> dict[str, Any]:
-    """Up to version 3, ``score`` had the usual physics and fast frames, whatever the run."""
-    if (score := result["score"]) and score.get("frames") == "fast":
-        return result | {"score": None, "fast_frames": score}
-    if score and Record.read(run_dir / CONFIG_FILE).settings.get("vary"):
-        return result | {"score": None, "usual_physics": score}
-    return result
 
 
 def read_metrics(run_dir: Path) -> Iterator[dict[str, float]]:

@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError
-from handiwork.policy.network import NetworkPolicy
+from handiwork.learn.algorithm import AlgoConfig
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.run import resuming
 from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.digests import code_digests, file_digests
@@ -21,7 +21,7 @@ class Job:
     suite: Suite
     run: RunSettings
     config: AlgoConfig
-    start: NetworkPolicy | None
+    start: TrainedPolicy | None
     folder: RunFolder
     checkpoints: Checkpoints
     record: Record
@@ -50,7 +50,7 @@ def prepare(suite: Suite, run: RunSettings, config: AlgoConfig) -> Job:
     checkpoints = Checkpoints(folder.path, run.keep_last, run.keep_every)
     stored = Record.read(folder.config_file) if folder.config_file.exists() else None
     begun = bool(stored and checkpoints.folders())
-    start = resuming.starting_policy(run.model_path, folder, begun)
+    start = resuming.starting_policy(config, run.model_path, folder, begun)
     if stored and begun and stored.settings.get("task") == suite.name:
         config = resuming.with_stored_defaults(config, suite, start, stored)
     config = config.resolved(suite, start)

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
-from handiwork.algos.interface import Cadence, Learner
 from handiwork.errors import HandiworkError
 from handiwork.evaluation.scores import Evaluation
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.algorithm import Cadence, Learner
+from handiwork.learn.collector import Collector
 from handiwork.monitor.events import evaluation_scalars
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
 from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.folder import RunFolder
-from handiwork.run.journal import Journal, episode_metrics
+from handiwork.run.logger import MetricsLogger, episode_metrics
 from handiwork.run.settings import RunSettings
 from handiwork.run.signals import GRACE_SECONDS, Interrupted, StopRequest, stop_requests
 
@@ -58,7 +58,7 @@ class Loop:
     learner: Learner
     evaluate: Callable[[TrainedPolicy], Evaluation]
     folder: RunFolder
-    journal: Journal
+    logger: MetricsLogger
     checkpoints: Checkpoints
     bar: Progress
     bookkeeping_seconds: float = 0.0  # spent on metrics and checkpoints
@@ -84,11 +84,11 @@ class Loop:
         collector, budget, settings = self.collector, self.budget, self.settings
         cadence = self.cadence
         marks = deque([(collector.env_steps, budget.seconds())], maxlen=_SPEED_WINDOW + 1)
-        saved_at, done = budget.seconds(), budget.spent(collector.env_steps)
+        saved_at, progress = budget.seconds(), budget.spent(collector.env_steps)
         while True:
             began = budget.seconds()
             with stop.interruptible(GRACE_SECONDS):
-                losses = self.learner.iterate(done)
+                losses = self.learner.iterate(progress)
             policy = self._sound_policy(losses)
             self.iterations += 1
             before, steps, seconds = marks[-1][0], collector.env_steps, budget.seconds()
@@ -96,9 +96,9 @@ class Loop:
             slow = seconds - began > GRACE_SECONDS * (1 if len(marks) > 1 else _COMPILING)
             marks.append((steps, seconds))
             speed = (steps - marks[0][0]) / (seconds - marks[0][1])
-            done = budget.spent(steps)
+            progress = budget.spent(steps)
 
-            saving = done == 1.0 or _passed(settings.checkpoint_every, before, steps)
+            saving = progress == 1.0 or _passed(settings.checkpoint_every, before, steps)
             saving |= self._due(cadence.checkpoint)
             if settings.checkpoint_every is None and cadence.checkpoint is None:
                 saving |= seconds - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
@@ -110,9 +110,9 @@ class Loop:
             with self._bookkeeping():
                 metrics = {"charts/SPS": speed} | episode_metrics(collector) | losses | scores
                 due = _passed(settings.log_every, before, steps) and not cadence.log
-                if scores or done == 1.0 or due or self._due(cadence.log):
-                    self.journal.log(steps, seconds, metrics)
-                    self._show(done, metrics)
+                if scores or progress == 1.0 or due or self._due(cadence.log):
+                    self.logger.log(steps, seconds, metrics)
+                    self._show(progress, metrics)
                 if self._due(cadence.offline):
                     self.folder.keep_policy(policy, steps)
                 if (saving := saving or bool(stop)) or slow:
@@ -121,7 +121,7 @@ class Loop:
             if stop and (saving or slow):
                 self.bar.say(f"Stopped and saved at step {steps:,}; --resume goes on from there")
                 return
-            if done == 1.0:
+            if progress == 1.0:
                 return
 
     def _due(self, interval: int | None) -> bool:
@@ -137,14 +137,14 @@ class Loop:
             )
         return policy
 
-    def _show(self, done: float, metrics: dict[str, float]) -> None:
+    def _show(self, progress: float, metrics: dict[str, float]) -> None:
         pool = self.collector.pool
         note = f"{self.collector.env_steps:,} steps  {metrics['charts/SPS']:,.0f} steps/s"
-        if pool.settings.suite.gymnasium and "charts/mean_episodic_return" in metrics:
+        if not pool.settings.suite.spec.sawyer and "charts/mean_episodic_return" in metrics:
             note += f"  return {metrics['charts/mean_episodic_return']:,.1f}"
         rates = dict(zip(pool.tasks, self.collector.success_rates(), strict=True))
         known = pool.reports_success and any(self.collector.recent)
-        self.bar.update(done, note, rates if known else None)
+        self.bar.update(progress, note, rates if known else None)
 
     def _save(self, policy: TrainedPolicy, metrics: dict[str, float], brief: bool) -> None:
         # A stop skips the evaluation, and training episodes are no match for evaluated ones.

@@ -22,7 +22,7 @@ from handiwork.sim.ur5.names import is_ur5
 
 
 def remember_task(suite: Suite) -> None:
-    if suite.files or (suite.gymnasium and ":" in suite.name):
+    if suite.files or ":" in suite.name.removeprefix("ML1:"):
         with suppress(OSError):
             _mark(suite.name).parent.mkdir(parents=True, exist_ok=True)
             _mark(suite.name).touch()

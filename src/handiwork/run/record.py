@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError
 from handiwork.files import without_folders
+from handiwork.learn.algorithm import AlgoConfig
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
 from handiwork.run.digests import FILE_SETTINGS, Digests

@@ -7,11 +7,11 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import InputError
 from handiwork.files import Tree, user_path
-from handiwork.policy.loading import load_network
-from handiwork.policy.network import NetworkPolicy
+from handiwork.learn.algorithm import AlgoConfig
+from handiwork.policy.loading import load_kind
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.config_files import BUDGET
 from handiwork.run.digests import FILE_SETTINGS
@@ -31,7 +31,7 @@ def folder_to_resume(suite: Suite, run: RunSettings, config: AlgoConfig) -> Path
     for file in files:
         with suppress(InputError):  # then it is not this run
             stored, copy = Record.read(file), RunFolder(file.parent, resume=True).start_file
-            start = load_network(copy, "start from") if copy.exists() else None
+            start = load_kind(copy, config.starts_from, "start from") if copy.exists() else None
             ours = Record.of(suite, run, config.resolved(suite, start))
             other = stored.checked(suite, ours).differences(ours)
             budgets = [other[name] for name in BUDGET if name in other]
@@ -47,7 +47,7 @@ def folder_to_resume(suite: Suite, run: RunSettings, config: AlgoConfig) -> Path
 
 
 def with_stored_defaults(
-    config: AlgoConfig, suite: Suite, start: NetworkPolicy | None, stored: Record
+    config: AlgoConfig, suite: Suite, start: TrainedPolicy | None, stored: Record
 ) -> AlgoConfig:
     """A resumed run keeps the defaults that it began with, whatever they are today."""
     if stored.settings["algorithm"] != config.name:
@@ -86,8 +86,8 @@ def check_nothing_changes(path: Path, stored: Record, ours: Record, env_steps: i
         )
 
 
-def saved_state(folder: RunFolder, checkpoints: Checkpoints) -> Tree | None:
-    state = checkpoints.load_newest()
+def saved_state(folder: RunFolder, checkpoints: Checkpoints, record: Record) -> Tree | None:
+    state = checkpoints.load_newest(record.settings)
     if state is None and folder.result_file.exists():
         raise InputError(
             f"{folder.path} holds a finished run with no checkpoint, which starting again would "
@@ -96,11 +96,13 @@ def saved_state(folder: RunFolder, checkpoints: Checkpoints) -> Tree | None:
     return state
 
 
-def starting_policy(model_path: str | None, folder: RunFolder, begun: bool) -> NetworkPolicy | None:
+def starting_policy(
+    config: AlgoConfig, model_path: str | None, folder: RunFolder, begun: bool
+) -> TrainedPolicy | None:
     """A resumed run uses the folder's own copy, whatever has become of ``model_path``."""
     if begun:
         model_path = str(folder.start_file) if folder.start_file.exists() else None
-    return None if model_path is None else load_network(model_path, "start from")
+    return None if model_path is None else load_kind(model_path, config.starts_from, "start from")
 
 
 def _listed(differences: dict[str, tuple[Any, Any]]) -> str:

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import TypedDict
 
-from handiwork.algos.interface import AlgoConfig
 from handiwork.evaluation.protocol import evaluate
 from handiwork.evaluation.scores import Evaluation
+from handiwork.learn.algorithm import AlgoConfig
 from handiwork.policy.interface import Policy
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import OFFICIAL_GOALS, Suite
@@ -33,8 +33,8 @@ def final_scores(
     if run.vary:
         scores["usual_physics"] = training(vary=())
     # Outside Meta-World every training episode has a new start, and only demonstrations repeat.
-    fresh = suite.gymnasium and not policy.taught
-    few = not suite.gymnasium and run.num_goals < (episodes or OFFICIAL_GOALS)
+    fresh = not suite.spec.fixed_goals and not policy.taught
+    few = suite.spec.fixed_goals and run.num_goals < (episodes or OFFICIAL_GOALS)
     for score in scores["score"], scores.get("usual_physics", scores["score"]):
         score["goals"] = "unseen" if fresh else "training and unseen" if few else "training"
     if suite.hides_goal:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig
 from handiwork.errors import MAX_SEED
+from handiwork.learn.algorithm import AlgoConfig
 from handiwork.settings import Between, Location, OneOf, Positive, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, Suite

@@ -9,21 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from handiwork import cluster
-from handiwork.algos import register
-from handiwork.algos.interface import AlgoConfig
+from handiwork import cluster, registry
 from handiwork.errors import InputError, check_names
 from handiwork.evaluation.protocol import evaluate
 from handiwork.evaluation.scores import Evaluation
 from handiwork.extras import require
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.algorithm import AlgoConfig
+from handiwork.learn.collector import Collector
 from handiwork.monitor import wandb
 from handiwork.monitor.events import evaluation_scalars
 from handiwork.monitor.server import Server
 from handiwork.policy.interface import Policy
 from handiwork.progress import Progress
 from handiwork.run.job import Job, prepare
-from handiwork.run.journal import Journal
+from handiwork.run.logger import MetricsLogger
 from handiwork.run.loop import Budget, Loop
 from handiwork.run.own_tasks import remember_task
 from handiwork.run.resuming import saved_state
@@ -67,7 +66,7 @@ def train(
     started = time.monotonic()
     if not isinstance(config, AlgoConfig):
         raise InputError(f"train() takes a config first, such as PPOConfig(), not {config!r}")
-    register(type(config))
+    registry.use_algorithm(type(config))
     check_names(settings, [field.name for field in fields(RunSettings)])
     suite = find_suite(task)
     run = RunSettings(**settings).resolved(config, suite)
@@ -99,8 +98,8 @@ def _train(job: Job, started: float, progress: bool) -> Run:
         if job.start:
             job.start.on(pool)
         config.check(pool)
-        collector = Collector(pool)
-        collector.cluster = joined
+        pool.hide_frames()
+        collector = Collector(pool, joined)
         try:
             learner = config.learner(collector, run.seed, job.start)
         except MemoryError as error:
@@ -109,7 +108,7 @@ def _train(job: Job, started: float, progress: bool) -> Run:
                 "buffer, the network or the batch"
             ) from None
         stack.enter_context(folder.claim())
-        state = saved_state(folder, job.checkpoints) or {}
+        state = saved_state(folder, job.checkpoints, job.record) or {}
         budget = Budget(run.steps, run.minutes, started - state.get("seconds", 0.0))
         env_steps = state["collector"]["env_steps"] if state else 0
         spent = bool(state) and budget.spent(env_steps) == 1.0
@@ -120,7 +119,7 @@ def _train(job: Job, started: float, progress: bool) -> Run:
         remote = (
             wandb.WandbLog(run.wandb_project, folder.path, shown) if run.wandb_project else None
         )
-        journal = stack.enter_context(closing(Journal(folder, budget.seconds(), remote)))
+        logger = stack.enter_context(closing(MetricsLogger(folder, budget.seconds(), remote)))
         with Progress(f"Training {config.name}", progress) as bar:
             bar.say(f"Writing to {folder.path}")
             if state:
@@ -133,7 +132,7 @@ def _train(job: Job, started: float, progress: bool) -> Run:
                 bar.say(f"TensorBoard is at {address}")
             assess = partial(_assess, job)
             loop = Loop(
-                run, budget, collector, learner, assess, folder, journal, job.checkpoints, bar
+                run, budget, collector, learner, assess, folder, logger, job.checkpoints, bar
             )
             loop.cadence, loop.iterations = config.cadence(), state.get("iterations", 0)
             loop.bookkeeping_seconds = state.get("bookkeeping_seconds", 0.0)
@@ -155,7 +154,7 @@ def _train(job: Job, started: float, progress: bool) -> Run:
         if scoring := run.score and not scored:
             result |= final_scores(policy, suite, run, config, progress)
         if result["score"] and not loop.evaluates:  # a curve of evaluations has its last point
-            journal.show(collector.env_steps, evaluation_scalars(result["score"]))
+            logger.show(collector.env_steps, evaluation_scalars(result["score"]))
         if scoring or not finished:
             folder.save_result(result := result | {"seconds": budget.seconds()})
     figures = (result.get(name) for name in ("score", "held_out", "unseen", "usual_physics"))
@@ -198,4 +197,5 @@ def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: boo
         progress=progress,
         vary=run.vary,
         tremble=run.tremble or 0.0,
+        camera=config.observed_camera(),
     )

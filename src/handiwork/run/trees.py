@@ -11,7 +11,7 @@ _MAIN_FILE = "state.safetensors"
 _BYTES_PER_PART = 2**22  # a file is built in memory, so large states go in several
 
 
-def save_tree(folder: Path, kind: str, version: int, tree: Tree) -> None:
+def save_tree(folder: Path, kind: str, tree: Tree) -> None:
     arrays: Arrays = {}
 
     def outline(node: Any, path: str) -> Any:
@@ -29,14 +29,15 @@ def save_tree(folder: Path, kind: str, version: int, tree: Tree) -> None:
             parts.append({})
         parts[-1][path] = array
     for index, part in enumerate(parts):
-        save_arrays(_part_file(folder, index), kind, version, {}, part)
-    save_arrays(folder / _MAIN_FILE, kind, version, {"tree": skeleton, "parts": len(parts)}, {})
+        save_arrays(_part_file(folder, index), kind, {}, part)
+    save_arrays(folder / _MAIN_FILE, kind, {"tree": skeleton, "parts": len(parts)}, {})
 
 
-def load_tree(folder: Path, kind: str, newest_version: int) -> Tree:
-    header, arrays = load_arrays(folder / _MAIN_FILE, kind, newest_version)
+def load_tree(folder: Path, kind: str) -> tuple[Tree, int]:
+    """The tree, and the version that it was written as."""
+    header, arrays = load_arrays(folder / _MAIN_FILE, kind)
     for index in range(header["parts"]):
-        arrays |= load_arrays(_part_file(folder, index), kind, newest_version)[1]
+        arrays |= load_arrays(_part_file(folder, index), kind)[1]
 
     def filled(node: Any) -> Any:
         if not isinstance(node, dict):
@@ -45,7 +46,7 @@ def load_tree(folder: Path, kind: str, newest_version: int) -> Tree:
             return arrays.pop(node["$array"])
         return {key: filled(child) for key, child in node.items()}
 
-    return filled(header["tree"])
+    return filled(header["tree"]), header["version"]
 
 
 def _part_file(folder: Path, index: int) -> Path:

@@ -7,9 +7,7 @@ names in a string, such as a scene and its meshes. Nothing is imported or run.
 import ast
 import os
 import re
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
@@ -17,8 +15,9 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
+from handiwork.user_modules import is_users
+
 _PACKAGES = ("handiwork", "gymnasium", "gymnasium_robotics", "metaworld")  # never the user's
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _SCENES = (".xml", ".mjcf", ".urdf", ".sdf")  # these name further files
 _WRITING = re.compile(r"write_\w+|save\w*|dump|to_csv|FileHandler")
 
@@ -74,7 +73,7 @@ class UserCode:
             return
         for spec in _specs(name):
             file = Path(spec.origin or "")
-            if spec.origin and top != own and any(map(file.is_relative_to, _INSTALLED)):
+            if spec.origin and top != own and not is_users(file):
                 return
             if file.suffix == ".py" and file.is_file():
                 self.add_source(file, spec.parent or "", own)

@@ -86,8 +86,8 @@ def make(
     suite = find_suite(task, split)
     sim = check_choice("sim", sim, SIMULATORS)
     num_goals = check_integer("num_goals", num_goals, 1, MAX_GOALS)
-    if suite.gymnasium:
-        sim, num_goals = "ur5" if suite.ur5 else "gymnasium", GYMNASIUM_GOALS
+    if not suite.spec.fixed_goals:
+        sim, num_goals = suite.spec.family, GYMNASIUM_GOALS
     steps = suite.episode_steps if max_episode_steps is None else max_episode_steps
     most_envs = MAX_ENVS[sim] // len(suite.tasks)
     spec = PoolSpec(
@@ -96,7 +96,7 @@ def make(
         envs_per_task=check_integer("envs_per_task", envs_per_task, 1, most_envs),
         goal_seed=check_integer("goal_seed", goal_seed, 0, MAX_SEED),
         num_goals=num_goals,
-        max_episode_steps=check_integer("max_episode_steps", steps, 1, suite.longest_episode),
+        max_episode_steps=check_integer("max_episode_steps", steps, 1, suite.spec.longest_episode),
         reward_version=check_choice("reward_version", reward_version, ("v1", "v2")),
         goal_order=check_choice("goal_order", goal_order, GOAL_ORDERS),
         object_position=_position("object_position", object_position, suite),
@@ -117,11 +117,11 @@ def make(
     )
 
     # Each simulator's imports take a second or so, and only one is needed.
-    if suite.ur5:
+    if sim == "ur5":
         from handiwork.sim.ur5.pool import UR5Pool
 
         return UR5Pool(spec, seed, view, threads)
-    if suite.gymnasium:
+    if sim == "gymnasium":
         from handiwork.sim.gymnasium.pool import GymnasiumPool
 
         return GymnasiumPool(spec, seed, one_hot, threads)
@@ -146,10 +146,10 @@ def _position(name: str, value: Any, suite: Suite) -> tuple[float, ...] | None:
 
 def _check_options(spec: PoolSpec, view: View) -> None:
     suite = spec.suite
-    if spec.action_space is not None and not suite.ur5:
+    if spec.action_space is not None and spec.sim != "ur5":
         raise InputError(f"action_space is for the UR5 scenes, not for {suite.name}")
-    if suite.gymnasium:
-        allowed = _FOR_UR5 if suite.ur5 else _FOR_ALL
+    if spec.sim not in SIMULATORS:
+        allowed = _FOR_UR5 if spec.sim == "ur5" else _FOR_ALL
         for group in view, spec:
             for field in fields(group):
                 unusual = getattr(group, field.name) != field.default

@@ -38,7 +38,3 @@ class SeededPool(Pool):
 
     def _state(self) -> Arrays:
         return super()._state() | {"first_seeds": self._first_seeds}
-
-    def _load(self, arrays: Arrays) -> None:
-        # In a version 1 snapshot, and a checkpoint of its time, seeds count from the goal seed.
-        super()._load({"first_seeds": np.full(self.num_envs, self.settings.goal_seed)} | arrays)

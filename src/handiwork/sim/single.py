@@ -24,7 +24,7 @@ class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
         self.observation_space = self._pool.single_observation_space
         self.action_space = self._pool.single_action_space
         self._running = False
-        if self._pool.settings.suite.ur5:
+        if self._pool.settings.sim == "ur5":
             self.metadata = self.metadata | {"render_fps": 10}
 
     def reset(

@@ -1,16 +1,29 @@
 """The state of a pool or of one environment, detached from it, and its file."""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from handiwork.errors import InputError
 from handiwork.files import Arrays, load_arrays, new_file, save_arrays, user_path, with_tuples
 from handiwork.settings import Location
+from handiwork.sim.environment import FAMILIES
 from handiwork.sim.spec import PoolSpec
 from handiwork.sim.suites import MAX_EPISODE_STEPS, Suite
 
-FORMAT_VERSION = 2
+# A file's keys, each with the field that it holds.
+_POOL = {
+    key: key
+    for key in (
+        *("sim", "envs_per_task", "goal_seed", "num_goals", "max_episode_steps", "reward_version"),
+        *("goal_order", "object_position", "goal_position", "end_on_success", "sparse_reward"),
+        *("vary", "tremble", "action_space"),
+    )
+}
+_SUITE = {
+    key: key
+    for key in ("name", "tasks", "shared_stream", "goal_seed_offset", "hides_goal", "files")
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,17 +40,21 @@ class Snapshot:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `Pool.restore` and `Pool.rollout` take in place of this snapshot."""
-        header = {"spec": asdict(self.spec), "random_state": self.random_state}
+        suite = self.spec.suite
+        header = {
+            "pool": {key: getattr(self.spec, name) for key, name in _POOL.items()},
+            "suite": {key: getattr(suite, name) for key, name in _SUITE.items()}
+            | {"family": suite.spec.family},
+            "random_state": self.random_state,
+        }
         with new_file(user_path(Location().check("a snapshot's file", path))) as draft:
-            save_arrays(draft, "snapshot", FORMAT_VERSION, header, self.arrays)
+            save_arrays(draft, "snapshot", header, self.arrays)
 
     def check_fits(self, spec: PoolSpec) -> None:
         """Refuse a pool that was not made like the one that this is of."""
         own = self.spec
-        if spec.suite.episode_steps == MAX_EPISODE_STEPS:  # version 1 gave such a task a limit
-            own = replace(own, suite=replace(own.suite, episode_steps=MAX_EPISODE_STEPS))
-            if spec.max_episode_steps == MAX_EPISODE_STEPS:
-                own = replace(own, max_episode_steps=MAX_EPISODE_STEPS)
+        if spec.max_episode_steps == MAX_EPISODE_STEPS:  # a pool with no limit takes any episode
+            own = replace(own, max_episode_steps=MAX_EPISODE_STEPS)
         for field, ours in vars(spec).items():
             if (theirs := getattr(own, field)) != ours:
                 if field == "suite":
@@ -53,7 +70,10 @@ def as_snapshot(saved: Stored) -> Snapshot:
         return saved
     if not isinstance(saved, str | os.PathLike):
         raise InputError(f"give what snapshot() gave, or its file, not {type(saved).__name__}")
-    header, arrays = load_arrays(user_path(saved), "snapshot", FORMAT_VERSION)
-    spec = with_tuples(header["spec"])
-    spec["suite"] = Suite(**with_tuples(spec["suite"]))
-    return Snapshot(PoolSpec(**spec), arrays, header["random_state"])
+    header, arrays = load_arrays(user_path(saved), "snapshot")
+    pool, suite = with_tuples(header["pool"]), with_tuples(header["suite"])
+    tasks = Suite(
+        **{name: suite[key] for key, name in _SUITE.items()}, spec=FAMILIES[suite["family"]]
+    )
+    spec = PoolSpec(tasks, **{name: pool[key] for key, name in _POOL.items()})
+    return Snapshot(spec, arrays, header["random_state"])

@@ -6,21 +6,21 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import gymnasium
 
 from handiwork.errors import InputError, check_choice
 from handiwork.files import user_path
+from handiwork.sim.environment import GYMNASIUM, METAWORLD, UR5, EnvironmentSpec
 from handiwork.sim.gymnasium.registry import OUR_ENTRY_POINT, find_spec, registered_ids
 from handiwork.sim.ur5 import names as ur5
-from handiwork.sim.ur5.names import Name
 
 OFFICIAL_GOALS = 50
 OFFICIAL_GOAL_SEED = 42
-EPISODE_STEPS = 500
-MAX_EPISODE_STEPS = 100_000  # of a Gymnasium environment
+EPISODE_STEPS = METAWORLD.longest_episode
+MAX_EPISODE_STEPS = GYMNASIUM.longest_episode  # of a Gymnasium environment
 _UNLIMITED_TRAINING_STEPS = 1000
 OBSERVATION_SIZE = 39
 ACTION_SIZE = 4
@@ -81,13 +81,9 @@ class Suite:
     shared_stream: tuple[str, ...] = ()
     goal_seed_offset: int = 0
     hides_goal: bool = False
-    gymnasium: bool = False  # the one task is a Gymnasium id
-    episode_steps: int = EPISODE_STEPS  # the official limit
+    spec: EnvironmentSpec = field(default=METAWORLD, compare=False)
+    episode_steps: int = field(default=EPISODE_STEPS, compare=False)  # the official limit
     files: tuple[str, ...] = ()  # of the user's own tasks, each of which has its file's name
-
-    @property
-    def longest_episode(self) -> int:
-        return MAX_EPISODE_STEPS if self.gymnasium else EPISODE_STEPS
 
     @property
     def training_steps(self) -> int:
@@ -103,12 +99,6 @@ class Suite:
     def official_trials(self) -> int:
         """Goals that a meta-learner is scored on, for each task."""
         return 45 if self.name == "ML45" else 40
-
-    @property
-    def ur5(self) -> Name | None:
-        """A UR5 scene counts as a Gymnasium id, though it has a native pool."""
-        ours = self.gymnasium and ur5.is_ur5(self.name) and self.name not in registered_ids()
-        return ur5.read_name(self.name) if ours else None
 
     def only(self, task: str) -> "Suite":
         """One task of this suite, with the goals it has here."""
@@ -126,7 +116,7 @@ def is_own(task: str) -> bool:
 
 def is_foreign(task: str) -> bool:
     """Whether a task is the user's own or a Gymnasium environment."""
-    return is_own(task) or find_suite(task).gymnasium
+    return is_own(task) or not find_suite(task).spec.sawyer
 
 
 def register_tasks() -> None:
@@ -201,7 +191,8 @@ def _parse(text: str, held_out: bool) -> Suite:
     if ur5.is_ur5(text) and not find_spec(text):
         scene = ur5.read_name(text)
         steps = ur5.EPISODE_STEPS[scene.scene]
-        return Suite(str(scene), (str(scene),), gymnasium=True, episode_steps=steps)
+        spec = replace(UR5, without_images=str(scene.without_cameras()) if scene.views else None)
+        return Suite(str(scene), (str(scene),), spec=spec, episode_steps=steps)
     head, colon, rest = text.partition(":")
     name = _suite_name(head)
     if name in SUITES and not colon:
@@ -214,10 +205,10 @@ def _parse(text: str, held_out: bool) -> Suite:
         if name == "MT1":
             return Suite(task, (task,))
         return Suite(f"ML1:{task}", (task,), goal_seed_offset=int(held_out), hides_goal=True)
-    if not _metaworld_task(text) and (spec := find_spec(text)):
-        steps = min(spec.max_episode_steps or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
-        name = f"{head.strip()}:{spec.id}" if colon else spec.id
-        return Suite(name, (spec.id,), gymnasium=True, episode_steps=steps)
+    if not _metaworld_task(text) and (found := find_spec(text)):
+        steps = min(found.max_episode_steps or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
+        name = f"{head.strip()}:{found.id}" if colon else found.id
+        return Suite(name, (found.id,), spec=GYMNASIUM, episode_steps=steps)
     return _task_list(re.findall(r"[^,;\s]+", text))
 
 

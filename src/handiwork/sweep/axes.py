@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, get_type_hints
 
-from handiwork.algos import ALGORITHMS
+from handiwork import registry
 from handiwork.errors import InputError
 from handiwork.parsing import bare, item_type, read_as, read_whole, split_numbers
 from handiwork.run import config_files
@@ -55,7 +55,7 @@ def read_grid(words: Sequence[str], algorithm: str = "ppo") -> dict[str, Any]:
 
 def read_setting(algorithm: str, name: str, text: str) -> Any:
     """A value after ``NAME=``. Whole numbers are read as their flags read them."""
-    hints = get_type_hints(RunSettings) | get_type_hints(ALGORITHMS[algorithm])
+    hints = get_type_hints(RunSettings) | get_type_hints(registry.algorithm(algorithm))
     hint = hints.get(config_files.normal_name(name))
     is_list = text.lstrip().startswith("[")
     if is_list and item_type(hint) is int:

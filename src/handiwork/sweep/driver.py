@@ -9,8 +9,8 @@ from typing import Any
 from handiwork.cluster import Cluster, OtherVersionError
 from handiwork.errors import HandiworkError
 from handiwork.progress import Progress
+from handiwork.sweep.bundles import Bundle
 from handiwork.sweep.folder import OtherFilesError, SweepFolder
-from handiwork.sweep.parcels import Parcel
 from handiwork.sweep.plan import Planned
 from handiwork.sweep.worker import do_run, progress
 
@@ -61,18 +61,18 @@ def _spent(cluster: Cluster, pending: dict[Any, Planned]) -> dict[str, float]:
 
 
 def _submit(runs: Sequence[Planned], cluster: Cluster) -> dict[Any, Planned]:
-    # A parcel is a task's result, and so is sent once and outlives the worker that holds it.
-    sent: dict[Parcel, Any] = {}
+    # A bundle is a task's result, and so is sent once and outlives the worker that holds it.
+    sent: dict[Bundle, Any] = {}
     pending = {}
     for number, run in enumerate(runs):
-        for parcel in set(run.parcels.values()) - sent.keys():
-            sent[parcel] = cluster.submit(bytes, parcel.content)
+        for bundle in set(run.bundles.values()) - sent.keys():
+            sent[bundle] = cluster.submit(bytes, bundle.content)
         job = {"algorithm": run.algorithm, "task": run.task, "values": run.values}
         future = cluster.submit(
             do_run,
             json.dumps(job | {"version": version("handiwork")}),
             priority=-number,
-            **{name: sent[parcel] for name, parcel in run.parcels.items()},
+            **{name: sent[bundle] for name, bundle in run.bundles.items()},
         )
         pending[future] = run
     return pending

@@ -1,6 +1,5 @@
 """A sweep's folder: its settings, and a run folder for each finished run."""
 
-import hashlib
 import json
 import re
 import shutil
@@ -9,11 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from handiwork import upgrades
 from handiwork.errors import HandiworkError, InputError
 from handiwork.files import DRAFT_PREFIX, locked, new_folder, user_path, write_atomically
 from handiwork.run import config_files
 from handiwork.run.folder import CONFIG_FILE, RESULT_FILE, RunFolder, holds
-from handiwork.run.journal import Journal
+from handiwork.run.logger import MetricsLogger
 from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import find_suite
@@ -48,7 +48,7 @@ class SweepFolder:
     def finished(self, runs: Sequence[Planned]) -> dict[str, Path]:
         """By `Planned.key`: the folders that record one of these runs' settings and files."""
         folders = sorted(file.parent for file in self.path.glob(f"*/{RESULT_FILE}"))
-        by_name = {key: run for run in runs for key in (run.key, *_version_3_keys(run))}
+        by_name = {key: run for run in runs for key in (run.key, *_earlier_keys(run))}
         by_task = {(run.algorithm, run.task): run for run in runs}
         found = {}
         for folder in folders:
@@ -79,8 +79,8 @@ class SweepFolder:
         with new_folder(self.path / run.folder_name) as draft:
             for name in filter(_PLAIN_NAME.fullmatch, files):
                 (draft / name).write_bytes(own.get(name, files[name]))
-            # A journal begins by turning the metrics into TensorBoard's events.
-            with closing(Journal(RunFolder(draft, resume=True), result["seconds"], None)):
+            # A logger begins by turning the metrics into TensorBoard's events.
+            with closing(MetricsLogger(RunFolder(draft, resume=True), result["seconds"], None)):
                 pass
 
 
@@ -88,15 +88,7 @@ class OtherFilesError(HandiworkError):
     """A worker trained on other code or data than the sweep planned with."""
 
 
-def _version_3_keys(run: Planned) -> list[str]:
-    """Version 3 recorded no digests, and only a folder's name tells which files its run read.
-
-    That name covered no module, no asset and no cloned skills, so such runs are trained anew.
-    """
-    if run.record.digests.keys() - run.parcels.keys() or "checkpoint_path" in run.parcels:
-        return []
-    kept = {name: value for name, value in run.values.items() if name not in RunSettings.local}
-    kept |= {name: parcel.digest for name, parcel in run.parcels.items()}
-    spellings = kept, {n: v for n, v in kept.items() if n != "gamma"}  # which had a fixed default
-    texts = (json.dumps([run.algorithm, run.task, one], sort_keys=True) for one in spellings)
-    return [hashlib.sha256(text.encode()).hexdigest()[:10] for text in texts]
+def _earlier_keys(run: Planned) -> list[str]:
+    given = {name: value for name, value in run.values.items() if name not in RunSettings.local}
+    files = {name: bundle.digest for name, bundle in run.bundles.items()}
+    return upgrades.sweep_keys(run.algorithm, run.task, given, files, run.record.digests)

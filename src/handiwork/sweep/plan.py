@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
-from handiwork.algos import ALGORITHMS
+from handiwork import registry
 from handiwork.errors import MAX_SEED, InputError, check_integer
 from handiwork.files import without_folders
 from handiwork.report.runs import MAX_RUNS
@@ -18,7 +18,7 @@ from handiwork.run.digests import FILE_SETTINGS, code_digests
 from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import find_suite
-from handiwork.sweep.parcels import Parcel, Parcels
+from handiwork.sweep.bundles import Bundle, Bundles
 
 # What only one run at a time, on one machine, can use.
 _INSTEAD = {
@@ -39,7 +39,7 @@ class Planned:
     seed: int
     point: dict[str, str]  # its value on each axis of the grid, as shown
     values: Values  # its settings, checked, that differ from the defaults
-    parcels: dict[str, Parcel]  # by the setting that names them
+    bundles: dict[str, Bundle]  # by the setting that names them
     record: Record  # what its folder must say, for it to count as this run
 
     @cached_property
@@ -79,8 +79,8 @@ def plan(
         sizes = " × ".join(f"{len(axis):,} {name}" for name, axis in axes.items())  # noqa: RUF001
         raise InputError(f"{sizes} make {count:,} runs, and a sweep has at most {MAX_RUNS:,}")
 
-    parcels, suites = Parcels(), [find_suite(task) for task in tasks]
-    code = {suite: code_digests(suite, ALGORITHMS[algorithm]) for suite in suites}
+    bundles, suites = Bundles(), [find_suite(task) for task in tasks]
+    code = {suite: code_digests(suite, registry.algorithm(algorithm)) for suite in suites}
     labels = {name: _labels(name, axis) for name, axis in grid.items()}
     runs: dict[str, Planned] = {}
     for seed, suite, *chosen in itertools.product(seeds, suites, *grid.values()):
@@ -96,7 +96,9 @@ def plan(
         settings, config = config_files.build(
             algorithm, config_files.overlay(preset, shared, own), suite
         )
-        resolved = config.resolved(suite, parcels.starting_policy(settings.model_path))
+        resolved = config.resolved(
+            suite, bundles.starting_policy(settings.model_path, config.starts_from)
+        )
         values = {
             field.name: getattr(group, field.name)
             for group in (settings, config)
@@ -104,8 +106,8 @@ def plan(
             if getattr(group, field.name) != field.default
         }
         record = Record.of(suite, settings.resolved(config, suite), resolved)
-        needed = parcels.named_in(record.settings)
-        digests = {name: parcel.digest for name, parcel in needed.items()} | code[suite]
+        needed = bundles.named_in(record.settings)
+        digests = {name: bundle.digest for name, bundle in needed.items()} | code[suite]
         record = replace(record, digests=digests)
         run = Planned(algorithm, suite.name, seed, shown, values, needed, record)
         if (other := runs.setdefault(run.key, run)) is not run:

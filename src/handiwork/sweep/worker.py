@@ -25,14 +25,14 @@ from handiwork.run.loop import Budget
 from handiwork.run.training import train
 from handiwork.sim.factory import MAX_THREADS
 from handiwork.sim.suites import find_suite, is_own
-from handiwork.sweep.parcels import unpack
+from handiwork.sweep.bundles import unpack
 
 _TAIL_BYTES = 2**14  # holds a whole line of metrics
 _under_way: dict[str, Path] = {}  # run folders, by Dask's key
 _read_settings = lru_cache(maxsize=MAX_THREADS)(config_files.read_stored)
 
 
-def do_run(job: str, **parcels: bytes) -> dict[str, bytes]:
+def do_run(job: str, **bundles: bytes) -> dict[str, bytes]:
     """Train as the JSON ``job`` says, and return the run's files by name."""
     from distributed import get_worker
 
@@ -46,7 +46,7 @@ def do_run(job: str, **parcels: bytes) -> dict[str, bytes]:
             raise HandiworkError("the run was cancelled")
 
     with tempfile.TemporaryDirectory(prefix="handiwork-") as name:
-        for setting, content in parcels.items():
+        for setting, content in bundles.items():
             values[setting] = str(Path(name, setting))
             unpack(content, Path(name, setting))
         if folder := values.pop("task", None):

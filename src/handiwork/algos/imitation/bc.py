@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from handiwork.algos.imitation.config import BCConfig
+from handiwork.algos.imitation.dataset import LabelledDataset
 from handiwork.algos.imitation.student import Student
-from handiwork.algos.interface import Learner
 from handiwork.errors import InputError
 from handiwork.files import Tree
-from handiwork.learn.inputs import Encoder
-from handiwork.learn.lessons import Lessons
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.algorithm import Learner
+from handiwork.learn.collector import Collector
+from handiwork.learn.wrappers import end_after_success
+from handiwork.policy.encoder import Encoder
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.actions import unit_actions
 
@@ -34,17 +35,17 @@ class BC(Learner):
         collector, start = self._collector, self._start
         self._config, self._rng = config, np.random.default_rng([self._seed, 1])
         pool = collector.pool
-        linger = None if pool.settings.suite.gymnasium else config.steps_after_success
-        collector.steps_after_success = linger
+        linger = None if pool.settings.suite.spec.terminates else config.steps_after_success
+        self._wrappers = end_after_success(collector, linger)
         episodes = config.episodes(pool)
         lengths = [episode.steps_until(linger) for episode in episodes]
-        self._lessons, digest = Lessons(sum(lengths), *pool.sizes), hashlib.sha256()
+        self._dataset, digest = LabelledDataset(sum(lengths), *pool.sizes), hashlib.sha256()
         for episode, steps in zip(episodes, lengths, strict=True):
             obs = episode.observations[:steps].copy()
             if pool.hides_goal:
                 obs[:, -3:] = 0.0
             actions = unit_actions(episode.actions[:steps], pool.action_bounds)
-            self._lessons.add(obs, np.full(steps, pool.tasks.index(episode.task)), actions)
+            self._dataset.add(obs, np.full(steps, pool.tasks.index(episode.task)), actions)
             digest.update(actions.tobytes())
         self._digest = digest.hexdigest()
         if start:
@@ -52,18 +53,18 @@ class BC(Learner):
             self._encoder = start.encoder
         else:
             assert config.inputs
-            seen = self._lessons.sample((_FITTED_STEPS,), self._rng)[0].astype(np.float64)
+            seen = self._dataset.sample((_FITTED_STEPS,), self._rng)[0].astype(np.float64)
             self._encoder = replace(Encoder.fit(config.inputs, seen, len(pool.tasks)), count=0)
         self._student = Student(config, pool, self._encoder.size, self._rng, start)
 
     def policy(self) -> NetworkPolicy:
         return self._student.policy(self._encoder)
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         drawn = self._collector.env_steps + _ROUND_UPDATES * self._config.batch_size
-        loss = self._student.study(self._lessons, self._encoder, _ROUND_UPDATES, done)
+        loss = self._student.study(self._dataset, self._encoder, _ROUND_UPDATES, progress)
         if (policy := self.policy()).is_finite():
-            self._collector.collect(policy.mean, _WATCHED_STEPS)
+            self._collector.collect(policy.mean, _WATCHED_STEPS, wrappers=self._wrappers)
         self._collector.env_steps = drawn  # the budget counts what is learned from
         return {"losses/cloning_loss": float(loss)}
 
@@ -72,7 +73,7 @@ class BC(Learner):
         return {"student": self._student.state(), "random": random, "demos": self._digest}
 
     def restore(self, state: Tree) -> None:
-        if state["demos"] != self._digest:  # a run of format 3 kept the episodes that fell
+        if state["demos"] != self._digest:  # perhaps it began with the failed ones too
             self._prepare(replace(self._config, keep_failed=True))
         if state["demos"] != self._digest:
             raise InputError(

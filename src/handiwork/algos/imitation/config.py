@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner, Needs
-from handiwork.algos.online import OnlineConfig
-from handiwork.demos import sources
-from handiwork.demos.episodes import Demonstration
+from handiwork.data import sources
+from handiwork.data.episodes import Demonstration
 from handiwork.errors import InputError
-from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
+from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
+from handiwork.learn.collector import MAX_ROLLOUT, Collector
+from handiwork.learn.online import OnlineConfig
 from handiwork.policy.baselines import ExpertPolicy
-from handiwork.policy.interface import Policy
+from handiwork.policy.interface import Policy, remembers
 from handiwork.policy.loading import load
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Location, Positive, Whole
@@ -20,10 +20,10 @@ from handiwork.sim.suites import EPISODE_STEPS, Suite
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImitationConfig(AlgoConfig):
+class ImitationConfig(NetworkConfig):
     needs: ClassVar[Needs] = {
         "initialisation": ("a run with no --model-path", lambda s: not s.model_path),
-        "steps_after_success": ("a Meta-World task", lambda s: not s.suite.gymnasium),
+        "steps_after_success": ("a Meta-World task", lambda s: not s.suite.spec.terminates),
     }
 
     learning_rate: Annotated[float, Positive()] = 2e-3
@@ -38,7 +38,7 @@ class ImitationConfig(AlgoConfig):
     """Deviation of the policy's exploration noise, which PPO and SAC also go on with."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        steps = suite.training_steps if suite.gymnasium else 250
+        steps = suite.training_steps if not suite.spec.sawyer else 250
         return {"hidden_sizes": (256, 256, 256), "episode_steps": steps}
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
@@ -56,7 +56,7 @@ class BCConfig(ImitationConfig):
 
     name: ClassVar[str] = "bc"
     example: ClassVar[str] = "--task push --demos DIR"
-    structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "steps_after_success")
+    structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "steps_after_success")
 
     demos: Annotated[str | None, Location()] = None
     """A folder that `handiwork demos` wrote, a Minari dataset's, minari:ID or an .npz file."""
@@ -91,7 +91,7 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
     """DAgger: the learner acts, and a teacher says what it should have done."""
 
     name: ClassVar[str] = "dagger"
-    structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "buffer_size")
+    structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "buffer_size")
     needs: ClassVar[Needs] = {
         "teacher_share": ("a run with no --model-path", lambda s: not s.model_path),
     }
@@ -134,6 +134,8 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
         for task in pool.tasks:
             teacher.task_id(task)
         teacher.on(pool).check_standalone()
+        if remembers(teacher.initial_carry(1)):
+            raise InputError(f"the teacher labels lone steps, and {self.teacher} has a memory")
         if teacher.frames:
             raise InputError(f"the teacher must act on states, and {self.teacher} needs a camera")
         needs_goal = isinstance(teacher, ExpertPolicy) or teacher.hides_goal is False
@@ -177,7 +179,7 @@ class CameraConfig(DAggerConfig):
     """For each step, the chance of a frame with its arm over another start."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        if suite.gymnasium:
+        if not suite.spec.cameras:
             raise InputError(f"camera learns Meta-World's tasks and your own, not {suite.name}")
         envs = max(4, math.ceil(64 / len(suite.tasks)))
         return super().defaults(suite, start) | {"envs_per_task": envs, "solved_share": 0.2}

@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from handiwork.algos.explorer import Explorer
 from handiwork.algos.imitation.config import DAggerConfig
+from handiwork.algos.imitation.dataset import LabelledDataset
 from handiwork.algos.imitation.student import Student
-from handiwork.algos.interface import Learner
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
-from handiwork.learn.lessons import Lessons
-from handiwork.learn.rollouts import Collector
+from handiwork.learn.algorithm import Learner
+from handiwork.learn.collector import Collector
+from handiwork.learn.explorer import Explorer
+from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.actions import unit_actions
 from handiwork.sim.pool import Floats, Ints
@@ -36,22 +36,21 @@ class DAgger(Learner):
         self._pool = pool = collector.pool
         self._teacher = config.teacher_for(pool)
         self._teacher_ids = np.array([self._teacher.task_id(task) for task in pool.tasks])
-        self._explorer = explorer = Explorer(config, collector, seed, start)
-        if not pool.settings.suite.gymnasium:
-            collector.steps_after_success = config.steps_after_success
+        explorer = Explorer(config, collector, seed, start, None, config.steps_after_success)
+        self._explorer = explorer
         self._student = Student(config, pool, explorer.encoder.size, explorer.rng, explorer.start)
-        self._lessons = Lessons(config.buffer_size, *pool.sizes)
+        self._dataset = LabelledDataset(config.buffer_size, *pool.sizes)
 
     def policy(self) -> NetworkPolicy:
         return self._student.policy(self._explorer.encoder)
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config, explorer = self._config, self._explorer
-        first = not len(self._lessons)
-        leading = explorer.start is None and (first or done < config.teacher_share)
+        first = not len(self._dataset)
+        leading = explorer.start is None and (first or progress < config.teacher_share)
         student, seen = self.policy(), []
 
-        def act(obs: Floats, task_ids: Ints) -> Singles:
+        def act(obs: Floats, task_ids: Ints) -> Float32s:
             seen.append(self._perceive(obs, task_ids))
             actions = self._label(obs, task_ids) if leading else student.mean(seen[-1], task_ids)
             return actions + config.noise * explorer.rng.standard_normal(actions.shape, np.float32)
@@ -60,28 +59,28 @@ class DAgger(Learner):
         explorer.adapt(rollout)
         obs, task_ids = np.concatenate(rollout.obs), rollout.task_ids.ravel()
         if first:
-            self._lessons.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
+            self._dataset.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
         updates = math.ceil(config.draws_per_step * len(obs) / config.batch_size)
         loss = self._student.study(
-            self._lessons, explorer.encoder, updates, done, config.newest_share
+            self._dataset, explorer.encoder, updates, progress, config.newest_share
         )
         if not first:
-            self._lessons.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
+            self._dataset.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
         return {"losses/cloning_loss": float(loss), "charts/teacher_acts": float(leading)}
 
     def state(self) -> Tree:
         return {
             "student": self._student.state(),
             "explorer": self._explorer.state(),
-            "lessons": self._lessons.state(),
+            "dataset": self._dataset.state(),
         }
 
     def restore(self, state: Tree) -> None:
         self._student.restore(state["student"])
         self._explorer.restore(state["explorer"])
-        self._lessons.restore(state["lessons"])
+        self._dataset.restore(state["dataset"])
 
-    def _label(self, obs: Floats, task_ids: Ints) -> Singles:
+    def _label(self, obs: Floats, task_ids: Ints) -> Float32s:
         carry = self._teacher.initial_carry(len(obs))
         _, actions = self._teacher.step(carry, obs, self._teacher_ids[task_ids])
         return unit_actions(actions, self._pool.action_bounds)

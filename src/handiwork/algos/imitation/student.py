@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.imitation.config import ImitationConfig
+from handiwork.algos.imitation.dataset import LabelledDataset
 from handiwork.files import Tree
-from handiwork.learn.inputs import Encoder
-from handiwork.learn.lessons import Lessons
 from handiwork.learn.networks import Mlp, Params, dense_layers, dense_params, initial_params, zeroed
+from handiwork.learn.stored import from_stored, stored_as, to_stored
+from handiwork.policy.encoder import Encoder
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.pool import Pool
 
@@ -21,6 +21,7 @@ _ADAM = optax.scale_by_adam(b2=0.99)
 _STEPS_PER_CALL = 2**18  # of the compiled update; more would only cost memory
 
 
+@stored_as("params optimiser")
 class State(NamedTuple):
     params: Params
     optimiser: Any
@@ -67,13 +68,18 @@ class Student:
         self._learned = State(params, zeroed(_ADAM.init, params))
 
     def study(
-        self, lessons: Lessons, encoder: Encoder, updates: int, done: float, newest: float = 0.0
+        self,
+        lessons: LabelledDataset,
+        encoder: Encoder,
+        updates: int,
+        progress: float,
+        newest: float = 0.0,
     ) -> jax.Array:
         """Start the updates, and return their loss. The last call runs on in the background."""
         config = self._config
         most = max(_STEPS_PER_CALL // config.batch_size, 1)
         per_call = max(n for n in range(1, most + 1) if updates % n == 0)
-        rate = np.float32(config.learning_rate_at(done))
+        rate = np.float32(config.learning_rate_at(progress))
         for _ in range(updates // per_call):
             obs, task_ids, labels = lessons.sample((per_call, config.batch_size), self._rng, newest)
             inputs = encoder(obs, task_ids)
@@ -89,7 +95,7 @@ class Student:
         )
 
     def state(self) -> Tree:
-        return to_state_dict(jax.device_get(self._learned))
+        return to_stored(self._learned)
 
     def restore(self, state: Tree) -> None:
-        self._learned = from_state_dict(self._learned, state)
+        self._learned = from_stored(self._learned, state)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner, Needs
 from handiwork.algos.inverse.expert import Expert
 from handiwork.algos.inverse.schedules import Ramp, Segments
 from handiwork.errors import InputError
-from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
+from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
+from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Location, OneOf, Positive, Whole, Widths
 from handiwork.sim.pool import Pool
@@ -54,9 +54,9 @@ def is_maze(suite: Suite) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InverseConfig(AlgoConfig):
+class InverseConfig(NetworkConfig):
     structure: ClassVar[tuple[str, ...]] = (
-        *AlgoConfig.structure,
+        *NetworkConfig.structure,
         *("demo_steps", "observed", "inner", "buffer_size", "num_critics", "critic_layer_norm"),
         *("discriminator_sizes", "num_discriminators", "hide_places", "averaging"),
     )
@@ -194,7 +194,7 @@ class InverseConfig(AlgoConfig):
         if self.demos is None:
             raise InputError(f"{self.name} needs --demos; `handiwork demos` records them")
         td3 = self.inner.strip().lower() == "td3" if self.inner else is_maze(suite)
-        tuned = {name: pair[not suite.gymnasium] for name, pair in _TUNED.items()}
+        tuned = {name: pair[suite.spec.sawyer] for name, pair in _TUNED.items()}
         return tuned | {
             "envs_per_task": math.ceil(tuned["envs_per_task"] / len(suite.tasks)),
             "hidden_sizes": (128, 128),
@@ -205,7 +205,7 @@ class InverseConfig(AlgoConfig):
         }
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
-        if self.observed and not suite.gymnasium:
+        if self.observed and suite.spec.sawyer:
             raise InputError(f"observed is for Gymnasium environments, not for {suite.name}")
         config = super().resolved(suite, start)
         for name in ("batch_size", "buffer_size", "discriminator_batch_size"):
@@ -267,10 +267,10 @@ class InverseConfig(AlgoConfig):
             raise InputError(f"the inner learner {name} lacks the methods {', '.join(missing)}")
         return kind
 
-    def rate_at(self, done: float, since_round: float) -> float:
+    def rate_at(self, progress: float, since_round: float) -> float:
         horizon = self.decay_horizon or self.discriminator_every
         left = max(1.0 - since_round / horizon, 0.0) if self.round_decay else 1.0
-        return left * self.learning_rate_at(done)
+        return left * self.learning_rate_at(progress)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.inverse.config import InverseConfig
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
 from handiwork.learn.networks import Mlp, Params, dense_layers, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.learn.stored import from_stored, stored_as, to_stored
+from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import Layers
 
 _MEMORY = 0.9  # what a round leaves of the earlier ones' statistics
 
 
+@stored_as("members adam")
 class State(NamedTuple):
     members: tuple[Params, ...]
     adam: Any
@@ -68,7 +69,7 @@ class Discriminator:
         self.rounds = 0
         self._centre_and_spread = np.array([0.0, 1.0], np.float32)
 
-    def rewards(self, inputs: Singles, actions: Singles) -> Singles:
+    def rewards(self, inputs: Float32s, actions: Float32s) -> Float32s:
         pairs = np.concatenate([inputs, actions], axis=-1)
         costs = np.asarray(cost(self._config, self.learned.members, pairs))
         if self._config.reward_form == "raw":
@@ -79,11 +80,11 @@ class Discriminator:
             rewards = np.expm1(np.minimum(rewards, 1.0))
         return rewards * np.float32(1.0 - self._config.gamma)
 
-    def round(self, expert: Singles, learner: Singles, done: float) -> dict[str, float]:
+    def round(self, expert: Float32s, learner: Float32s, progress: float) -> dict[str, float]:
         """Learn from pairs of shape (updates, batch, size)."""
         config = self._config
         assert config.discriminator_rate
-        rate = config.discriminator_rate * (1.0 - done if config.anneal else 1.0)
+        rate = config.discriminator_rate * (1.0 - progress if config.anneal else 1.0)
         if config.discriminator_restarts:
             rate = config.discriminator_rate / max(self.rounds, 1)
             self.learned = self.learned._replace(adam=fresh_adam(self.learned.members))
@@ -101,9 +102,9 @@ class Discriminator:
         return [dense_layers(member) for member in self.learned.members]
 
     def state(self) -> Tree:
-        learned = to_state_dict(jax.device_get(self.learned))
+        learned = to_stored(self.learned)
         return {"learned": learned, "rounds": self.rounds, "scale": self._centre_and_spread}
 
     def restore(self, state: Tree) -> None:
-        self.learned = from_state_dict(self.learned, state["learned"])
+        self.learned = from_stored(self.learned, state["learned"])
         self.rounds, self._centre_and_spread = state["rounds"], state["scale"]

@@ -13,14 +13,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax.serialization import from_state_dict, to_state_dict
 from numpy.typing import NDArray
 
 from handiwork.algos.inverse.config import HyPERConfig
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
 from handiwork.learn.networks import Mlp, Params, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.learn.stored import from_stored, stored_as, to_stored
+from handiwork.policy.encoder import Float32s
 from handiwork.sim.pool import Ints
 
 _LOG_VARIANCE = (-10.0, 0.5)
@@ -35,6 +35,7 @@ class Examples(NamedTuple):
     ended: Any
 
 
+@stored_as("members adam updates")
 class State(NamedTuple):
     members: tuple[Params, ...]
     adam: Any
@@ -97,7 +98,7 @@ def _draw(config: HyPERConfig, member: Params, pairs: Any, noise: Any, scale: An
 
 class Dynamics:
     def __init__(
-        self, config: HyPERConfig, pair_size: int, scale: Singles, rng: np.random.Generator
+        self, config: HyPERConfig, pair_size: int, scale: Float32s, rng: np.random.Generator
     ) -> None:
         self._config, self._rng, self.scale = config, rng, scale
         network = Mlp(config.model_sizes, 2 * len(scale) + 1)
@@ -139,7 +140,7 @@ class Dynamics:
         self.elites = np.argsort(kept)[: config.num_elites]
         return float(kept[self.elites].mean())
 
-    def imagine(self, pairs: Singles) -> tuple[Singles, NDArray[np.bool_]]:
+    def imagine(self, pairs: Float32s) -> tuple[Float32s, NDArray[np.bool_]]:
         """A change and an ending for each row, from an elite chosen at random for it."""
         order, share = self._rng.permutation(len(pairs)), -(-len(pairs) // len(self.elites))
         changes = np.zeros((len(pairs), len(self.scale)), np.float32)
@@ -154,9 +155,9 @@ class Dynamics:
         return changes, self._rng.logistic(size=len(pairs)) < logits
 
     def state(self) -> Tree:
-        learned = to_state_dict(jax.device_get(self.learned))
+        learned = to_stored(self.learned)
         return {"learned": learned, "elites": self.elites, "scale": self.scale}
 
     def restore(self, state: Tree) -> None:
-        self.learned = from_state_dict(self.learned, state["learned"])
+        self.learned = from_stored(self.learned, state["learned"])
         self.elites, self.scale = state["elites"], state["scale"]

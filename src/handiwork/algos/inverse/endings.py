@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.algos.inverse.config import is_maze
-from handiwork.learn.inputs import Singles
+from handiwork.policy.encoder import Float32s
 from handiwork.sim.suites import Suite
 
-Rule = Callable[[Singles], NDArray[np.bool_]]
+Rule = Callable[[Float32s], NDArray[np.bool_]]
 
 # Whether the body is still up. The first value is its height, and the second a planar body's tilt.
 _HEALTHY: dict[str, Rule] = {
@@ -22,6 +22,6 @@ _HEALTHY: dict[str, Rule] = {
 
 def health_rule(suite: Suite) -> Rule | None:
     """None where no rule is known, and the models must predict endings themselves."""
-    if not suite.gymnasium or is_maze(suite):
+    if not suite.spec.terminates or is_maze(suite):
         return lambda obs: np.ones(len(obs), bool)
     return _HEALTHY.get(suite.tasks[0].rpartition("-v")[0])

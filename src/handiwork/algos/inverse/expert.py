@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.demos import sources
-from handiwork.demos.episodes import Demonstration
+from handiwork.data import sources
+from handiwork.data.episodes import Demonstration
 from handiwork.errors import InputError
+from handiwork.learn.collector import Collector, Endings, Wrapper
 from handiwork.learn.replay import Transitions
 from handiwork.sim.actions import unit_actions
 from handiwork.sim.pool import Floats, Ints, Pool
@@ -93,19 +94,18 @@ class Expert:
 
 
 @dataclass(frozen=True)
-class ExpertStarts:
+class ExpertStarts(Wrapper):
     """Begins some of a collector's episodes inside a demonstration."""
 
     expert: Expert
-    pool: Pool
     chance: float
     rng: np.random.Generator
 
-    def enter(self, beginning: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
-        moving = beginning & (self.rng.random(len(beginning)) < self.chance)
+    def start_episodes(self, collector: Collector, endings: Endings) -> None:
+        moving = endings.ended & (self.rng.random(len(endings.ended)) < self.chance)
         for env in np.flatnonzero(moving):
-            self.expert.enter(self.pool, int(env), self.rng)
-        return self.pool.observations(), moving
+            self.expert.enter(collector.pool, int(env), self.rng)
+        collector.note_resumed(moving)
 
 
 def _transitions(episode: Demonstration, pool: Pool, observed: int | None) -> Transitions:

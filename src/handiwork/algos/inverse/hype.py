@@ -11,24 +11,24 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax.serialization import from_state_dict, to_state_dict
 
-from handiwork.algos.interface import Learner
 from handiwork.algos.inverse.averaging import averaged
 from handiwork.algos.inverse.cloning import clone
 from handiwork.algos.inverse.config import InverseConfig
 from handiwork.algos.inverse.discriminator import Discriminator
 from handiwork.algos.inverse.expert import Expert, ExpertStarts, draw_rows
 from handiwork.algos.inverse.inner import Batches, InnerLearner
+from handiwork.algos.inverse.reward import REWARD_FILE, LearnedReward
 from handiwork.algos.inverse.schedules import share_at
 from handiwork.errors import InputError
 from handiwork.files import Tree
-from handiwork.learn.inputs import Encoder, Singles
+from handiwork.learn.algorithm import Learner
+from handiwork.learn.collector import Act, Collector, Rollout
 from handiwork.learn.optimisers import fresh_adam
 from handiwork.learn.replay import Replay, Transitions
-from handiwork.learn.rollouts import Act, Collector, Rollout
+from handiwork.learn.stored import from_stored, to_stored
+from handiwork.policy.encoder import Encoder, Float32s
 from handiwork.policy.network import Layers, NetworkPolicy
-from handiwork.policy.reward import REWARD_FILE, LearnedReward
 from handiwork.sim.actions import scale_actions
 from handiwork.sim.pool import Floats, Ints
 
@@ -66,18 +66,18 @@ class HyPE(Learner):
     def _imitate(self, expert: Expert) -> None:
         self._expert = expert
         self._ending_cost = self._config.ending_cost * expert.steps.discounts.min()
-        if chance := self._config.reset_chance:
-            self._collector.starts = ExpertStarts(expert, self._pool, chance, self._rng)
+        chance = self._config.reset_chance
+        self._wrappers = [ExpertStarts(expert, chance, self._rng)] if chance else []
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config, counts = self._config, self._counts
         assert config.bc_init_steps is not None
-        metrics = self._gather(done)
+        metrics = self._gather(progress)
         if counts["cloned"] < config.bc_init_steps:
-            metrics |= self._clone(config.bc_init_steps - counts["cloned"], done)
+            metrics |= self._clone(config.bc_init_steps - counts["cloned"], progress)
         elif self._started:
             for updates in self._calls(config.rollout_updates):
-                metrics |= self._improve(updates, done)
+                metrics |= self._improve(updates, progress)
         metrics["charts/real_steps"] = self._collector.env_steps + counts["extra_steps"]
         if self._expert.mean_return:  # for the report's line
             metrics["charts/expert_return"] = self._expert.mean_return
@@ -105,11 +105,11 @@ class HyPE(Learner):
             "replay": self._replay.state(),
             "discriminator": self._discriminator.state(),
             "inner": self._inner.state(),
-            "actor": to_state_dict(jax.device_get((self._average, self._cloning_adam))),
+            "actor": to_stored((self._average, self._cloning_adam)),
         }
 
     def restore(self, state: Tree) -> None:
-        if state["demos"] != self._expert.digest:  # a run of format 3 kept the episodes that fell
+        if state["demos"] != self._expert.digest:  # perhaps it began with the failed ones too
             self._imitate(replace(self._config, keep_failed=True).expert(self._pool))
         if state["demos"] != self._expert.digest:
             raise InputError(
@@ -122,13 +122,13 @@ class HyPE(Learner):
         self._discriminator.restore(state["discriminator"])
         self._inner.restore(state["inner"])
         like = self._average, self._cloning_adam
-        self._average, self._cloning_adam = from_state_dict(like, state["actor"])
+        self._average, self._cloning_adam = from_stored(like, state["actor"])
 
     @property
     def _started(self) -> bool:
         return self._collector.env_steps >= self._config.learning_starts
 
-    def _gather(self, done: float) -> dict[str, float]:
+    def _gather(self, progress: float) -> dict[str, float]:
         """Get new experience."""
         self._play(self._explore)
         return {}
@@ -137,13 +137,14 @@ class HyPE(Learner):
         """The learner's side of a batch."""
         return self._replay.sample(task_ids, self._rng)
 
-    def _probes(self, task_ids: Ints) -> tuple[Singles, Singles]:
+    def _probes(self, task_ids: Ints) -> tuple[Float32s, Float32s]:
         """What the learner does where the expert goes, which real episodes show only late."""
         inputs, actions = self._expert_pairs(task_ids)
         return inputs, self._inner.act(np.concatenate(inputs)).reshape(actions.shape)
 
     def _play(self, act: Act) -> Rollout:
-        rollout = self._unpaid(self._collector.collect(act, self._config.rollout_steps))
+        played = self._collector.collect(act, self._config.rollout_steps, wrappers=self._wrappers)
+        rollout = self._unpaid(played)
         self._replay.add(rollout)
         return rollout
 
@@ -151,7 +152,7 @@ class HyPE(Learner):
         obs, next_obs = (a[..., : self._config.observed] for a in (rollout.obs, rollout.next_obs))
         return rollout._replace(obs=obs, next_obs=next_obs, rewards=np.zeros_like(rollout.rewards))
 
-    def _explore(self, obs: Floats, task_ids: Ints) -> Singles:
+    def _explore(self, obs: Floats, task_ids: Ints) -> Float32s:
         return self._inner.act(self._encoder(obs[:, : self._config.observed], task_ids))
 
     def _calls(self, updates: int) -> list[int]:
@@ -163,11 +164,11 @@ class HyPE(Learner):
     def _task_ids(self, *shape: int) -> Ints:
         return self._rng.integers(self._tasks, size=shape)
 
-    def _expert_pairs(self, task_ids: Ints) -> tuple[Singles, Singles]:
+    def _expert_pairs(self, task_ids: Ints) -> tuple[Float32s, Float32s]:
         steps = self._expert.sample(task_ids, self._rng)
         return self._encoder(steps.obs, task_ids), steps.actions
 
-    def _clone(self, left: int, done: float) -> dict[str, float]:
+    def _clone(self, left: int, progress: float) -> dict[str, float]:
         config, layers = self._config, self._inner.actor()
         assert config.bc_init_steps
         size = self._calls(config.bc_init_steps)[0]
@@ -180,14 +181,14 @@ class HyPE(Learner):
         self._inner.take_actor(self._average)
         return {"losses/cloning_loss": float(loss)}
 
-    def _improve(self, updates: int, done: float) -> dict[str, float]:
+    def _improve(self, updates: int, progress: float) -> dict[str, float]:
         config, counts, metrics = self._config, self._counts, {}
         if counts["since_round"] >= config.discriminator_every:
-            metrics = self._discriminator_round(done)
+            metrics = self._discriminator_round(progress)
             counts["since_round"] %= config.discriminator_every
         assert config.expert_share
         share = share_at(config.expert_share, counts["updates"])
-        rate = config.rate_at(done, counts["since_round"] + (updates - 1) / 2)
+        rate = config.rate_at(progress, counts["since_round"] + (updates - 1) / 2)
         metrics |= self._inner.update(self._batches(updates, share), rate)
         before = counts["updates"]
         counts["updates"] += updates
@@ -216,7 +217,7 @@ class HyPE(Learner):
             *cloning,
         )
 
-    def _discriminator_round(self, done: float) -> dict[str, float]:
+    def _discriminator_round(self, progress: float) -> dict[str, float]:
         config = self._config
         assert config.discriminator_steps and config.probe_share is not None
         task_ids = self._task_ids(config.discriminator_steps, config.discriminator_batch_size)
@@ -236,9 +237,9 @@ class HyPE(Learner):
         sides = (np.concatenate(pairs, axis=-1) for pairs in (shown, own))
         if config.restart_optimisers:
             self._inner.restart_optimisers()
-        return self._discriminator.round(next(sides), next(sides), done)
+        return self._discriminator.round(next(sides), next(sides), progress)
 
-    def _fresh_pairs(self, task_ids: Ints) -> tuple[Singles, Singles]:
+    def _fresh_pairs(self, task_ids: Ints) -> tuple[Float32s, Float32s]:
         """Play whole episodes on a pool of their own, and draw a step for each of ``task_ids``."""
         seed, history = int(self._rng.integers(2**31)), []
         with closing(self._pool.sibling(self._config.discriminator_episodes, seed)) as pool:

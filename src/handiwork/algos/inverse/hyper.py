@@ -15,9 +15,9 @@ from handiwork.algos.inverse.endings import health_rule
 from handiwork.algos.inverse.hype import HyPE, side_by_side
 from handiwork.algos.inverse.schedules import length_at
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
+from handiwork.learn.collector import Collector
 from handiwork.learn.replay import Replay, Transitions
-from handiwork.learn.rollouts import Collector
+from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import forward
 from handiwork.sim.pool import Floats, Ints
 
@@ -50,7 +50,7 @@ class HyPER(HyPE):
         self._dynamics.restore(state["dynamics"])
         self._imagined.restore(state["imagined"])
 
-    def _gather(self, done: float) -> dict[str, float]:
+    def _gather(self, progress: float) -> dict[str, float]:
         config, counts = self._config, self._counts
         self._play(self._exploit if self._started and not config.explore else self._explore)
         steps = self._collector.env_steps
@@ -61,7 +61,7 @@ class HyPER(HyPE):
             self._pretrain()
         error = self._fit()
         # As many as there were real steps, should one rollout be longer than the interval.
-        self._imagine(max(config.model_every, config.rollout_steps * self._pool.num_envs), done)
+        self._imagine(max(config.model_every, config.rollout_steps * self._pool.num_envs), progress)
         counts |= {"fits": counts["fits"] + 1, "fitted_at": steps}
         return {"losses/model_error": error, "charts/imagined_length": self._length}
 
@@ -78,7 +78,7 @@ class HyPER(HyPE):
         epoch = self._collector.env_steps // self._config.epoch_steps
         return length_at(self._config.imagined_lengths, epoch)
 
-    def _exploit(self, obs: Floats, task_ids: Ints) -> Singles:
+    def _exploit(self, obs: Floats, task_ids: Ints) -> Float32s:
         inputs = self._encoder(obs[:, : self._config.observed], task_ids)
         return np.tanh(forward(self._inner.actor(), inputs))
 
@@ -113,7 +113,7 @@ class HyPER(HyPE):
         most = self._config.fit_updates
         return self._dynamics.fit(lambda rows: examples(mixed[rows]), held_out[mixed], most)
 
-    def _imagine(self, real_steps: int, done: float) -> None:
+    def _imagine(self, real_steps: int, progress: float) -> None:
         config, rng = self._config, self._rng
         from_expert = rng.random() < config.expert_starts
         count = config.imagined_per_step * real_steps
@@ -123,12 +123,14 @@ class HyPER(HyPE):
             if not from_expert:
                 obs = self._replay.sample(task_ids, rng).obs
             elif config.backward:
-                obs = self._expert.states_between(task_ids, 1 - done, min(1.1 - done, 1.0), rng)
+                obs = self._expert.states_between(
+                    task_ids, 1 - progress, min(1.1 - progress, 1.0), rng
+                )
             else:
                 obs = self._expert.sample(task_ids, rng).obs
             self._roll_out(obs, task_ids)
 
-    def _roll_out(self, obs: Singles, task_ids: Ints) -> None:
+    def _roll_out(self, obs: Float32s, task_ids: Ints) -> None:
         """Ended rows are carried along unused, so that one compiled shape serves."""
         going = np.ones(len(obs), bool)
         for _ in range(self._length):
@@ -150,7 +152,7 @@ def _every(count: int, share: float) -> NDArray[np.bool_]:
     return np.diff(np.floor(np.arange(count + 1) * share)) > 0
 
 
-def held_out_by_position(positions: Singles, share: float) -> NDArray[np.bool_]:
+def held_out_by_position(positions: Float32s, share: float) -> NDArray[np.bool_]:
     """That share of the rows in each cell of a grid, so that every corridor is checked."""
     spans = np.maximum(np.ptp(positions, axis=0), 1e-9)
     cells = ((positions - positions.min(axis=0)) / spans * _POSITION_BINS).astype(np.int64)

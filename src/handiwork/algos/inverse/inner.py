@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
+from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import Layers
 
 
@@ -27,7 +27,7 @@ class InnerLearner(Protocol):
     def update(self, batches: Batches, rate: float) -> dict[str, Any]:
         """Make an update on each batch, at this step size; give metrics."""
 
-    def act(self, inputs: Singles) -> Singles:
+    def act(self, inputs: Float32s) -> Float32s:
         """Exploring actions within ±1."""
 
     def actor(self) -> Layers:

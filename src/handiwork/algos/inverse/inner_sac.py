@@ -2,18 +2,16 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
-from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.inverse.config import InverseConfig
 from handiwork.algos.inverse.inner import Batches, means_of
-from handiwork.algos.sac.config import Recipe
-from handiwork.algos.sac.update import LOG_STD_RANGE, Batch, Pace, initial_state, update
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
 from handiwork.learn.networks import dense_layers, dense_params
 from handiwork.learn.optimisers import fresh_adam
+from handiwork.learn.sac import LOG_STD_RANGE, Batch, Recipe, Schedule, initial_state, update
+from handiwork.learn.stored import from_stored, to_stored
+from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import Layers, forward
 
 
@@ -42,12 +40,12 @@ class InnerSAC:
             next_noise=next_noise,
             pairs=None if pairs[0] is None else pairs,
         )
-        pace = Pace(*map(np.float32, (rate, rate, self._config.bc_weight, 1.0)))
-        self._learned, metrics = update(self._recipe, self._learned, batch, pace)
+        schedule = Schedule(*map(np.float32, (rate, rate, self._config.bc_weight, 1.0)))
+        self._learned, metrics = update(self._recipe, self._learned, batch, schedule)
         self._layers = None
         return means_of(metrics)
 
-    def act(self, inputs: Singles) -> Singles:
+    def act(self, inputs: Float32s) -> Float32s:
         means, log_std = np.split(forward(self._whole_actor(), inputs), 2, axis=-1)
         noise = self._rng.standard_normal(means.shape, np.float32)
         return np.tanh(means + np.exp(log_std.clip(*LOG_STD_RANGE)) * noise)
@@ -67,10 +65,10 @@ class InnerSAC:
         self._learned = self._learned._replace(acting_adam=acting, critic_adam=critics)
 
     def state(self) -> Tree:
-        return to_state_dict(jax.device_get(self._learned))
+        return to_stored(self._learned)
 
     def restore(self, state: Tree) -> None:
-        self._learned, self._layers = from_state_dict(self._learned, state), None
+        self._learned, self._layers = from_stored(self._learned, state), None
 
     def _whole_actor(self) -> Layers:
         self._layers = self._layers or dense_layers(self._learned.acting["actor"])

@@ -10,17 +10,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax.serialization import from_state_dict, to_state_dict
 
 from handiwork.algos.inverse.config import InverseConfig
 from handiwork.algos.inverse.inner import Batches, means_of
 from handiwork.files import Tree
-from handiwork.learn.inputs import Singles
 from handiwork.learn.networks import Mlp, Params, dense_layers, dense_params, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.learn.stored import from_stored, stored_as, to_stored
+from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import Layers, forward
 
 
+@stored_as("actor critics target_actor target_critics actor_adam critic_adam updates")
 class State(NamedTuple):
     actor: Params
     critics: tuple[Params, ...]
@@ -116,7 +117,7 @@ class InnerTD3:
         self.learned, metrics = update(self._config, self.learned, batches, noise, np.float32(rate))
         return means_of(metrics)
 
-    def act(self, inputs: Singles) -> Singles:
+    def act(self, inputs: Float32s) -> Float32s:
         actions = np.tanh(forward(self.actor(), inputs))
         noise = self._rng.standard_normal(actions.shape, np.float32)
         return np.clip(actions + self._config.exploration_noise * noise, -1.0, 1.0)
@@ -133,7 +134,7 @@ class InnerTD3:
         self.learned = self.learned._replace(actor_adam=actor, critic_adam=critics)
 
     def state(self) -> Tree:
-        return to_state_dict(jax.device_get(self.learned))
+        return to_stored(self.learned)
 
     def restore(self, state: Tree) -> None:
-        self.learned = from_state_dict(self.learned, state)
+        self.learned = from_stored(self.learned, state)

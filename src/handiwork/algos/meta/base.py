@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
-from flax.serialization import from_state_dict, to_state_dict
 
-from handiwork.algos.interface import Learner
 from handiwork.algos.meta.config import MetaConfig
+from handiwork.algos.meta.policy import TrainedMetaPolicy
+from handiwork.algos.meta.trials import Trials
 from handiwork.files import Arrays, Tree
-from handiwork.learn.meta.trials import Trials
-from handiwork.policy.meta.stored import TrainedMetaPolicy
+from handiwork.learn.algorithm import Learner
+from handiwork.learn.stored import from_stored, to_stored
 
 
 class MetaLearner(Learner):
@@ -40,14 +40,14 @@ class MetaLearner(Learner):
 
     def state(self) -> Tree:
         return {
-            "learned": to_state_dict(jax.device_get(self.learned)),
+            "learned": to_stored(self.learned),
             "kept": self.kept,
             "scales": np.array([self._senses.encoder.mean, self._senses.encoder.std]),
             "random": dict(self._rng.bit_generator.state),
         }
 
     def restore(self, state: Tree) -> None:
-        self.learned = from_state_dict(self.learned, state["learned"])
+        self.learned = from_stored(self.learned, state["learned"])
         for name, array in self.kept.items():
             array[...] = state["kept"][name]
         self._senses.encoder.mean[:], self._senses.encoder.std[:] = state["scales"]

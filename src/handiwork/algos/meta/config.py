@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner, Needs
+from handiwork.algos.meta.recurrent_network import MEMORIES
+from handiwork.algos.meta.trials import Trials
 from handiwork.errors import InputError
-from handiwork.learn.meta.recurrent import MEMORIES
-from handiwork.learn.meta.trials import Trials
-from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
+from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
+from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, OneOf, Positive, Whole, Widths
 from handiwork.sim.suites import Suite
@@ -18,11 +18,11 @@ _TRIALS_IN_A_SCORE = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class MetaConfig(AlgoConfig):
+class MetaConfig(NetworkConfig):
     example: ClassVar[str] = "--task ML1:reach"
     adapts: ClassVar[bool] = True
     structure: ClassVar[tuple[str, ...]] = (
-        *AlgoConfig.structure,
+        *NetworkConfig.structure,
         *("meta_batch", "trial_episodes", "action_repeat", "reward"),
     )
     needs: ClassVar[Needs] = {
@@ -62,7 +62,7 @@ class MetaConfig(AlgoConfig):
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if not suite.hides_goal:
-            task = suite.tasks[0] if not suite.gymnasium and not suite.files else "push-v3"
+            task = suite.tasks[0] if suite.spec.sawyer and not suite.files else "push-v3"
             raise InputError(
                 f"{self.name} learns to adapt to hidden goals, and {suite.name} is no ML suite; "
                 f"use ML1:{task}, ML10 or ML45, or train ppo or sac on it"
@@ -72,7 +72,7 @@ class MetaConfig(AlgoConfig):
         tasks = len(suite.tasks)
         each = self._trials_per_task(suite)
         config = replace(self, meta_batch=each * tasks, envs_per_task=each * self.together)
-        config = AlgoConfig.resolved(config, suite, start)
+        config = NetworkConfig.resolved(config, suite, start)
         assert config.episode_steps
         if config.episode_steps % self.action_repeat:
             raise InputError(

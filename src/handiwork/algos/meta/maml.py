@@ -11,10 +11,10 @@ from jax.scipy.sparse.linalg import cg
 
 from handiwork.algos.meta.base import MetaLearner, numbers
 from handiwork.algos.meta.config import MAMLConfig
+from handiwork.algos.meta.gaussian_network import GaussianNetwork, Samples, log_densities
+from handiwork.algos.meta.trials import Trials
 from handiwork.files import Arrays
-from handiwork.learn.layers import initial_weights
-from handiwork.learn.meta.gradient import GaussianNetwork, Samples, log_densities
-from handiwork.learn.meta.trials import Trials
+from handiwork.policy.layers import initial_weights
 from handiwork.sim.suites import ACTION_SIZE
 
 
@@ -92,7 +92,7 @@ class MAML(MetaLearner):
     def weights(self) -> Arrays:
         return {name: np.array(array) for name, array in self.learned.items()}
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config, network, weights = self._config, self.network, self.weights()
         assert config.meta_batch
         self._trials.begin(together=config.together)
@@ -100,7 +100,7 @@ class MAML(MetaLearner):
         adapted = [network.adapted(np, weights, samples) for samples in before]
         after, paid_after = self._play(adapted)
         stacked = (Samples(*map(np.array, zip(*each, strict=True))) for each in (before, after))
-        max_kl = np.float32(config.max_kl * config.pace_at(done))
+        max_kl = np.float32(config.max_kl * config.decay_at(progress))
         self.learned, metrics = update(config, network, weights, *stacked, max_kl)
         return numbers(metrics) | {
             "metrics/reward_before_adapting": paid_before,

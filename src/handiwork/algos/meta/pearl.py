@@ -14,20 +14,22 @@ import optax
 
 from handiwork.algos.meta.base import MetaLearner, numbers
 from handiwork.algos.meta.config import PEARLConfig
-from handiwork.algos.sac import update as sac
-from handiwork.algos.sac.config import Recipe
+from handiwork.algos.meta.latent_network import LatentNetwork, belief, transitions
+from handiwork.algos.meta.trials import Trials
 from handiwork.files import Arrays
-from handiwork.learn.layers import Layers, initial_weights
-from handiwork.learn.meta.latent import LatentNetwork, belief, transitions
-from handiwork.learn.meta.trials import Trials
+from handiwork.learn import sac
 from handiwork.learn.networks import dense_layers
 from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.learn.sac import Recipe
+from handiwork.learn.stored import stored_as
+from handiwork.policy.layers import Layers, initial_weights
 from handiwork.sim.suites import ACTION_SIZE
 
 _DECISIONS_PER_ROUND = 10
 _TRANSITIONS_PER_CALL = 16_384
 
 
+@stored_as("sac encoder adam")
 class State(NamedTuple):
     sac: sac.State
     encoder: Any
@@ -76,7 +78,7 @@ def update(
         critics, critic_adam = descend(old.critics, old.critic_adam, slopes[0], rate)
         encoder, adam = descend(state.encoder, state.adam, slopes[1], rate)
         gradient = jax.grad(partial(sac.acting_loss, recipe), has_aux=True)
-        slopes, more = gradient(old.acting, old.critics, joined, sac.Pace(rate, rate))
+        slopes, more = gradient(old.acting, old.critics, joined, sac.Schedule(rate, rate))
         acting, acting_adam = descend(old.acting, old.acting_adam, slopes, rate)
         targets = optax.incremental_update(critics, old.targets, recipe.tau)
         new = sac.State(acting, critics, targets, acting_adam, critic_adam, old.updates + 1)
@@ -115,7 +117,7 @@ class PEARL(MetaLearner):
             weights |= {f"{name}/kernel": kernel, f"{name}/bias": bias}
         return weights
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config, net = self._config, Layers(np, self.weights())
         for _ in range(_DECISIONS_PER_ROUND):
             self._decide(net)
@@ -125,7 +127,7 @@ class PEARL(MetaLearner):
         calls = -(-wanted // max(_TRANSITIONS_PER_CALL // each, 1))
         fixed = self._recipe, self.network, config.kl_weight
         for _ in range(calls):
-            batches, rate = self._batches(wanted // calls), config.learning_rate_at(done)
+            batches, rate = self._batches(wanted // calls), config.learning_rate_at(progress)
             jax.block_until_ready(self.learned)
             self.learned, metrics = update(*fixed, self.learned, batches, np.float32(rate))
         return numbers(metrics)

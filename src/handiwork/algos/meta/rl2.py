@@ -15,26 +15,28 @@ import optax
 
 from handiwork.algos.meta.base import MetaLearner, numbers
 from handiwork.algos.meta.config import RL2Config
+from handiwork.algos.meta.gaussian_network import log_densities
+from handiwork.algos.meta.inputs import full
+from handiwork.algos.meta.policy import TrainedMetaPolicy
+from handiwork.algos.meta.recurrent_network import Memory, RecurrentNetwork
+from handiwork.algos.meta.trials import Trials
 from handiwork.files import Arrays
 from handiwork.learn.advantages import generalised_advantages
-from handiwork.learn.exploration import Shoves
-from handiwork.learn.layers import Layers, initial_weights
-from handiwork.learn.meta.gradient import log_densities
-from handiwork.learn.meta.recurrent import Memory, RecurrentNetwork
-from handiwork.learn.meta.senses import full
-from handiwork.learn.meta.trials import Trials
+from handiwork.learn.exploration import RandomMoves
 from handiwork.learn.networks import Mlp, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.learn.stored import stored_as
 from handiwork.learn.surrogate import clipped_surrogate
-from handiwork.policy.meta.stored import TrainedMetaPolicy
+from handiwork.policy.layers import Layers, initial_weights
 
 Metrics = dict[str, jax.Array]
 
 _SPREAD_RATE = 0.1
-_SHOVE_STEPS = 12
+_MOVE_STEPS = 12
 _CALMEST = -1.5  # added to the log of a calm episode's noise by the budget's end
 
 
+@stored_as("params adam spreads updates")
 class State(NamedTuple):
     params: Any  # actor, critic
     adam: Any
@@ -49,7 +51,7 @@ class Batch(NamedTuple):
     hidden: Any  # before the decision
     calm: Any  # added to the log of the noise
     actions: Any
-    shoved: Any  # the action was not the policy's own
+    overridden: Any  # the action was not the policy's own
     log_probs: Any
     rewards: Any
     next_inputs: Any
@@ -82,10 +84,10 @@ def loss(
     (chunks, advantages, returns), log_std = samples, params["actor"]["log_std"]
     means = replayed(network, params["actor"], chunks)
     log_probs = log_densities(jnp, means, log_std + chunks.calm[..., None], chunks.actions)
-    log_ratios = jnp.where(chunks.shoved, 0.0, log_probs - chunks.log_probs)
+    log_ratios = jnp.where(chunks.overridden, 0.0, log_probs - chunks.log_probs)
     total, metrics = clipped_surrogate(log_ratios, advantages, config.clip_range)
     values = _values(config, params["critic"], chunks.inputs, chunks.hidden)
-    value_loss = 0.5 * (~chunks.shoved * (values - returns) ** 2).mean()
+    value_loss = 0.5 * (~chunks.overridden * (values - returns) ** 2).mean()
     total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
     total += value_loss - config.entropy_coefficient * log_std.sum()
     return total, metrics | {"losses/value_function": value_loss, "metrics/log_std": log_std.mean()}
@@ -100,9 +102,9 @@ def update(
     values = _values(config, state.params["critic"], batch.inputs, batch.hidden)
     next_values = _values(config, state.params["critic"], batch.next_inputs, batch.next_hidden)
     rewards = 5.0 * (1.0 - gamma) * batch.rewards  # so that values are of order one
-    ends = jnp.zeros_like(batch.cut), batch.cut.at[:-1].max(batch.shoved[1:])
+    ends = jnp.zeros_like(batch.cut), batch.cut.at[:-1].max(batch.overridden[1:])
     advantages = generalised_advantages(rewards, values, next_values, *ends, gamma, decay)
-    advantages *= ~batch.shoved
+    advantages *= ~batch.overridden
     share = jnp.maximum(_SPREAD_RATE, 1 / (state.updates + 1))
     spreads = state.spreads + share * ((advantages**2).mean(axis=0) - state.spreads)
     scaled = advantages * jax.lax.rsqrt(spreads + 0.01 * spreads.mean() + 1e-12)
@@ -149,9 +151,9 @@ class RL2(MetaLearner):
         self._length = config.trial_episodes * config.episode_decisions
         # First trials are cut short by turns, so that every rollout holds each phase of one.
         left = 1 + rng.permutation(trials.count) * self._length // trials.count
-        self._shoves = Shoves(trials.count, _SHOVE_STEPS, rng)
+        self._moves = RandomMoves(trials.count, _MOVE_STEPS, rng)
         flags = {name: np.zeros(trials.count, bool) for name in ("calm", "solved")}
-        self.kept = self._memory.arrays | self._shoves.state() | flags | {"left": left}
+        self.kept = self._memory.arrays | self._moves.state() | flags | {"left": left}
         trials.begin()
 
     def weights(self) -> Arrays:
@@ -161,28 +163,28 @@ class RL2(MetaLearner):
         policy = replace(super().policy(), search=self._config.search)
         return replace(policy, adaptation_steps=0) if self._config.memory == "none" else policy
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config, weights = self._config, self.weights()
-        steps = [self._decide(weights, done) for _ in range(config.kept_decisions)]
+        steps = [self._decide(weights, progress) for _ in range(config.kept_decisions)]
         batch = Batch(*map(np.array, zip(*steps, strict=True)))
         chunks = config.rollout_chunks * self._trials.count
         count = min(config.num_gradient_steps, chunks)
         passes = [self._rng.permutation(chunks) for _ in range(config.num_epochs)]
         order = np.array(passes)[:, : chunks - chunks % count].reshape(-1, chunks // count)
-        rate = np.float32(config.learning_rate_at(done))
+        rate = np.float32(config.learning_rate_at(progress))
         self.learned, metrics = update(config, self.network, self.learned, batch, order, rate)
         return numbers(metrics)
 
-    def _decide(self, weights: Arrays, done: float) -> Batch:
+    def _decide(self, weights: Arrays, progress: float) -> Batch:
         """One decision in each environment."""
         config, memory, trials, kept = self._config, self._memory, self._trials, self.kept
         inputs, hidden = memory.inputs(trials.obs), kept["hidden"].copy()
         means, next_hidden = self.network.step(Layers(np, weights), inputs, hidden)
-        calm = kept["calm"] * np.float32(_CALMEST * done)
+        calm = kept["calm"] * np.float32(_CALMEST * progress)
         log_std = weights["log_std"] + calm[:, None]
         actions = means + np.exp(log_std) * self._rng.standard_normal(means.shape, np.float32)
         chances = ~kept["solved"] * (config.shove_chance or 0.0)
-        actions = self._shoves.apply(actions, chances, config.action_repeat)
+        actions = self._moves.apply(actions, chances, config.action_repeat)
         memory.take(held := trials.hold(actions), next_hidden)
         kept["solved"] |= full(held.rewards).any(axis=1)
         next_inputs = memory.inputs(held.next_obs)
@@ -198,5 +200,5 @@ class RL2(MetaLearner):
             kept["left"][forgets], kept["solved"][forgets] = self._length, False
         log_probs = log_densities(np, means, log_std, actions)
         paid = self._senses.paid(held.rewards)
-        played = actions, self._shoves.take_history()[0], log_probs, paid
+        played = actions, self._moves.take_history()[0], log_probs, paid
         return Batch(inputs, hidden, calm, *played, next_inputs, next_hidden, cut, forgets)

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import Learner, Needs
-from handiwork.algos.online import RewardConfig, taught_all
 from handiwork.errors import InputError
-from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
+from handiwork.learn.algorithm import Learner, Needs
+from handiwork.learn.collector import MAX_ROLLOUT, Collector
+from handiwork.learn.online import RewardConfig, taught_all
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.suites import EPISODE_STEPS, Suite
@@ -43,20 +43,6 @@ _PLAIN = {
     "entropy_coefficient": 0.005,
     "solved_share": 0.2,
 }
-# What runs up to format 2 did. Unlike the defaults above, these never change.
-_BEFORE_THE_RECIPE = {
-    "action_repeat": 1,
-    "foothold_chance": 0.0,
-    "steps_after_success": EPISODE_STEPS,
-    "optimism": 0.0,
-    "noise_fade": 0.0,
-    "bounds_penalty": 0.0,
-    "reward": "dense",
-    "solved_share": 0.2,
-    "learning_rate": 6e-4,
-    "num_epochs": 4,
-    "entropy_coefficient": 0.005,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +51,6 @@ class PPOConfig(RewardConfig):
 
     name: ClassVar[str] = "ppo"
     structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash", "action_repeat")
-    former_settings: ClassVar[dict[int, dict[str, Any]]] = {2: _BEFORE_THE_RECIPE}
     needs: ClassVar[Needs] = {
         "repeat_until": ("an --action-repeat above 1", lambda s: s.action_repeat > 1),
         "foothold_chance": ("--sim native", lambda s: s.sim == "native" or not s.foothold_chance),
@@ -75,7 +60,7 @@ class PPOConfig(RewardConfig):
         ),
         "steps_after_success": (
             "a Meta-World task, and a --reward other than success",
-            lambda s: not s.suite.gymnasium and s.reward != "success",
+            lambda s: not s.suite.spec.terminates and s.reward != "success",
         ),
         "initial_log_std": (
             "a run with no --model-path, or a --noise-fade above 0",
@@ -126,7 +111,7 @@ class PPOConfig(RewardConfig):
         tasks = len(suite.tasks)
         # It is other tasks' habits that lead into dead ends. Alone, shoves only slow learning.
         shoves = {"shove_chance": 0.015 if tasks > 1 else 0.0}
-        if suite.gymnasium:
+        if not suite.spec.sawyer:
             return _PLAIN | shoves | {"envs_per_task": 32, "gamma": 0.99}
         if taught_all(start, suite):
             own = {"reward": "success", "shove_chance": 0.0, "episode_steps": 250}
@@ -136,7 +121,7 @@ class PPOConfig(RewardConfig):
         return _SEARCHING | ending | shoves | {"envs_per_task": max(6, math.ceil(64 / tasks))}
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
-        if suite.gymnasium and self.foothold_chance:
+        if not suite.spec.snapshots and self.foothold_chance:
             raise InputError(f"foothold_chance must be 0 for {suite.name}, which has no snapshots")
         config = super().resolved(suite, start)
         assert config.envs_per_task is not None
@@ -152,15 +137,15 @@ class PPOConfig(RewardConfig):
             )
         return config
 
-    def highest_log_std_at(self, done: float) -> float:
+    def highest_log_std_at(self, progress: float) -> float:
         """A policy can lean on its noise to shake itself free, and then stall when scored."""
-        if not self.noise_fade or done < 0.5:
+        if not self.noise_fade or progress < 0.5:
             return math.inf
-        return self.initial_log_std - self.noise_fade * (2.0 * done - 1.0)
+        return self.initial_log_std - self.noise_fade * (2.0 * progress - 1.0)
 
-    def repeat_at(self, done: float) -> int:
+    def repeat_at(self, progress: float) -> int:
         assert self.repeat_until is not None
-        return self.repeat if done < self.repeat_until else 1
+        return self.repeat if progress < self.repeat_until else 1
 
     @property
     def repeat(self) -> int:
@@ -174,12 +159,12 @@ class PPOConfig(RewardConfig):
     def default_steps(self, suite: Suite) -> int:
         return (
             1_000_000
-            if suite.gymnasium
+            if not suite.spec.sawyer
             else max(300_000, 120_000 * len(suite.tasks), 4800 * len(suite.tasks) ** 2)
         )
 
     def spreads(self, suite: Suite) -> bool:
-        return not suite.gymnasium
+        return suite.spec.snapshots
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.ppo.learner import PPO  # loads JAX

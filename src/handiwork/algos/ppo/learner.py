@@ -2,19 +2,19 @@
 
 import jax
 import numpy as np
-from flax.serialization import from_state_dict, to_state_dict
 from numpy.typing import NDArray
 
-from handiwork.algos.explorer import Explorer
-from handiwork.algos.interface import Learner
 from handiwork.algos.ppo import remote
+from handiwork.algos.ppo.archive import StateArchive
 from handiwork.algos.ppo.config import PPOConfig
-from handiwork.algos.ppo.update import Batch, Pace, initial_state, update
+from handiwork.algos.ppo.update import Batch, Schedule, initial_state, update
 from handiwork.files import Tree
-from handiwork.learn.footholds import Footholds
-from handiwork.learn.inputs import Singles
+from handiwork.learn.algorithm import Learner
+from handiwork.learn.collector import Collector, Rollout
+from handiwork.learn.explorer import Explorer
 from handiwork.learn.networks import dense_layers, dense_params
-from handiwork.learn.rollouts import Collector, Rollout
+from handiwork.learn.stored import from_stored, to_stored
+from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.pool import Floats, Ints
 
@@ -24,12 +24,11 @@ class PPO(Learner):
         self, config: PPOConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
         self._config = config
-        self._explorer = explorer = Explorer(config, collector, seed, start)
+        rules = config.reward, config.steps_after_success
+        self._explorer = explorer = Explorer(config, collector, seed, start, *rules)
         self._rng, self._collector, pool = explorer.rng, collector, collector.pool
-        if not pool.settings.suite.gymnasium:
-            collector.steps_after_success = config.steps_after_success
-        if config.foothold_chance and pool.rows() is not None:
-            collector.footholds = Footholds(pool, config.foothold_steps)
+        resets = config.foothold_chance and pool.rows() is not None
+        self._archive = StateArchive(pool, config.foothold_steps) if resets else None
         sizes = explorer.encoder.size, explorer.action_size, explorer.num_tasks
         self.learned = initial_state(config, *sizes, self._rng)
         if start := explorer.start:
@@ -40,69 +39,71 @@ class PPO(Learner):
         layers, log_std = dense_layers(params["actor"]), np.array(params["log_std"])
         return self._explorer.policy(layers, log_std, self._config.squash)
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config = self._config
-        params, ceiling = self.learned.params, np.float32(config.highest_log_std_at(done))
+        params, ceiling = self.learned.params, np.float32(config.highest_log_std_at(progress))
         params["log_std"] = np.minimum(np.asarray(params["log_std"]), ceiling)
-        self._collector.action_repeat = config.repeat_at(done)
-        rollout, shoved = self._explore()
-        if shoved.all():  # only in a tiny rollout
+        rollout, overridden = self._explore(config.repeat_at(progress))
+        if overridden.all():  # only in a tiny rollout
             return {}
-        batch, minibatches = self._encode(rollout, shoved), self._minibatches(shoved)
-        self.learned, metrics = update(config, self.learned, batch, minibatches, self._pace(done))
+        batch, minibatches = self._encode(rollout, overridden), self._minibatches(overridden)
+        self.learned, metrics = update(
+            config, self.learned, batch, minibatches, self._schedule(progress)
+        )
         self._explorer.adapt(rollout)
         return {name: float(value) for name, value in jax.device_get(metrics).items()}
 
     def state(self) -> Tree:
-        learned = to_state_dict(jax.device_get(self.learned))
+        learned = to_stored(self.learned)
         state = {"learned": learned, "explorer": self._explorer.state()}
-        footholds = self._collector.footholds
-        return state | ({"footholds": footholds.state()} if footholds else {})
+        return state | ({"archive": self._archive.state()} if self._archive else {})
 
     def restore(self, state: Tree) -> None:
-        self.learned = from_state_dict(self.learned, state["learned"])
+        self.learned = from_stored(self.learned, state["learned"])
         self._explorer.restore(state["explorer"])
-        if self._collector.footholds and "footholds" in state:
-            self._collector.footholds.restore(state["footholds"])
+        if self._archive and "archive" in state:
+            self._archive.restore(state["archive"])
 
-    def _pace(self, done: float) -> Pace:
+    def _schedule(self, progress: float) -> Schedule:
         config, share = self._config, 1.0
         if self._explorer.start:
-            share = config.actor_rate_share * (done >= config.critic_warmup)
-        rate = config.learning_rate_at(done)
-        pace = share * rate, rate, config.cloning_at(done), config.repeat_at(done)
-        return Pace(*map(np.float32, pace))
+            share = config.actor_rate_share * (progress >= config.critic_warmup)
+        rate = config.learning_rate_at(progress)
+        schedule = share * rate, rate, config.cloning_at(progress), config.repeat_at(progress)
+        return Schedule(*map(np.float32, schedule))
 
-    def _explore(self) -> tuple[Rollout, NDArray[np.bool_]]:
+    def _explore(self, repeat: int) -> tuple[Rollout, NDArray[np.bool_]]:
         config, collector, explorer = self._config, self._collector, self._explorer
-        policy, footholds = self.policy(), collector.footholds
+        policy, archive = self.policy(), self._archive
 
-        def act(obs: Floats, task_ids: Ints) -> Singles:
+        def act(obs: Floats, task_ids: Ints) -> Float32s:
             return policy.noisy(obs, task_ids, self._rng)
 
-        if footholds:
+        if archive:
             assert config.foothold_chance
-            footholds.plan(config.foothold_chance * (1.0 - collector.success_rates()))
+            archive.plan(config.foothold_chance * (1.0 - collector.success_rates()))
         if collector.cluster:
-            shoving = explorer.shoves, explorer.shove_chances()
-            found = remote.collect(collector.cluster, collector, *shoving, policy, config.decisions)
+            explorer.plan_moves(repeat)
+            options = {"steps": config.decisions, "repeat": repeat, "rules": explorer.rules}
+            found = remote.collect(collector, policy, explorer.moves, archive, options)
         else:
-            found = explorer.explore(act, config.decisions, policy.squash)
-        if footholds:
-            footholds.settle()
+            more = [archive] if archive else []
+            found = explorer.explore(act, config.decisions, policy.squash, repeat, *more)
+        if archive:
+            archive.settle()
         return found
 
-    def _minibatches(self, shoved: NDArray[np.bool_]) -> NDArray[np.int32]:
+    def _minibatches(self, overridden: NDArray[np.bool_]) -> NDArray[np.int32]:
         """Shuffled indices of the policy's own steps, repeated to keep the compiled shape."""
         config = self._config
         assert config.num_epochs
-        own = np.flatnonzero(~shoved)
+        own = np.flatnonzero(~overridden)
         count = config.num_epochs * config.num_gradient_steps
-        size = shoved.size // config.num_gradient_steps
+        size = overridden.size // config.num_gradient_steps
         passes = [self._rng.permutation(own) for _ in range(config.num_epochs + 1)]
         return np.resize(np.concatenate(passes), (count, size)).astype(np.int32)
 
-    def _encode(self, rollout: Rollout, shoved: NDArray[np.bool_]) -> Batch:
+    def _encode(self, rollout: Rollout, overridden: NDArray[np.bool_]) -> Batch:
         inputs = self._explorer.encoder(rollout.obs, rollout.task_ids)
         return Batch(
             inputs=inputs,
@@ -112,6 +113,6 @@ class PPO(Learner):
             rewards=rollout.rewards.astype(np.float32),
             terminated=rollout.terminated,
             truncated=rollout.truncated,
-            shoved=shoved,
+            overridden=overridden,
             anchors=self._explorer.anchors(inputs, rollout.task_ids),
         )

@@ -13,10 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from handiwork.algos.explorer import Anchors
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
+from handiwork.learn.explorer import Anchors
 from handiwork.learn.networks import Mlp, Params, initial_params, zeroed
+from handiwork.learn.stored import stored_as
 from handiwork.learn.surrogate import clipped_surrogate
 
 Metrics = dict[str, jax.Array]
@@ -25,6 +26,7 @@ _RETURN_STATISTICS_RATE = 0.2
 _ADAM = optax.scale_by_adam(eps=1e-5)
 
 
+@stored_as("params adam return_mean return_variance updates")
 class State(NamedTuple):
     params: Params  # actor, log_std, critic
     adam: Any
@@ -43,11 +45,11 @@ class Batch(NamedTuple):
     rewards: Any
     terminated: Any
     truncated: Any
-    shoved: Any  # the action was not the policy's own
+    overridden: Any  # the action was not the policy's own
     anchors: Anchors | None = None
 
 
-class Pace(NamedTuple):
+class Schedule(NamedTuple):
     """What follows a schedule."""
 
     actor_rate: Any
@@ -138,7 +140,7 @@ def _prepare(
     values = mean + std * predicted
     next_values = mean + std * _values(config, state.params, batch.next_inputs)
     # What follows a shove is not the policy's doing, so the trace stops as at a time limit.
-    ends = batch.terminated, batch.truncated.at[:-1].max(batch.shoved[1:])
+    ends = batch.terminated, batch.truncated.at[:-1].max(batch.overridden[1:])
     assert config.gamma is not None
     decays = config.gamma**repeat, config.gae_lambda**repeat  # those are per step
     advantages = generalised_advantages(batch.rewards, values, next_values, *ends, *decays)
@@ -147,7 +149,7 @@ def _prepare(
         jax.lax.collapse(array, 0, 2) for array in arrays
     )
     returns = values + advantages
-    counted = jnp.where(batch.shoved.ravel(), -1, task_ids)
+    counted = jnp.where(batch.overridden.ravel(), -1, task_ids)
 
     present = (counted == jnp.arange(tasks)[:, None]).any(axis=1)
     rate = present * jnp.maximum(_RETURN_STATISTICS_RATE, 1 / (state.updates + 1))
@@ -177,12 +179,16 @@ def _prepare(
     return state, samples, metrics
 
 
-def _descend(config: PPOConfig, state: State, gradients: Params, pace: Pace) -> State:
+def _descend(config: PPOConfig, state: State, gradients: Params, schedule: Schedule) -> State:
     limit = optax.clip_by_global_norm(config.max_grad_norm)
     acting = {name: gradients[name] for name in ("actor", "log_std")}
     clipped = limit.update(acting, ())[0] | {"critic": limit.update(gradients["critic"], ())[0]}
     directions, adam = _ADAM.update(clipped, state.adam)
-    rates = {"actor": pace.actor_rate, "log_std": pace.actor_rate, "critic": pace.critic_rate}
+    rates = {
+        "actor": schedule.actor_rate,
+        "log_std": schedule.actor_rate,
+        "critic": schedule.critic_rate,
+    }
     params = {
         name: optax.tree.add_scale(state.params[name], -rate, directions[name])
         for name, rate in rates.items()
@@ -192,10 +198,10 @@ def _descend(config: PPOConfig, state: State, gradients: Params, pace: Pace) -> 
 
 @partial(jax.jit, static_argnums=0)
 def update(
-    config: PPOConfig, state: State, batch: Batch, minibatches: Any, pace: Pace
+    config: PPOConfig, state: State, batch: Batch, minibatches: Any, schedule: Schedule
 ) -> tuple[State, Metrics]:
     """Take a gradient step for each row of sample indices, until the KL limit is passed."""
-    state, samples, metrics = _prepare(config, state, batch, pace.action_repeat)
+    state, samples, metrics = _prepare(config, state, batch, schedule.action_repeat)
     kl_limit = math.inf if config.target_kl is None else config.target_kl
     gradient = jax.grad(partial(loss, config), has_aux=True)
     Loop = tuple[State, Any, jax.Array, Metrics]  # state, steps taken, last KL, summed losses
@@ -203,8 +209,8 @@ def update(
     def step(loop: Loop) -> Loop:
         state, count, _, totals = loop
         minibatch = jax.tree.map(lambda array: array[minibatches[count]], samples)
-        gradients, losses = gradient(state.params, minibatch, pace.cloning_weight)
-        state = _descend(config, state, gradients, pace)
+        gradients, losses = gradient(state.params, minibatch, schedule.cloning_weight)
+        state = _descend(config, state, gradients, schedule)
         return state, count + 1, losses["losses/approx_kl"], jax.tree.map(jnp.add, totals, losses)
 
     def going(loop: Loop) -> jax.Array:

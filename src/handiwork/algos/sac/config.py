@@ -1,41 +1,16 @@
 """SAC's settings."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import Learner, Needs
-from handiwork.algos.online import RewardConfig, taught_all
 from handiwork.errors import InputError
-from handiwork.learn.rollouts import MAX_ROLLOUT, Collector
+from handiwork.learn.algorithm import Learner, Needs
+from handiwork.learn.collector import MAX_ROLLOUT, Collector
+from handiwork.learn.online import RewardConfig, taught_all
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.suites import Suite
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """What the compiled update depends on."""
-
-    widths: tuple[int, ...]
-    initialisation: str
-    critic_layer_norm: bool
-    num_critics: int
-    tau: float
-    actor_every: int
-    initial_temperature: float
-    target_entropy: float  # per action dimension
-    heads: int = 1
-    tune_temperature: bool = True
-    target_every: int = 1
-    optimistic: bool = False
-
-    @classmethod
-    def of(cls, config: object, **others: Any) -> Self:
-        """From a resolved config's settings of the same names."""
-        names = (field.name for field in fields(cls))
-        own = {name: getattr(config, name) for name in names if hasattr(config, name)}
-        return cls(**own | others)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +58,7 @@ class SACConfig(RewardConfig):
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         values = {
             "reward": "dense",
-            "gamma": 0.99 if suite.gymnasium else 0.97,
+            "gamma": 0.99 if not suite.spec.sawyer else 0.97,
             "envs_per_task": max(4, math.ceil(32 / len(suite.tasks))),
             "shove_chance": 0.015,
             "solved_share": 0.2,
@@ -91,7 +66,7 @@ class SACConfig(RewardConfig):
             "initial_temperature": 0.01,
             "target_entropy": -0.5,
         }
-        if suite.gymnasium:
+        if not suite.spec.sawyer:
             values |= {"envs_per_task": 4, "shove_chance": 0.0, "steps_per_update": 2.0}
         if taught_all(start, suite):  # the usual exploration would undo what it was taught
             values |= {"shove_chance": 0.0, "initial_temperature": 1e-3, "target_entropy": -1.5}
@@ -127,7 +102,7 @@ class SACConfig(RewardConfig):
         return self.num_tasks if self.multi_head else 1
 
     def default_steps(self, suite: Suite) -> int:
-        return 200_000 if suite.gymnasium else 260_000 + 40_000 * len(suite.tasks)
+        return 200_000 if not suite.spec.sawyer else 260_000 + 40_000 * len(suite.tasks)
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.sac.learner import SAC  # loads JAX

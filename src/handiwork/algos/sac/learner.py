@@ -2,18 +2,18 @@
 
 import jax
 import numpy as np
-from flax.serialization import from_state_dict, to_state_dict
 
-from handiwork.algos.explorer import Explorer
-from handiwork.algos.interface import Learner
-from handiwork.algos.sac.config import Recipe, SACConfig
-from handiwork.algos.sac.update import LOG_STD_RANGE, Batch, Pace, initial_state, update
+from handiwork.algos.sac.config import SACConfig
 from handiwork.files import Tree
+from handiwork.learn.algorithm import Learner
 from handiwork.learn.allocation import shares
-from handiwork.learn.inputs import Singles
+from handiwork.learn.collector import Collector, Rollout
+from handiwork.learn.explorer import Explorer
 from handiwork.learn.networks import dense_layers, dense_params
 from handiwork.learn.replay import Replay
-from handiwork.learn.rollouts import Collector, Rollout
+from handiwork.learn.sac import LOG_STD_RANGE, Batch, Recipe, Schedule, initial_state, update
+from handiwork.learn.stored import from_stored, to_stored
+from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import NetworkPolicy, forward
 from handiwork.sim.actions import unit_actions
 from handiwork.sim.pool import Floats, Ints
@@ -28,7 +28,7 @@ class SAC(Learner):
         self._config, self._recipe = config, Recipe.of(config)
         assert config.gamma is not None
         self._collector, self._gamma = collector, config.gamma
-        self._explorer = explorer = Explorer(config, collector, seed, start)
+        self._explorer = explorer = Explorer(config, collector, seed, start, config.reward)
         self._rng = explorer.rng
         tasks, actions = explorer.num_tasks, explorer.action_size
         self.learned = initial_state(self._recipe, explorer.encoder.size, actions, tasks, self._rng)
@@ -46,22 +46,24 @@ class SAC(Learner):
         kernel, bias = (self._halves(a)[..., 0, :].reshape(*a.shape[:-1], -1) for a in last)
         return self._explorer.policy([*hidden, (kernel, bias)], self._log_std.copy(), squash=True)
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config = self._config
-        warming = self._explorer.start is not None and done < config.critic_warmup
+        warming = self._explorer.start is not None and progress < config.critic_warmup
         rollout = self._explore(warming)
         self.replay.add(rollout)
         self._explorer.adapt(rollout)
         if self._collector.env_steps < config.learning_starts or not self.replay.sizes.all():
             return {}
-        rate = config.learning_rate_at(done)
+        rate = config.learning_rate_at(progress)
         share = config.actor_rate_share if self._explorer.start else 1.0
-        pace = Pace(*map(np.float32, (share * rate, rate, config.cloning_at(done), not warming)))
+        schedule = Schedule(
+            *map(np.float32, (share * rate, rate, config.cloning_at(progress), not warming))
+        )
         calls = []
         for _ in range(config.round_updates // self._per_call):
             batches = self._batches()  # drawn while the previous call runs
             jax.block_until_ready(self.learned)
-            self.learned, metrics = update(self._recipe, self.learned, batches, pace)
+            self.learned, metrics = update(self._recipe, self.learned, batches, schedule)
             calls.append(metrics)
         calls = jax.device_get(calls)
         totals = {name: np.sum([call[name] for call in calls], axis=0) for name in calls[0]}
@@ -69,19 +71,19 @@ class SAC(Learner):
 
     def state(self) -> Tree:
         return {
-            "learned": to_state_dict(jax.device_get(self.learned)),
+            "learned": to_stored(self.learned),
             "explorer": self._explorer.state(),
             "replay": self.replay.state(),
             "log_std": self._log_std,
         }
 
     def restore(self, state: Tree) -> None:
-        self.learned = from_state_dict(self.learned, state["learned"])
+        self.learned = from_stored(self.learned, state["learned"])
         self._explorer.restore(state["explorer"])
         self.replay.restore(state["replay"])
         self._log_std[:] = state["log_std"]
 
-    def _halves(self, array: Singles) -> Singles:
+    def _halves(self, array: Float32s) -> Float32s:
         """A view of the actor's last kernel or bias as (..., heads, mean or log-std, actions)."""
         return array.reshape(*array.shape[:-1], self._config.heads, 2, -1)
 
@@ -96,10 +98,10 @@ class SAC(Learner):
         config, rng, encoder = self._config, self._rng, self._explorer.encoder
         layers = dense_layers(self.learned.acting["actor"])
 
-        def at_random(obs: Floats, task_ids: Ints) -> Singles:
+        def at_random(obs: Floats, task_ids: Ints) -> Float32s:
             return rng.uniform(-1, 1, (len(obs), self._explorer.action_size)).astype(np.float32)
 
-        def act(obs: Floats, task_ids: Ints) -> Singles:
+        def act(obs: Floats, task_ids: Ints) -> Float32s:
             outputs = forward(layers, encoder(obs, task_ids), task_ids, config.heads)
             means, log_std = np.split(outputs, 2, axis=-1)
             self._log_std[task_ids] = log_std = log_std.clip(*LOG_STD_RANGE)
@@ -107,8 +109,8 @@ class SAC(Learner):
 
         if warming and (start := self._explorer.start):
             # That policy may clip where this actor squashes, until cloning has closed the gap.
-            def as_taught(obs: Floats, task_ids: Ints) -> Singles:
-                return unit_actions(start.sample(obs, task_ids, rng), start.action_bounds)
+            def as_taught(obs: Floats, task_ids: Ints) -> Float32s:
+                return unit_actions(start.sample(None, obs, task_ids, rng)[1], start.action_bounds)
 
             return self._explorer.explore(as_taught, config.rollout_steps)[0]
         started = self._collector.env_steps >= config.learning_starts
@@ -137,7 +139,7 @@ class SAC(Learner):
             anchors=anchors if start else None,
         )
 
-    def _reward_scales(self) -> Singles:
+    def _reward_scales(self) -> Float32s:
         """For each task, the factor that makes a steady reward of typical size worth 1."""
         config, sizes = self._config, self.replay.reward_sizes()
         if not config.scale_rewards:

@@ -7,21 +7,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax.serialization import from_state_dict, to_state_dict
 
-from handiwork.algos.interface import Learner
 from handiwork.algos.skills import demonstrations
-from handiwork.algos.skills.album import Album
+from handiwork.algos.skills.augmentation import Bytes
+from handiwork.algos.skills.backbones import SkillNetwork
 from handiwork.algos.skills.config import SkillsConfig
+from handiwork.algos.skills.frame_buffer import FrameBuffer
+from handiwork.algos.skills.parts import ClonedSkills
+from handiwork.algos.skills.policy import SkillPolicy
+from handiwork.algos.skills.preprocessing import arm_features
 from handiwork.files import Arrays, Tree
-from handiwork.learn.layers import Layers, initial_weights
+from handiwork.learn.algorithm import Learner
+from handiwork.learn.collector import Collector
 from handiwork.learn.optimisers import descend, fresh_adam
-from handiwork.learn.rollouts import Collector
-from handiwork.learn.skills.augmentation import Bytes
-from handiwork.learn.skills.backbones import SkillNetwork
-from handiwork.learn.skills.lens import arm_features
-from handiwork.policy.hierarchy.parts import ClonedSkills
-from handiwork.policy.hierarchy.policy import SkillPolicy
+from handiwork.learn.stored import from_stored, to_stored
+from handiwork.policy.layers import Layers, initial_weights
 from handiwork.sim.pool import Ints
 from handiwork.sim.ur5.pool import UR5Pool
 
@@ -84,20 +84,22 @@ class Cloning(Learner):
         skills = ClonedSkills(self._network, weights, self._velocities)
         return SkillPolicy(self._pool.tasks[0], None, skills, self._pool.scene.timescales)
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config = self._config
         if len(self._lengths) < config.episodes:
             self._record()
             return {"metrics/demonstrations": len(self._lengths)}
-        self._album.draw_round(self._rounds)
+        self._frame_buffer.draw_round(self._rounds)
         self._rounds += 1
-        rate, values = np.float32(config.learning_rate_at(done)), []
+        rate, values = np.float32(config.learning_rate_at(progress)), []
         for _ in range(config.passes * config.round_batches):
-            batch = self._batch(*self._album.sample(config.batch_size, self._rng))
+            batch = self._batch(*self._frame_buffer.sample(config.batch_size, self._rng))
             self._learned, value = update(self._network, self._learned, batch, rate)
             values.append(value)
         metrics = {"losses/cloning_loss": float(np.mean(jax.device_get(values)))}
-        if self._rounds % _VALIDATION_EVERY == 1 and (held_out := self._album.held_out(self._rng)):
+        if self._rounds % _VALIDATION_EVERY == 1 and (
+            held_out := self._frame_buffer.held_out(self._rng)
+        ):
             value = _held_out_loss(self._network, self._learned["weights"], self._batch(*held_out))
             metrics["losses/held_out_loss"] = float(value)
         self._collector.env_steps += config.batch_size * config.round_batches
@@ -105,7 +107,7 @@ class Cloning(Learner):
 
     def state(self) -> Tree:
         return {
-            "learned": to_state_dict(jax.tree.map(np.array, self._learned)),
+            "learned": to_stored(self._learned),
             "steps": self._steps,
             "lengths": self._lengths,
             "velocities": self._velocities,
@@ -114,7 +116,7 @@ class Cloning(Learner):
         }
 
     def restore(self, state: Tree) -> None:
-        self._learned = from_state_dict(self._learned, state["learned"])
+        self._learned = from_stored(self._learned, state["learned"])
         self._steps, self._lengths = state["steps"], state["lengths"]
         self._velocities, self._rounds = state["velocities"], state["rounds"]
         self._rng.bit_generator.state = state["random"]
@@ -134,8 +136,8 @@ class Cloning(Learner):
         self._velocities = np.array([moves.mean(axis=0), moves.std(axis=0)])
 
     @cached_property
-    def _album(self) -> Album:
-        return Album(self._config, self._pool, self._network.lens, self._steps, self._seed)
+    def _frame_buffer(self) -> FrameBuffer:
+        return FrameBuffer(self._config, self._pool, self._network.lens, self._steps, self._seed)
 
     def _batch(self, percepts: Bytes, at: Ints) -> Batch:
         steps, (mean, std) = self._steps, self._velocities

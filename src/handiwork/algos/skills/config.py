@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import AlgoConfig, Learner, Needs
+from handiwork.algos.skills.augmentation import PRESETS
+from handiwork.algos.skills.backbones import ARCHITECTURES, BACKBONES
+from handiwork.algos.skills.preprocessing import INPUT_TYPES, Lens
 from handiwork.errors import InputError, check_integer
-from handiwork.learn.rollouts import Collector
-from handiwork.learn.skills.augmentation import PRESETS
-from handiwork.learn.skills.backbones import ARCHITECTURES, BACKBONES
-from handiwork.learn.skills.lens import INPUT_TYPES, Lens
+from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
+from handiwork.learn.collector import Collector
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, OneOf, Rule, Whole
 from handiwork.sim.suites import Suite
-from handiwork.sim.ur5.names import MAX_VIEWS, Name
+from handiwork.sim.ur5.names import MAX_VIEWS, Name, read_name
 
 _MAX_RECORDED_STEPS = 20_000_000  # at up to 500 bytes each
 _MAX_KEPT_BYTES = 16e9
@@ -28,16 +28,16 @@ class _Horizons(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class UR5Config(AlgoConfig):
+class UR5Config(NetworkConfig):
     takes_frames: ClassVar[bool] = True
-    structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "input_type")
+    structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "input_type")
     needs: ClassVar[Needs] = {
         "initialisation": ("another algorithm", lambda s: False),
-        "inputs": ("a master that sees the state", lambda s: not s.suite.ur5.views),
-        "input_type": ("a scene with a camera", lambda s: s.suite.ur5.views),
+        "inputs": ("a master that sees the state", lambda s: not s.suite.spec.without_images),
+        "input_type": ("a scene with a camera", lambda s: s.suite.spec.without_images),
         "augmentation": (
             "a scene with a camera",
-            lambda s: s.suite.ur5.views or s.augmentation == "none",
+            lambda s: s.suite.spec.without_images or s.augmentation == "none",
         ),
     }
 
@@ -48,11 +48,11 @@ class UR5Config(AlgoConfig):
     posterise or all."""
 
     def scene_name(self, suite: Suite) -> Name:
-        if not suite.ur5:
+        if not suite.spec.skills:
             raise InputError(
                 f"{self.name} needs a UR5 scene, such as UR5-BowlRandCamEnv-v0, not {suite.name}"
             )
-        return suite.ur5
+        return read_name(suite.name)
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         self.scene_name(suite)
@@ -106,18 +106,18 @@ class SkillsConfig(UR5Config):
     """How many of the latest rounds the batches come from."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        assert suite.ur5
+        views = self.scene_name(suite).views
         return {
             "envs_per_task": min(50, self.episodes),
             "hidden_sizes": (256, 256, 256) if self.backbone == "compact" else (32, 64, 128, 256),
             "learning_rate": 1e-3,
             "input_type": "depth",
-            "views": suite.ur5.views if suite.ur5.views > 1 else None,
+            "views": views if views > 1 else None,
         }
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
-        if suite.ur5 and not suite.ur5.views:
-            seeing = suite.ur5._replace(views=1, randomised=True)
+        if suite.spec.skills and not suite.spec.without_images:
+            seeing = read_name(suite.name)._replace(views=1, randomised=True)
             raise InputError(f"skills are cloned from a camera; use {seeing}, not {suite.name}")
         if self.backbone == "resnet18":
             check_integer("with resnet18, batch_size", self.batch_size, 1, _MAX_IMAGE_BATCH)

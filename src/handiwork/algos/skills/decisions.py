@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from handiwork.algos.skills.policy import Seen, SkillPolicy
 from handiwork.files import Arrays, grouped, under
-from handiwork.learn.inputs import Singles
-from handiwork.learn.rollouts import Collector
-from handiwork.policy.hierarchy.policy import Seen, SkillPolicy
+from handiwork.learn.collector import Collector
+from handiwork.policy.encoder import Float32s
 from handiwork.sim.pool import Floats, Ints
 
 MOST_PER_STEP = 2  # choices that one step can complete in one environment
@@ -48,7 +48,7 @@ class Decisions:
         assert master
         parts: list[Arrays] = []
 
-        def close(envs: Ints, next_inputs: Singles, terminated: bool) -> None:
+        def close(envs: Ints, next_inputs: Float32s, terminated: bool) -> None:
             begun = own["skills"][envs] >= 0
             part = {name: array[envs] for name, array in own.items()}
             part |= {"envs": envs, "next_inputs": next_inputs}

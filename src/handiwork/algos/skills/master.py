@@ -4,23 +4,23 @@ import hashlib
 
 import jax
 import numpy as np
-from flax.serialization import from_state_dict, to_state_dict
 
-from handiwork.algos.interface import Learner
 from handiwork.algos.skills import remote
 from handiwork.algos.skills.decisions import MOST_PER_STEP, Decisions
+from handiwork.algos.skills.heads import MasterNetwork
 from handiwork.algos.skills.master_config import MasterConfig
+from handiwork.algos.skills.parts import Master, Senses
+from handiwork.algos.skills.policy import SkillPolicy
+from handiwork.algos.skills.preprocessing import Lens, coarse
 from handiwork.algos.skills.update import Batch, State, optimiser, update
 from handiwork.errors import InputError
 from handiwork.files import Tree
-from handiwork.learn.inputs import Encoder
-from handiwork.learn.layers import Layers, initial_weights
+from handiwork.learn.algorithm import Learner
+from handiwork.learn.collector import Collector
 from handiwork.learn.networks import zeroed
-from handiwork.learn.rollouts import Collector
-from handiwork.learn.skills.heads import MasterNetwork
-from handiwork.learn.skills.lens import Lens, coarse
-from handiwork.policy.hierarchy.parts import Master, Senses
-from handiwork.policy.hierarchy.policy import SkillPolicy
+from handiwork.learn.stored import from_stored, to_stored
+from handiwork.policy.encoder import Encoder
+from handiwork.policy.layers import Layers, initial_weights
 from handiwork.sim.ur5.pool import UR5Pool
 from handiwork.sim.ur5.scene import SUCCESS_REWARD
 
@@ -64,7 +64,7 @@ class MasterLearner(Learner):
         task = self._collector.pool.tasks[0]
         return SkillPolicy(task, master, skills, timescales, config.check_skills_silency)
 
-    def iterate(self, done: float) -> dict[str, float]:
+    def iterate(self, progress: float) -> dict[str, float]:
         config, collector, policy, rng = self._config, self._collector, self.policy(), self._rng
         assert policy.master and config.decisions
         envs = collector.pool.num_envs
@@ -81,8 +81,10 @@ class MasterLearner(Learner):
         size = envs * config.decisions // config.num_gradient_steps
         passes = [rng.permutation(count) for _ in range(config.num_epochs)]
         order = np.array(passes)[:, : size * config.num_gradient_steps].reshape(-1, size)
-        pace = np.float32(config.pace_at(done))
-        self._learned, metrics = update(config, self._network, self._learned, batch, order, pace)
+        schedule = np.float32(config.decay_at(progress))
+        self._learned, metrics = update(
+            config, self._network, self._learned, batch, order, schedule
+        )
         self._encoder = self._encoder.updated(states.astype(np.float64))
         shares = np.bincount(found["skills"], minlength=len(self._scene.skills)) / count
         return {name: float(value) for name, value in jax.device_get(metrics).items()} | {
@@ -91,7 +93,7 @@ class MasterLearner(Learner):
 
     def state(self) -> Tree:
         return {
-            "learned": to_state_dict(jax.device_get(self._learned)),
+            "learned": to_stored(self._learned),
             "encoder": dict(vars(self._encoder)),
             "decisions": self._decisions.state(),
             "random": dict(self._rng.bit_generator.state),
@@ -104,7 +106,7 @@ class MasterLearner(Learner):
                 f"cannot resume: {self._config.checkpoint_path} does not hold the skills that this "
                 "run began with; its own policy.safetensors does"
             )
-        self._learned = from_state_dict(self._learned, state["learned"])
+        self._learned = from_stored(self._learned, state["learned"])
         self._encoder = Encoder(**state["encoder"])
         self._decisions.restore(state["decisions"])
         self._rng.bit_generator.state = state["random"]

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.interface import Cadence, Learner, Needs
 from handiwork.algos.skills.config import UR5Config
+from handiwork.algos.skills.parts import ClonedSkills
+from handiwork.algos.skills.policy import SkillPolicy
 from handiwork.errors import InputError, check_integer
-from handiwork.learn.rollouts import Collector
-from handiwork.policy.hierarchy.parts import ClonedSkills
-from handiwork.policy.hierarchy.policy import SkillPolicy
+from handiwork.learn.algorithm import Cadence, Learner, Needs
+from handiwork.learn.collector import Collector
 from handiwork.policy.loading import load
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Location, OneOf, Positive, Rule, Whole
@@ -163,7 +163,7 @@ class MasterConfig(UR5Config):
         }
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
-        if suite.ur5:
+        if suite.spec.skills:
             self._check_scene(scene_of(suite.name))
         if self.render:
             check_display("render")

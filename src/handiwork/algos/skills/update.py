@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from handiwork.algos.skills.heads import MasterNetwork
 from handiwork.algos.skills.master_config import MasterConfig
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
-from handiwork.learn.layers import Layers
-from handiwork.learn.skills.heads import MasterNetwork
+from handiwork.learn.stored import stored_as
 from handiwork.learn.surrogate import clipped_surrogate
+from handiwork.policy.layers import Layers
 
 Metrics = dict[str, jax.Array]
 
@@ -20,6 +21,7 @@ _LEAST_SPREAD = 0.01
 _MOST_INPUTS = 256
 
 
+@stored_as("weights adam")
 class State(NamedTuple):
     weights: Any
     adam: Any
@@ -40,7 +42,8 @@ class Batch(NamedTuple):
 
 def optimiser(config: MasterConfig) -> Any:
     limit = optax.clip_by_global_norm(config.max_grad_norm)
-    return optax.chain(limit, optax.scale_by_adam(eps=config.adam_epsilon))
+    adam = optax.scale_by_adam(eps=config.adam_epsilon)
+    return adam._replace(update=lambda g, state: adam.update(limit.update(g, ())[0], state))
 
 
 def estimates(config: MasterConfig, network: MasterNetwork, weights: Any, batch: Batch) -> Any:
@@ -56,7 +59,7 @@ def estimates(config: MasterConfig, network: MasterNetwork, weights: Any, batch:
 
 
 def loss(
-    config: MasterConfig, network: MasterNetwork, weights: Any, samples: Any, pace: Any = 1.0
+    config: MasterConfig, network: MasterNetwork, weights: Any, samples: Any, schedule: Any = 1.0
 ) -> tuple[jax.Array, Metrics]:
     (inputs, skills, before, advantages, returns), net = samples, Layers(jnp, weights)
     log_probs = jax.nn.log_softmax(network.logits(net, inputs))
@@ -66,22 +69,27 @@ def loss(
     value_loss = 0.5 * ((network.values(net, inputs) - returns) ** 2).mean()
     total = policy_loss + config.value_coefficient * value_loss
     metrics |= {"losses/entropy_loss": entropy, "losses/value_function": value_loss}
-    return total - pace * config.entropy_coefficient * entropy, metrics
+    return total - schedule * config.entropy_coefficient * entropy, metrics
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def update(
-    config: MasterConfig, network: MasterNetwork, state: State, batch: Batch, order: Any, pace: Any
+    config: MasterConfig,
+    network: MasterNetwork,
+    state: State,
+    batch: Batch,
+    order: Any,
+    schedule: Any,
 ) -> tuple[State, Metrics]:
     """Take a gradient step for each row of indices in ``order``, at that share of the rate."""
     assert config.learning_rate
-    rate = pace * config.learning_rate
+    rate = schedule * config.learning_rate
     samples = batch.inputs, batch.skills, batch.log_probs
     samples += estimates(config, network, state.weights, batch)
     gradient = jax.grad(partial(loss, config, network), has_aux=True)
 
     def step(state: State, chosen: Any) -> tuple[State, Metrics]:
-        gradients, metrics = gradient(state.weights, [array[chosen] for array in samples], pace)
+        gradients, metrics = gradient(state.weights, [array[chosen] for array in samples], schedule)
         directions, adam = optimiser(config).update(gradients, state.adam)
         # Cloned skills give thousands of features that move together, and would swamp the memory.
         for name in "actor/layer0/kernel", "critic/layer0/kernel":

@@ -46,7 +46,7 @@ def photograph(job: dict[str, Any]) -> None:
 
 def film(path: str) -> None:
     """Read the job in ``path``, and write its RGB frames beside it, with the suffix ``.rgb``."""
-    job, arrays = load_arrays(Path(path), "drawing", 1)
+    job, arrays = load_arrays(Path(path), "drawing")
     frames = _native(job, arrays["rows"]) if "rows" in arrays else _replayed(job, **arrays)
     with Path(path).with_suffix(".rgb").open("wb") as file:
         for frame in frames:
@@ -56,7 +56,7 @@ def film(path: str) -> None:
 def _native(job: dict[str, Any], rows: Floats) -> Iterator[Any]:
     samples = 2 if 2 * job["size"] <= _LARGEST_DRAWING else 1
     camera = Camera(job["camera"], job["size"], shadows=job["shadows"], samples=samples)
-    if find_suite(job["suite"]).ur5:
+    if find_suite(job["suite"]).spec.family == "ur5":
         yield from filming.frames(job["task"], camera, rows)
         return
     with closing(Stage(find_suite(job["suite"]).source(job["task"]))) as stage:

@@ -16,6 +16,7 @@ from handiwork.sim.pool import Floats, Ints, Observations
 from handiwork.sim.seeding import SeededPool
 from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.ur5 import rows as layout
+from handiwork.sim.ur5.names import read_name
 from handiwork.sim.ur5.physics import Physics
 from handiwork.sim.ur5.scene import ACTION_SIZES, STEP_SECONDS, SUCCESS_REWARD
 from handiwork.sim.ur5.scenes import scene_of
@@ -34,8 +35,7 @@ class UR5Pool(SeededPool):
     """Each seed gives a layout."""
 
     def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
-        assert spec.suite.ur5
-        self.name, self.scene = spec.suite.ur5, scene_of(spec.suite.name)
+        self.name, self.scene = read_name(spec.suite.name), scene_of(spec.suite.name)
         size = self.scene.observe(layout.world(self.scene, layout.start(self.scene, np.arange(1))))
         actions = Box(-1.0, 1.0, (ACTION_SIZES[spec.action_space or self.scene.action_space],))
         states = Box(-np.inf, np.inf, size.shape[1:], np.float64)

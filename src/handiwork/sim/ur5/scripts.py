@@ -40,12 +40,12 @@ def follow(scene: Scene, obs: Floats, skills: Ints, clocks: Ints) -> Scripted:
     distance = np.linalg.norm(way, axis=1, keepdims=True)
     actions = np.zeros((count, ACTION_SIZES["tool_lin_ori"]), np.float32)
     actions[:, 0] = np.where(opens, 1.0, -1.0)
-    actions[:, 1:4] = way / np.maximum(distance, 1e-9) * _pace(distance / scene.speed)
-    actions[:, 4] = np.sign(turn) * _pace(np.abs(turn) / scene.turn_speed)
+    actions[:, 1:4] = way / np.maximum(distance, 1e-9) * _schedule(distance / scene.speed)
+    actions[:, 4] = np.sign(turn) * _schedule(np.abs(turn) / scene.turn_speed)
     return Scripted(actions, ready, final & (distance[:, 0] < 0.004) & (np.abs(turn) < 0.03))
 
 
-def _pace(seconds_left: Floats) -> Floats:
+def _schedule(seconds_left: Floats) -> Floats:
     """The share of full speed from which braking for a second at most ends at the goal.
 
     With the arm's own ramp of a second, that makes a trapezoid.

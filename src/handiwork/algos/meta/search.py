@@ -1,0 +1,115 @@
+"""Adapting by search: a new task is often a known one, mirrored or a little lower."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from handiwork.algos.meta.agents import checked
+from handiwork.algos.meta.inputs import Senses, full
+from handiwork.policy.adaptive import Agent
+from handiwork.sim.actions import Actions
+from handiwork.sim.pool import Floats
+
+_HANDS, _OBJECTS = np.array([0, 18]), np.array([4, 22])  # now, and a step earlier
+
+
+class View(NamedTuple):
+    """The hand and the first object, mirrored about where that object starts."""
+
+    x: float = 1.0
+    y: float = 1.0
+    lower: float = 0.0  # metres by which the object seems lower
+
+    def seen(self, obs: Floats, centre: Floats) -> Floats:
+        obs = obs.copy()
+        for axis in np.flatnonzero(np.array([self.x, self.y]) < 0):
+            places = np.concatenate([_HANDS, _OBJECTS]) + axis
+            obs[places] = 2 * centre[axis] - obs[places]
+        obs[_OBJECTS + 2] -= self.lower
+        return obs
+
+    def turned(self, action: Any) -> Actions:
+        """Into the view, or out of it."""
+        return action * np.array([self.x, self.y, 1, 1], np.float32)
+
+
+PLAIN = View()
+# Of the first episodes. Later ones take the view that has paid best.
+TOUR = (
+    *(PLAIN, PLAIN, View(x=-1), View(y=-1), View(x=-1, y=-1)),
+    *(View(lower=0.04), View(x=-1, lower=0.04)),
+)
+
+
+class Attempt(NamedTuple):
+    view: View
+    agent: Agent  # as the episode began, with the noise that it was about to draw
+    steps: int = 0
+    worth: tuple[bool, float] = (False, 0.0)  # it had the full reward; its mean pay
+
+
+class SearchingAgent(Agent):
+    """It explores with an agent for each view, and is scored on a repeat of its best episode.
+
+    An episode that it did not explore itself goes to the plain view's agent, which then acts.
+    """
+
+    def __init__(self, make: Callable[[int], Agent], senses: Senses, seed: int) -> None:
+        views = dict.fromkeys(TOUR)
+        self._agents = {view: make(seed * len(views) + index) for index, view in enumerate(views)}
+        self._senses, self._tried, self._centre = senses, 0, np.zeros(2)
+        self._best: Attempt | None = None
+        self._trying: Attempt | None = None
+        self._playing: Attempt | None = None
+        self._rewards: list[float] = []
+
+    def act(self, obs: ArrayLike, explore: bool = False) -> Actions:
+        seen = checked("observation", obs)
+        if not self._rewards:
+            self._centre = seen[4:6]
+            self._choose(explore)
+        view, agent, noisy_steps, _ = self._current
+        explore = explore or len(self._rewards) < noisy_steps
+        return view.turned(agent.act(view.seen(seen, self._centre), explore))
+
+    def feed(
+        self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, ended: bool
+    ) -> None:
+        view, agent, *_ = self._current
+        before, after = (
+            view.seen(checked("observation", o), self._centre) for o in (obs, next_obs)
+        )
+        agent.feed(before, view.turned(checked("action", action)), reward, after, ended)
+        self._rewards.append(float(reward))
+        if ended:
+            self._judge()
+            self._trying, self._playing, self._rewards = None, None, []
+
+    @property
+    def _current(self) -> Attempt:
+        return self._playing or Attempt(PLAIN, self._agents[PLAIN])
+
+    def _choose(self, explore: bool) -> None:
+        best, self._trying = self._best, None
+        if explore:
+            if best and (best.worth[0] or self._tried >= len(TOUR)):
+                view = best.view
+            else:
+                view = TOUR[self._tried]
+            self._playing = Attempt(view, self._agents[view])
+            self._trying = copy.deepcopy(self._playing)
+        else:
+            self._playing = copy.deepcopy(best)
+
+    def _judge(self) -> None:
+        if self._trying:
+            rewards = np.array(self._rewards)
+            worth = bool(full(rewards).any()), float(self._senses.paid(rewards))
+            if not self._best or worth > self._best.worth:
+                self._best = self._trying._replace(steps=len(rewards), worth=worth)
+            self._tried += 1
+        elif not self._playing:
+            self._best, self._tried = None, 0

@@ -1,0 +1,103 @@
+"""Reading demonstrations, in whichever format."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from handiwork.data import folder, minari, npz, writing
+from handiwork.data.episodes import Demonstration
+from handiwork.errors import InputError
+from handiwork.extras import require
+from handiwork.files import user_path
+from handiwork.settings import Location
+from handiwork.sim.pool import Pool
+from handiwork.sim.suites import ALL_TASKS
+
+_MINARI = "minari:"
+
+
+def load_demos(source: str | os.PathLike[str]) -> list[Demonstration]:
+    """Load what ``handiwork demos`` wrote, a Minari dataset, ``minari:ID`` or an ``.npz``."""
+    return list(read(source))
+
+
+def read(source: str | os.PathLike[str], pool: Pool | None = None) -> Iterator[Demonstration]:
+    """Checked episodes. Given a ``pool``, those of its tasks, each of which must have one."""
+    seen: dict[str | None, int] = {}
+    for number, episode in enumerate(_unchecked(Location().check("demos", source), pool)):
+        where = f"{source}, episode {number}"
+        if pool and episode.task is None:
+            if len(pool.tasks) > 1:
+                raise InputError(f"{where}: task is not stated, so name only the one that it shows")
+            episode = replace(episode, task=pool.tasks[0])
+        seen.setdefault(episode.task, number)
+        if pool is None or episode.task in pool.tasks:
+            episode.check(where, pool)
+            yield episode
+    if not seen:
+        raise InputError(f"{source} holds no episodes")
+    if pool and (missing := [task for task in pool.tasks if task not in seen]):
+        held = ", ".join(f"{task} from episode {number}" for task, number in seen.items())
+        raise InputError(f"{source} has no episode of {', '.join(missing)}; its task is {held}")
+
+
+def to_learn_from(source: str, pool: Pool, keep_failed: bool = False) -> list[Demonstration]:
+    """Episodes that show what ``pool`` shows, with at least one for each of its tasks."""
+    kept = []
+    for episode in read(source, pool):
+        has_goal = episode.task in ALL_TASKS and not pool.hides_goal
+        if has_goal and not episode.observations[:, -3:].any():
+            raise InputError(
+                f"{source}: the observations of {episode.task} hide the goal, unlike "
+                f"{pool.settings.suite.name}; train on an ML suite"
+            )
+        if keep_failed or not episode.failed:
+            kept.append(episode)
+    if missing := set(pool.tasks) - {episode.task for episode in kept}:
+        raise InputError(
+            f"{source}: every episode of {', '.join(sorted(missing))} is marked as failed; "
+            "record others, or pass --keep-failed"
+        )
+    return kept
+
+
+def _unchecked(source: str, pool: Pool | None) -> Iterator[Demonstration]:
+    if (path := locate(source)).is_file():
+        return npz.read(path)
+    return folder.read(path) if (path / folder.INDEX_FILE).is_file() else minari.read(path, pool)
+
+
+def files_of(source: str) -> dict[str, Path]:
+    """The files that hold the episodes, by their paths within what `locate` gives."""
+    if (path := locate(source)).is_file():
+        return {path.name: path}
+    patterns = folder.FILES if (path / folder.INDEX_FILE).is_file() else minari.FILES
+    files = sorted(file for pattern in patterns for file in path.glob(pattern) if file.is_file())
+    return {file.relative_to(path).as_posix(): file for file in files}
+
+
+def locate(source: str) -> Path:
+    """The file that holds the episodes, or the folder that holds their files."""
+    path = user_path(source)
+    if source.lower().startswith(_MINARI):
+        require("minari", "reading a Minari dataset")
+        from minari.storage.datasets_root_dir import get_dataset_path
+
+        path = get_dataset_path(source[len(_MINARI) :].strip())
+    if os.path.isfile(path / folder.INDEX_FILE):  # noqa: PTH113 (Path's raises on a long name)
+        return path
+    for data in path / "data", path:
+        if os.path.isfile(data / minari.METADATA_FILE):  # noqa: PTH113
+            require("minari", "reading a Minari dataset")
+            return data
+    if os.path.isdir(path / writing.UNFINISHED):  # noqa: PTH112
+        raise InputError(f"{path} is unfinished; run its `handiwork demos` command again")
+    inside = list(path.iterdir()) if os.path.isdir(path) else [path]  # noqa: PTH112
+    tables = [f for f in inside if f.suffix.lower() == ".npz" and os.path.isfile(f)]  # noqa: PTH113
+    if len(tables) == 1:
+        return tables[0]
+    raise InputError(
+        f"there are no demonstrations at {path}; give a folder that `handiwork demos` wrote, one "
+        ".npz file, a Minari dataset's folder, or minari:ID for one that is downloaded"
+    )

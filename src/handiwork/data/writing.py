@@ -1,0 +1,146 @@
+"""Writing a folder of demonstrations, which keeps what is recorded until the whole is done."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handiwork.data import folder, minari
+from handiwork.data.episodes import Demonstration
+from handiwork.errors import InputError, check_choice
+from handiwork.extras import require
+from handiwork.files import (
+    DRAFT_PREFIX,
+    LOCK_FILE,
+    locked,
+    new_folder,
+    unusable,
+    user_path,
+    writing,
+)
+from handiwork.settings import Location
+
+FORMATS = ("handiwork", "minari")
+UNFINISHED = "unfinished"
+_KIND = "recording"
+
+
+class Batch(NamedTuple):
+    """Episodes that were played side by side, and where the recording stood after them."""
+
+    episodes: list[Demonstration]
+    played: int  # episodes so far, those left out included
+    random_state: dict[str, Any]
+
+
+class Writer:
+    """``settings`` are all that decides the episodes, as JSON values."""
+
+    def __init__(self, out: str, format_: str, settings: Mapping[str, Any]) -> None:
+        self._path = user_path(Location().check("out", out))
+        self._unfinished, self._settings = self._path / UNFINISHED, dict(settings)
+        self._format = check_choice("format", format_, FORMATS)
+        if self._format == "minari":
+            require("minari", "writing a Minari dataset")
+
+    @contextmanager
+    def claim(self) -> Iterator[Batch | None]:
+        """Lock the folder, and give the last batch that an interrupted recording kept."""
+        existed = self._check()
+        with locked(self._path, _KIND):
+            try:
+                self._check()  # another writer may have come and gone meanwhile
+                last = self._last_batch()
+                for entry in self._path.iterdir():
+                    if entry.name not in (LOCK_FILE, UNFINISHED):
+                        _remove(entry)
+                self._unfinished.mkdir(exist_ok=True)
+                yield last
+            finally:
+                with suppress(OSError):  # only an empty folder goes
+                    self._unfinished.rmdir()
+                with suppress(OSError):
+                    (self._path / LOCK_FILE).unlink()
+                    if not existed:
+                        self._path.rmdir()
+
+    def keep(self, batch: Batch) -> None:
+        notes = {"played": batch.played, "random_state": batch.random_state}
+        file = self._unfinished / f"{batch.played}.safetensors"
+        if batch.episodes:
+            folder.save_part(file, batch.episodes, notes | {"settings": self._settings})
+
+    def kept(self) -> Iterator[Demonstration]:
+        """An environment may report success only when there is one, in a later batch."""
+        reports = any(episode.successes is not None for episode in self._stored())
+        for episode in self._stored():
+            unsaid = reports and episode.successes is None
+            none = np.zeros(len(episode.actions), bool)
+            yield replace(episode, successes=none) if unsaid else episode
+
+    def finish(self, episodes: Iterable[Demonstration], source: Mapping[str, Any]) -> None:
+        """``source`` says where the episodes came from."""
+        whole = self._path / f"{DRAFT_PREFIX}whole"
+        with writing(self._path), new_folder(whole) as draft:
+            if self._format == "minari":
+                minari.write(draft, episodes, source, self._path.resolve().name)
+            else:
+                folder.write(draft, episodes, source)
+        # Readers look for the index, so it comes last.
+        for entry in sorted(whole.iterdir(), key=lambda entry: entry.name == folder.INDEX_FILE):
+            entry.rename(self._path / entry.name)
+        self._unfinished.rename(whole / UNFINISHED)
+        _remove(whole)
+
+    def _stored(self) -> Iterator[Demonstration]:
+        for file in self._files():
+            yield from folder.load_part(file)[0]
+
+    def _check(self) -> bool:
+        """Refuse a folder with anything that a recording did not leave. Say if it exists."""
+        try:
+            entries = list(self._path.iterdir()) if (exists := self._path.exists()) else []
+            own = [LOCK_FILE, f"{DRAFT_PREFIX}*"]
+            if self._unfinished.is_dir() and self._is_ours():
+                own.append(UNFINISHED)
+            if self._files():  # `finish` may have been cut off
+                own += folder.FILES
+                if (self._path / "data" / minari.METADATA_FILE).exists():
+                    own.append("data")
+        except OSError as error:
+            raise unusable(self._path, _KIND, error) from None
+        if not all(any(map(entry.match, own)) for entry in entries):
+            raise InputError(f"{self._path} is not empty; name a new folder")
+        return exists
+
+    def _is_ours(self) -> bool:
+        others = set(self._unfinished.iterdir()) - set(self._files())
+        return all(entry.name.startswith(DRAFT_PREFIX) for entry in others)
+
+    def _files(self) -> list[Path]:
+        files = (f for f in self._unfinished.glob("*.safetensors") if f.stem.isdecimal())
+        return sorted(files, key=lambda file: int(file.stem))
+
+    def _last_batch(self) -> Batch | None:
+        if not (files := self._files()):
+            return None
+        episodes, header = folder.load_part(files[-1])
+        theirs, ours = header.get("settings", {}), self._settings
+        if differing := [name for name in theirs | ours if theirs.get(name) != ours.get(name)]:
+            found = (f"{n} is {theirs.get(n)} there and {ours.get(n)} here" for n in differing)
+            raise InputError(
+                f"{self._path} holds an unfinished recording with other settings: "
+                f"{'; '.join(found)}. Repeat its command to finish it, or name a new folder"
+            )
+        return Batch(episodes, header["played"], header["random_state"])
+
+
+def _remove(entry: Path) -> None:
+    if entry.is_dir():
+        shutil.rmtree(entry)
+    else:
+        entry.unlink()

@@ -1,1 +1,0 @@
-"""What meta-learners share between training and acting. It runs on NumPy, or on `jax.numpy`."""

@@ -1,0 +1,70 @@
+"""The settings of algorithms that explore, and of those among them that learn from reward."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Self
+
+from handiwork.errors import InputError
+from handiwork.learn.algorithm import Needs, NetworkConfig
+from handiwork.learn.wrappers import REWARDS
+from handiwork.policy.network import NetworkPolicy
+from handiwork.settings import Between, OneOf, Positive, Whole
+from handiwork.sim.suites import Suite
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlineConfig(NetworkConfig):
+    needs: ClassVar[Needs] = {
+        "solved_share": ("several tasks", lambda s: len(s.suite.tasks) > 1),
+        "shove_steps": ("a --shove-chance above 0", lambda s: s.shove_chance),
+    }
+
+    solved_share: Annotated[float | None, Positive(1.0)] = None
+    """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
+    retry_chance: Annotated[float, Between(0.0, 0.99)] = 0.0
+    """Chance that a failed episode's goal is played again, which dwells on rare hard starts."""
+    shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
+    """Chance per step that a failing task's arm is overridden. The default depends on the tasks."""
+    shove_steps: Annotated[int, Whole(1, 50)] = 12
+    """A shove lasts from half this many steps to this many."""
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if not suite.spec.sawyer and self.shove_chance:
+            raise InputError(f"shove_chance must be 0 for {suite.name}, which has no arm to shove")
+        return super().resolved(suite, start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardConfig(OnlineConfig):
+    structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "critic_layer_norm", "reward")
+    needs: ClassVar[Needs] = {
+        "critic_warmup actor_rate_share cloning_weight": ("--model-path", lambda s: s.model_path),
+    }
+
+    gamma: Annotated[float | None, Between(0.0, 1.0)] = None
+    """The discount: 0.99, or on Meta-World 0.98 for PPO and 0.97 for SAC."""
+    critic_layer_norm: bool = True
+    """Normalise the critic's hidden layers."""
+    reward: Annotated[str | None, OneOf(tuple(REWARDS))] = None
+    """dense, the task's own; compressed, its log and a bonus; or success, which pays 1 and ends."""
+    critic_warmup: Annotated[float, Between(0.0, 1.0)] = 0.1
+    """With --model-path: the share of the budget in which only the critic learns from reward."""
+    actor_rate_share: Annotated[float, Positive(1.0)] = 0.2
+    """With --model-path: the actor's step size, relative to the critic's."""
+    cloning_weight: Annotated[float, Between(0.0, 1e6)] = 1.0
+    """With --model-path: the pull towards that policy's actions, which fades to zero."""
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if not suite.spec.sawyer and self.reward == "compressed":
+            raise InputError(f"reward must be dense or success for {suite.name}, not compressed")
+        return super().resolved(suite, start)
+
+    def cloning_at(self, progress: float) -> float:
+        left = (1.0 - progress) / max(1.0 - self.critic_warmup, 1e-9)
+        return self.cloning_weight * min(left, 1.0)
+
+
+def taught_all(start: NetworkPolicy | None, suite: Suite) -> bool:
+    """Whether ``start`` was taught each of these Meta-World tasks, and so mostly succeeds."""
+    if start is None or not suite.spec.sawyer:
+        return False
+    return start.taught and set(suite.tasks) <= set(start.tasks)

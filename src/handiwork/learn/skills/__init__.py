@@ -1,1 +1,0 @@
-"""What skills and their master see, and their networks. One definition serves NumPy and JAX."""

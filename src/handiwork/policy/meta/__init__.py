@@ -1,1 +1,0 @@
-"""Policies that adapt to a task from their own episodes."""
