@@ -94,7 +94,16 @@ class PEARL(MetaLearner):
     def __init__(self, config: PEARLConfig, trials: Trials, seed: int, tasks: tuple[str, ...]):
         super().__init__(config, trials, seed, tasks)
         self._config, senses, latent = config, self._senses.encoder.size, config.latent_size
-        self._recipe = Recipe.of(config, num_critics=2, actor_every=1)
+        self._recipe = Recipe(
+            widths=config.widths,
+            initialisation=config.initialisation,
+            critic_layer_norm=config.critic_layer_norm,
+            num_critics=2,
+            tau=config.tau,
+            actor_every=1,
+            initial_temperature=config.initial_temperature,
+            target_entropy=config.target_entropy,
+        )
         self.network = LatentNetwork(senses, config.widths, config.context_sizes, latent)
         encoder = initial_weights(self.network.encoder_shapes(), self._rng, gain=1.0)
         inner = sac.initial_state(self._recipe, senses + latent, ACTION_SIZE, 1, self._rng)
