@@ -12,7 +12,8 @@ PUBLIC = {
         RL2Config RLAgent SACConfig SkillsConfig evaluate goal_images load load_demos load_reward
         make train""",
     "handiwork.tasks": "Frame Vec distance grasp ground_distance near shifted",
-    "handiwork.learners": "AlgoConfig Collector Encoder Learner NetworkConfig NetworkPolicy Rollout TrainedPolicy",
+    "handiwork.learners": """AlgoConfig Collector Encoder Learner NetworkConfig NetworkPolicy
+        Rollout TrainedPolicy""",
 }
 
 

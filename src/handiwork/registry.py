@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from handiwork.errors import HandiworkError, InputError, check_choice
-from handiwork.user_modules import import_named, users_line
+from handiwork.user_modules import import_named, plugins, users_line
 
 # A line for each folder of `algos`: the algorithms that its `*config.py` files define, and the
 # kinds of policy in its `policy.py`.
@@ -34,7 +34,6 @@ _KIND_MODULES = {"mlp": "handiwork.policy.network"} | {
 
 algorithms: dict[str, Any] = {}  # config classes
 policy_kinds: dict[str, Any] = {}
-plugins: list[str] = []  # the modules that the user has named, which workers import too
 
 
 class UnknownKindError(InputError):
