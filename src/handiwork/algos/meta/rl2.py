@@ -25,8 +25,8 @@ from handiwork.learn.advantages import generalised_advantages
 from handiwork.learn.exploration import RandomMoves
 from handiwork.learn.networks import Mlp, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.learn.ppo import clipped_surrogate
 from handiwork.learn.stored import stored_as
-from handiwork.learn.surrogate import clipped_surrogate
 from handiwork.policy.layers import Layers, initial_weights
 
 Metrics = dict[str, jax.Array]

@@ -16,14 +16,12 @@ import optax
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
 from handiwork.learn.explorer import Anchors
-from handiwork.learn.networks import Mlp, Params, initial_params, zeroed
+from handiwork.learn.networks import Mlp, Params, initial_params
+from handiwork.learn.optimisers import fresh_adam
+from handiwork.learn.ppo import Metrics, clipped_surrogate, descend_at_rates, run_minibatches
 from handiwork.learn.stored import stored_as
-from handiwork.learn.surrogate import clipped_surrogate
-
-Metrics = dict[str, jax.Array]
 
 _RETURN_STATISTICS_RATE = 0.2
-_ADAM = optax.scale_by_adam(eps=1e-5)
 
 
 @stored_as("params adam return_mean return_variance updates")
@@ -84,7 +82,7 @@ def initial_state(
         "log_std": np.full((tasks, actions), config.initial_log_std, np.float32),
         "critic": draw(_critic(config), last_gain=1.0),
     }
-    adam = zeroed(_ADAM.init, params)
+    adam = fresh_adam(params)
     return State(params, adam, np.zeros(tasks, "f4"), np.ones(tasks, "f4"), np.int32(0))
 
 
@@ -179,45 +177,23 @@ def _prepare(
     return state, samples, metrics
 
 
-def _descend(config: PPOConfig, state: State, gradients: Params, schedule: Schedule) -> State:
-    limit = optax.clip_by_global_norm(config.max_grad_norm)
-    acting = {name: gradients[name] for name in ("actor", "log_std")}
-    clipped = limit.update(acting, ())[0] | {"critic": limit.update(gradients["critic"], ())[0]}
-    directions, adam = _ADAM.update(clipped, state.adam)
-    rates = {
-        "actor": schedule.actor_rate,
-        "log_std": schedule.actor_rate,
-        "critic": schedule.critic_rate,
-    }
-    params = {
-        name: optax.tree.add_scale(state.params[name], -rate, directions[name])
-        for name, rate in rates.items()
-    }
-    return state._replace(params=params, adam=adam)
-
-
 @partial(jax.jit, static_argnums=0)
 def update(
     config: PPOConfig, state: State, batch: Batch, minibatches: Any, schedule: Schedule
 ) -> tuple[State, Metrics]:
     """Take a gradient step for each row of sample indices, until the KL limit is passed."""
     state, samples, metrics = _prepare(config, state, batch, schedule.action_repeat)
-    kl_limit = math.inf if config.target_kl is None else config.target_kl
     gradient = jax.grad(partial(loss, config), has_aux=True)
-    Loop = tuple[State, Any, jax.Array, Metrics]  # state, steps taken, last KL, summed losses
+    limit = optax.clip_by_global_norm(config.max_grad_norm)
+    rates = dict.fromkeys(state.params, schedule.actor_rate) | {"critic": schedule.critic_rate}
 
-    def step(loop: Loop) -> Loop:
-        state, count, _, totals = loop
-        minibatch = jax.tree.map(lambda array: array[minibatches[count]], samples)
+    def step(state: State, chosen: jax.Array) -> tuple[State, Metrics]:
+        minibatch = jax.tree.map(lambda array: array[chosen], samples)
         gradients, losses = gradient(state.params, minibatch, schedule.cloning_weight)
-        state = _descend(config, state, gradients, schedule)
-        return state, count + 1, losses["losses/approx_kl"], jax.tree.map(jnp.add, totals, losses)
+        critic = limit.update(gradients.pop("critic"), ())[0]
+        clipped = limit.update(gradients, ())[0] | {"critic": critic}
+        params, adam = descend_at_rates(state.params, state.adam, clipped, rates, epsilon=1e-5)
+        return state._replace(params=params, adam=adam), losses
 
-    def going(loop: Loop) -> jax.Array:
-        return (loop[1] < len(minibatches)) & (loop[2] <= kl_limit)
-
-    names = ("policy_loss", "entropy_loss", "value_function", "approx_kl", "clip_fracs")
-    zeros = {f"losses/{name}": jnp.zeros(()) for name in names}
-    state, count, _, totals = jax.lax.while_loop(going, step, (state, 0, jnp.zeros(()), zeros))
-    means = {name: total / count for name, total in totals.items()}
-    return state, metrics | means | {"metrics/gradient_steps": jnp.asarray(count)}
+    state, losses, count = run_minibatches(step, state, minibatches, config.target_kl)
+    return state, metrics | losses | {"metrics/gradient_steps": count}

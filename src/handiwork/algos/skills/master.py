@@ -12,12 +12,12 @@ from handiwork.algos.skills.master_config import MasterConfig
 from handiwork.algos.skills.parts import Master, Senses
 from handiwork.algos.skills.policy import SkillPolicy
 from handiwork.algos.skills.preprocessing import Lens, coarse
-from handiwork.algos.skills.update import Batch, State, optimiser, update
+from handiwork.algos.skills.update import Batch, State, update
 from handiwork.errors import InputError
 from handiwork.files import Tree
 from handiwork.learn.algorithm import Learner
 from handiwork.learn.collector import Collector
-from handiwork.learn.networks import zeroed
+from handiwork.learn.optimisers import fresh_adam
 from handiwork.learn.stored import from_stored, to_stored
 from handiwork.policy.encoder import Encoder
 from handiwork.policy.layers import Layers, initial_weights
@@ -52,7 +52,7 @@ class MasterLearner(Learner):
         )
         # The critic starts at zero, so nothing moves the actor until there has been a reward.
         weights = initial_weights(self._network.shapes(), self._rng, gain=1.0)
-        self._learned = State(weights, zeroed(optimiser(config).init, weights))
+        self._learned = State(weights, fresh_adam(weights))
         self._decisions = Decisions(collector, self.policy())
 
     def policy(self) -> SkillPolicy:

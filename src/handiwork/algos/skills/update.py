@@ -5,16 +5,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from handiwork.algos.skills.heads import MasterNetwork
 from handiwork.algos.skills.master_config import MasterConfig
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
+from handiwork.learn.ppo import Metrics, clipped_surrogate, descend_at_rates, run_minibatches
 from handiwork.learn.stored import stored_as
-from handiwork.learn.surrogate import clipped_surrogate
 from handiwork.policy.layers import Layers
-
-Metrics = dict[str, jax.Array]
 
 # With no reward in a rollout, advantages are the critic's noise, which must not be scaled up.
 _LEAST_SPREAD = 0.01
@@ -38,12 +35,6 @@ class Batch(NamedTuple):
     terminated: Any
     linked: Any  # the next one followed it in its episode
     real: Any
-
-
-def optimiser(config: MasterConfig) -> Any:
-    limit = optax.clip_by_global_norm(config.max_grad_norm)
-    adam = optax.scale_by_adam(eps=config.adam_epsilon)
-    return adam._replace(update=lambda g, state: adam.update(limit.update(g, ())[0], state))
 
 
 def estimates(config: MasterConfig, network: MasterNetwork, weights: Any, batch: Batch) -> Any:
@@ -83,18 +74,17 @@ def update(
 ) -> tuple[State, Metrics]:
     """Take a gradient step for each row of indices in ``order``, at that share of the rate."""
     assert config.learning_rate
-    rate = schedule * config.learning_rate
+    rates = dict.fromkeys(state.weights, schedule * config.learning_rate)
+    # Cloned skills give thousands of features that move together, and would swamp the other inputs.
+    for name in "actor/layer0/kernel", "critic/layer0/kernel":
+        rates[name] *= min(1.0, _MOST_INPUTS / len(state.weights[name])) ** 2
+    options = {"epsilon": config.adam_epsilon, "max_norm": config.max_grad_norm}
     samples = batch.inputs, batch.skills, batch.log_probs
     samples += estimates(config, network, state.weights, batch)
     gradient = jax.grad(partial(loss, config, network), has_aux=True)
 
     def step(state: State, chosen: Any) -> tuple[State, Metrics]:
         gradients, metrics = gradient(state.weights, [array[chosen] for array in samples], schedule)
-        directions, adam = optimiser(config).update(gradients, state.adam)
-        # Cloned skills give thousands of features that move together, and would swamp the memory.
-        for name in "actor/layer0/kernel", "critic/layer0/kernel":
-            directions[name] *= min(1.0, _MOST_INPUTS / len(directions[name])) ** 2
-        return State(optax.tree.add_scale(state.weights, -rate, directions), adam), metrics
+        return State(*descend_at_rates(*state, gradients, rates, **options)), metrics
 
-    state, metrics = jax.lax.scan(step, state, order)
-    return state, jax.tree.map(jnp.mean, metrics)
+    return run_minibatches(step, state, order)[:2]
