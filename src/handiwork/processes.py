@@ -1,4 +1,4 @@
-"""Running one of our functions in fresh processes. Jobs and replies travel as JSON."""
+"""Running our functions in fresh Python processes, which talk to their parent through pipes."""
 
 import json
 import os
@@ -8,12 +8,31 @@ import tempfile
 import weakref
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from importlib import import_module
+from io import BufferedReader
+from pkgutil import resolve_name
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import IO, Any
 
 from handiwork.errors import HandiworkError, InputError
+from handiwork.user_modules import import_named, plugins
+
+# The parent's path comes first, so that the child finds the same copy of this package.
+_START = (
+    "import json, sys; sys.path[:], *call = json.loads(sys.argv[1]); "
+    f"from {__name__} import _main; _main(*call)"
+)
+_inputs: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+
+
+def _close_inputs() -> None:
+    """A child ends when its input does, so a fork of its parent must not hold that open."""
+    for pipe in _inputs:
+        pipe.close()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_close_inputs)
 
 
 class WorkerDiedError(HandiworkError):
@@ -24,31 +43,66 @@ class WorkerDiedError(HandiworkError):
         self.reason = reason
 
 
-class Worker:
-    """A process that calls ``function``, which is ``module:name``, on one job after another."""
+class Process:
+    """A child that calls ``function(requests, replies, *arguments)``, with a pipe each way.
 
-    def __init__(self, function: str, environment: Mapping[str, str] | None = None) -> None:
-        stack = ExitStack()
-        self._log: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, *function.split(":"), json.dumps(sys.path)],
+    ``function`` is ``module:name``, and the arguments travel as JSON. ``requests`` ends when the
+    parent closes it or dies, and the function should then return.
+    """
+
+    def __init__(
+        self,
+        function: str,
+        *arguments: Any,
+        stderr: IO[bytes] | int | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, json.dumps([sys.path, function, *arguments])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._log,
-            bufsize=0,
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **(environment or {})},
+            stderr=stderr,
+            bufsize=0,  # so that closing a pipe never waits for another thread
+            env={**os.environ, **(environment or {})},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
-        stack.enter_context(self._process)
-        stack.callback(self._process.kill)
+        self.replies = BufferedReader(self._process.stdout)
+        _inputs.add(self._process.stdin)
+
+    def send(self, request: bytes) -> None:
+        with suppress(BrokenPipeError):  # the missing reply then shows that it died
+            while request:
+                request = request[self._process.stdin.write(request) :]
+
+    def close(self, timeout: float = 2.0) -> int:
+        """Give it ``timeout`` seconds to end by itself, then kill it. Return its exit status."""
+        self._process.stdin.close()
+        self._process.stdout.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout)
+        self._process.kill()
+        return self._process.wait()
+
+
+class Worker:
+    """A process that calls ``function``, which is ``module:name``, on one JSON job after another.
+
+    It first imports the user's plug-ins, so it knows the same kinds of policy as its parent.
+    """
+
+    def __init__(self, function: str, environment: Mapping[str, str] | None = None) -> None:
+        stack, variables = ExitStack(), {"OPENBLAS_NUM_THREADS": "1", **(environment or {})}
+        self._log: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._process = Process(
+            f"{__name__}:_run_jobs", function, plugins, stderr=self._log, environment=variables
+        )
+        stack.callback(self._process.close, timeout=0)
         self.close = weakref.finalize(self, stack.close)
 
     def ask(self, job: Any) -> Any:
-        assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):  # its empty reply then says why
-            self._process.stdin.write(json.dumps(job).encode() + b"\n")
-        if not (line := self._process.stdout.readline()).endswith(b"\n"):
-            status = self._process.wait()
+        self._process.send(json.dumps(job).encode() + b"\n")
+        if not (line := self._process.replies.readline()).endswith(b"\n"):
+            status = self._process.close()
             self._log.seek(0)
             last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
             raise WorkerDiedError(last or f"exit status {status}")
@@ -100,29 +154,32 @@ def in_processes(
             yield index, result
 
 
-def _serve(module: str, name: str, path: str) -> None:
-    sys.path[:] = json.loads(path)
+def _main(function: str, *arguments: Any) -> None:
+    # The replies end only when the process does, so any traceback is written by then.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", closefd=False)
+    os.dup2(2, 1)  # what a library prints must stay out of the replies
+    resolve_name(function)(requests, replies, *arguments)
+
+
+def _run_jobs(requests: IO[bytes], replies: IO[bytes], name: str, modules: list[str]) -> None:
     lines: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:
-        """The input ends when the parent does, however it does, and no job should outlive that."""
-        with os.fdopen(os.dup(0), "rb") as jobs:
-            for line in jobs:
-                lines.put(line)
+        """No job outlives the parent, however that ends."""
+        for line in requests:
+            lines.put(line)
         os._exit(0)
 
     Thread(target=listen, daemon=True).start()
-    with os.fdopen(os.dup(1), "w") as replies:
-        os.dup2(2, 1)  # what a library prints must stay out of the replies
-        function = getattr(import_module(module), name)
-        while True:
-            job = json.loads(lines.get())
-            try:
-                reply = [function(job), None, False]
-            except HandiworkError as error:
-                reply = [None, str(error), isinstance(error, InputError)]
-            print(json.dumps(reply), file=replies, flush=True)
-
-
-if __name__ == "__main__":
-    _serve(*sys.argv[1:])
+    plugins[:] = modules
+    for module in modules:
+        import_named(module)
+    function = resolve_name(name)
+    while True:
+        job = json.loads(lines.get())
+        try:
+            reply = [function(job), None, False]
+        except HandiworkError as error:
+            reply = [None, str(error), isinstance(error, InputError)]
+        replies.write(json.dumps(reply).encode() + b"\n")
+        replies.flush()

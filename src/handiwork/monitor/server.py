@@ -2,42 +2,30 @@
 
 import logging
 import os
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL
+from typing import IO
+
+from handiwork.processes import Process
 
 HOST = "127.0.0.1"
 _PORTS_TRIED = 20
 
 
-class Server:
+class Server(Process):
     """Starts at once, and loads while the caller does other things."""
 
     def __init__(self, folder: Path, port: int) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__, folder.resolve(), str(port)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            start_new_session=True,  # Ctrl-C is the parent's to handle
-        )
+        super().__init__(f"{__name__}:_serve", str(folder.resolve()), port, stderr=DEVNULL)
 
     def address(self) -> str | None:
         """Wait until it listens. If it fails, warn: training matters more than its view."""
-        assert self._process.stdout
-        line = self._process.stdout.readline().strip()
+        line = self.replies.readline().decode().strip()
         if line.startswith("http://"):
             return line
         logging.getLogger(__name__).warning("TensorBoard did not start: %s", line or "it crashed")
         return None
-
-    def close(self) -> None:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.communicate(timeout=2)
-        self._process.kill()
-        self._process.wait()
 
 
 def _launch(folder: str, port: int) -> str:
@@ -53,11 +41,12 @@ def _launch(folder: str, port: int) -> str:
     return board.launch()
 
 
-if __name__ == "__main__":
+def _serve(requests: IO[bytes], replies: IO[bytes], folder: str, port: int) -> None:
     try:
-        print(_launch(sys.argv[1], int(sys.argv[2])), flush=True)
+        line = _launch(folder, port)
     except Exception as error:
-        print(f"{type(error).__name__}: {error}", flush=True)
-    else:
-        sys.stdin.read()  # returns when the parent closes the pipe or dies
+        line = f"{type(error).__name__}: {error}"
+    replies.write(f"{line}\n".encode())
+    replies.flush()
+    requests.read()  # returns when the parent closes the pipe or dies
     os._exit(0)  # without waiting for the server's threads

@@ -18,7 +18,7 @@ from handiwork.sim.gymnasium.spaces import (
 )
 from handiwork.sim.pool import Floats
 
-# An order is one of these, a seed, and an action or a pose.
+# A command is one of these, a seed, and an action or a pose.
 IDLE, STEP, RESET, POSE = range(4)
 # A reply is these outcomes, then an observation.
 REWARD, SUCCESS, TERMINATED, TRUNCATED, OUTCOMES = range(5)
@@ -45,29 +45,29 @@ class Group:
                 f"of {self.actions}"
             )
         self.pose_size = pose_size(self._envs[0])
-        self.order_size = 2 + max(self.actions.low.size, self.pose_size)
+        self.command_size = 2 + max(self.actions.low.size, self.pose_size)
         self.reply_size = OUTCOMES + self.observations.low.size
 
-    def run(self, orders: Floats) -> Floats:
-        """Carry out one order for each environment. Success is NaN where none is reported."""
-        replies = np.zeros((len(orders), self.reply_size))
+    def run(self, commands: Floats) -> Floats:
+        """Carry out one command for each environment. Success is NaN where none is reported."""
+        replies = np.zeros((len(commands), self.reply_size))
         space = self.actions
-        actions = orders[:, 2 : 2 + space.low.size].reshape(-1, *space.shape).astype(space.dtype)
+        actions = commands[:, 2 : 2 + space.low.size].reshape(-1, *space.shape).astype(space.dtype)
         actions = actions.clip(space.low, space.high)
         try:
             with sound_physics():
-                for env, order, action, reply in zip(
-                    self._envs, orders, actions, replies, strict=True
+                for env, command, action, reply in zip(
+                    self._envs, commands, actions, replies, strict=True
                 ):
-                    if order[0] == RESET:
-                        reply[OUTCOMES:] = flat(env.reset(seed=int(order[1]))[0])
-                    elif order[0] == STEP:
+                    if command[0] == RESET:
+                        reply[OUTCOMES:] = flat(env.reset(seed=int(command[1]))[0])
+                    elif command[0] == STEP:
                         obs, reward, terminated, truncated, info = env.step(action)
                         success = info.get("success", info.get("is_success", np.nan))
                         reply[:OUTCOMES] = np.asarray(reward).item(), success, terminated, truncated
                         reply[OUTCOMES:] = flat(obs)
-                    elif order[0] == POSE:
-                        set_pose(env, order[2 : 2 + self.pose_size])
+                    elif command[0] == POSE:
+                        set_pose(env, command[2 : 2 + self.pose_size])
         except Exception as error:
             raise HandiworkError(f"{self._id} failed: {type(error).__name__}: {error}") from error
         return replies

@@ -13,7 +13,7 @@ from handiwork.errors import InputError, check_integer
 from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
 from handiwork.sim.gymnasium import group as rows
-from handiwork.sim.gymnasium.worker import Worker, portable
+from handiwork.sim.gymnasium.worker import GroupProcess, portable
 from handiwork.sim.pool import Floats, Ints, Observations
 from handiwork.sim.seeding import SeededPool
 from handiwork.sim.snapshots import Stored, as_snapshot
@@ -42,7 +42,7 @@ class GymnasiumPool(SeededPool):
         own, *others = map(len, np.array_split(np.arange(spec.envs_per_task), processes))
         self._group = group = rows.Group(env_spec, own)
         self._edges = np.cumsum([own, *others])[:-1]
-        self._workers = [Worker(env_spec, count, group.reply_size) for count in others]
+        self._workers = [GroupProcess(env_spec, count, group.reply_size) for count in others]
         spaces = _flat(group.observations, np.float64), _flat(group.actions, np.float32)
         super().__init__(spec, seed, one_hot, spaces)
         self._arguments = spec, seed, one_hot, threads
@@ -99,18 +99,18 @@ class GymnasiumPool(SeededPool):
 
     def close_extras(self, **kwargs: Any) -> None:
         for worker in self._workers:
-            worker.close()
+            worker.close(timeout=5)
         self._group.close()
 
-    def _run(self, order: int, envs: Ints, values: ArrayLike = ()) -> Floats:
-        """Give ``envs`` one order, and return their replies."""
-        orders = np.zeros((self.num_envs, self._group.order_size))
-        orders[envs, 0], orders[envs, 2 : 2 + np.shape(values)[-1]] = order, values
-        orders[:, 1] = self._seeds()
-        own, *others = np.split(orders, self._edges)
+    def _run(self, command: int, envs: Ints, values: ArrayLike = ()) -> Floats:
+        """Give ``envs`` one command, and return their replies."""
+        commands = np.zeros((self.num_envs, self._group.command_size))
+        commands[envs, 0], commands[envs, 2 : 2 + np.shape(values)[-1]] = command, values
+        commands[:, 1] = self._seeds()
+        own, *others = np.split(commands, self._edges)
         try:
             for worker, part in zip(self._workers, others, strict=True):
-                worker.send(part)
+                worker.send(part.tobytes())
             replies = [self._group.run(own), *(worker.receive() for worker in self._workers)]
         except BaseException:
             self.close()  # the pipes are out of step
