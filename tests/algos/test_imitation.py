@@ -9,8 +9,8 @@ from toys import TINY, metrics, outcome, train
 
 import handiwork
 from handiwork import BCConfig, DAggerConfig, InputError
+from handiwork.algos.imitation.cloning import loss
 from handiwork.algos.imitation.dataset import LabelledDataset
-from handiwork.algos.imitation.student import loss
 from handiwork.cli import main
 from handiwork.learn.networks import dense_params
 
@@ -120,10 +120,10 @@ def test_hand_worked_loss():
     assert value == pytest.approx((0.05**2 / 2 + 0.095 + 0 + 0.395) / 4)
 
 
-def test_lessons_forget_the_oldest_and_can_favour_the_newest():
-    lessons, rng = LabelledDataset(100, 1, 1), np.random.default_rng(0)
+def test_the_dataset_forgets_the_oldest_and_can_favour_the_newest():
+    dataset, rng = LabelledDataset(100, 1, 1), np.random.default_rng(0)
     for part in np.arange(130.0).reshape(2, -1, 1):
-        lessons.add(part, np.zeros(65, int), -part)
-    obs, _, actions = lessons.sample((5000,), rng)
+        dataset.add(part, np.zeros(65, int), -part)
+    obs, _, actions = dataset.sample((5000,), rng)
     assert set(obs.ravel()) == set(range(30, 130)) and (actions == -obs).all()
-    assert (lessons.sample((5000,), rng, 0.5)[0] >= 120).mean() == pytest.approx(0.55, abs=0.03)
+    assert (dataset.sample((5000,), rng, 0.5)[0] >= 120).mean() == pytest.approx(0.55, abs=0.03)

@@ -71,6 +71,21 @@ def test_a_graph_keeps_heads_sizes_and_bounds(squash, tmp_path):
     np.testing.assert_allclose(actions, policy.act(obs, ["abc"[i] for i in ids]), atol=1e-5)
 
 
+class Negated(NetworkPolicy):
+    kind = "negated"
+
+    def step(self, carry, obs, task_ids):
+        return carry, -super().step(carry, obs, task_ids)[1]
+
+
+@pytest.mark.parametrize("name", ["a.onnx", "a.tgz"])
+def test_a_users_own_kind_is_refused_by_name(name, tmp_path, capsys):
+    base = handiwork.load("zoo:mt10")
+    Negated.from_stored(base.header(), base.arrays()).save(file := tmp_path / "own")
+    assert main(["export", "--model-path", str(file), "--out", str(tmp_path / name)]) == 2
+    assert "negated" in capsys.readouterr().err and list(tmp_path.iterdir()) == [file]
+
+
 def test_a_submission_needs_a_task_unless_it_has_a_camera(tmp_path, capsys):
     assert main(["export", "--model-path", "zoo:mt10", "--out", str(tmp_path / "a.tgz")]) == 2
     assert "give --task with one of reach-v3" in capsys.readouterr().err

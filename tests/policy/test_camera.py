@@ -52,10 +52,10 @@ def test_it_sees_the_frame_and_its_hand_and_nothing_else():
     pool = handiwork.make("reach", 2, num_goals=2, goal_order="fixed")
     obs, envs, ids = pool.reset()[0], np.arange(2), np.zeros(2, int)
     blind = np.where(np.arange(39) < 4, obs, np.nan)
-    sight = policy.observe(pool, blind, envs)
-    np.testing.assert_allclose(policy.estimate(sight, ids)[:, -3:], obs[:, -3:], atol=0.04)
-    actions = policy.step(None, sight, ids)[1]
-    swapped = policy.step(None, sight._replace(images=sight.images[::-1]), ids)[1]
+    seen = policy.observe(pool, blind, envs)
+    np.testing.assert_allclose(policy.estimate(seen, ids)[:, -3:], obs[:, -3:], atol=0.04)
+    actions = policy.step(None, seen, ids)[1]
+    swapped = policy.step(None, seen._replace(images=seen.images[::-1]), ids)[1]
     assert np.isfinite(actions).all() and (actions[0] != actions[1]).any()
     np.testing.assert_array_equal(swapped, actions[::-1])  # the hands are alike at the start
 
@@ -97,7 +97,7 @@ def test_it_is_exported_filmed_and_scored(moment, tmp_path, capsys):
     assert "1 of 1 succeeded" in out and "with stock frames" in out
 
 
-def test_a_run_learns_where_things_are(tmp_path):
+def test_the_state_estimator_learns_where_the_object_is(tmp_path):
     settings = {"task": "drawer-open,window-open", "num_goals": 20}
     train(tmp_path / "whole", CAMERA, steps=900, **settings)
     errors = [line["losses/object_error"] for line in metrics(tmp_path / "whole")]

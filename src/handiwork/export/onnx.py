@@ -4,16 +4,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from handiwork.algos.imitation import estimator
-from handiwork.algos.imitation.policy import CameraPolicy
-from handiwork.policy.encoder import FEATURES
-from handiwork.policy.network import NetworkPolicy
-from handiwork.sim.actions import scale_actions
+from handiwork.errors import InputError
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.wire import IMAGE_SIZE
 
 _OPSET, _IR_VERSION = 17, 8  # ONNX 1.12's, which old runtimes read too
@@ -23,10 +20,22 @@ _UFUNCS |= {np.matmul: "MatMul", np.tanh: "Tanh", np.minimum: "Min", np.maximum:
 _UFUNCS |= {np.exp: "Exp", np.floor: "Floor"}
 
 
+class Traceable(Protocol):
+    """A kind of policy that can be exported."""
+
+    def trace_actions(self, obs: Any, one_hots: Any, images: Any) -> Any:
+        """Actions, by NumPy calls on stand-ins for a batch. ``images`` are V2's frames, or None."""
+
+
 class _Graph:
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self.inputs: list[ValueInfoProto] = []
+
+    def input(self, name: str, element: int, *size: int) -> "_Value":
+        self.inputs.append(helper.make_tensor_value_info(name, element, ["n", *size]))
+        return _Value(self, name)
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> "_Value":
         """Append a node. An input that is not one of the graph's values becomes a constant."""
@@ -48,6 +57,9 @@ class _Value(np.lib.mixins.NDArrayOperatorsMixin):
 
     graph: _Graph
     name: str
+
+    def astype(self, dtype: Any) -> "_Value":
+        return self.graph.add("Cast", self, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> "_Value":
         return self.graph.add(_UFUNCS[ufunc], *inputs)
@@ -76,58 +88,28 @@ class _Value(np.lib.mixins.NDArrayOperatorsMixin):
         return self.graph.add("Slice", self, *zip(*bounds, strict=True))
 
 
-def write(policy: NetworkPolicy | CameraPolicy, task: str | None, out: Path) -> None:
+def write(policy: TrainedPolicy, task: str | None, out: Path) -> None:
     """The graph takes ``obs``, ``image`` for a camera, and ``task`` unless there is one only."""
+    if "trace_actions" not in vars(type(policy)):  # a subclass may act unlike its base
+        raise InputError(
+            f"a policy of the kind {policy.kind} cannot be exported as ONNX; mlp and camera can"
+        )
     graph, tasks = _Graph(), policy.tasks if task is None else (task,)
-    inputs = [_port("obs", TensorProto.DOUBLE, policy.observation_size)]
-    obs: Any = _Value(graph, "obs")
+    obs = graph.input("obs", TensorProto.DOUBLE, policy.observation_size)
     if len(tasks) > 1:
-        inputs.append(_port("task", TensorProto.INT64))
-        task_ids = _Value(graph, "task")
+        task_ids = graph.input("task", TensorProto.INT64)
     else:
         task_ids = graph.add("Expand", [policy.task_id(task)], graph.add("Shape", obs, end=1))
-    one_hot = graph.add("Gather", np.eye(len(policy.tasks), dtype=np.float32), task_ids)
-    if isinstance(policy, CameraPolicy):
-        inputs.append(_port("image", TensorProto.UINT8, 3, *IMAGE_SIZE))
-        obs, policy = _estimate(graph, policy, obs, one_hot), policy.actor
-    actions = _actions(graph, policy, obs, one_hot)
+    one_hots = graph.add("Gather", np.eye(len(policy.tasks), dtype=np.float32), task_ids)
+    images = graph.input("image", TensorProto.UINT8, 3, *IMAGE_SIZE) if policy.frames else None
+    actions = cast(Traceable, policy).trace_actions(obs, one_hots, images)
     graph.nodes.append(helper.make_node("Identity", [actions.name], ["action"]))
-    outputs = [_port("action", TensorProto.FLOAT, policy.action_size)]
+    output = helper.make_tensor_value_info("action", TensorProto.FLOAT, ["n", policy.action_size])
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
+        helper.make_graph(graph.nodes, "policy", graph.inputs, [output], graph.constants),
         producer_name="handiwork",
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
     )
     helper.set_model_props(model, {"tasks": json.dumps(tasks)})
     out.write_bytes(model.SerializeToString())
-
-
-def _estimate(graph: _Graph, policy: CameraPolicy, hands: _Value, one_hot: _Value) -> Any:
-    image, single = (
-        graph.add("Cast", _Value(graph, "image"), to=TensorProto.FLOAT),
-        TensorProto.FLOAT,
-    )
-    pixels = estimator.patches(policy.from_evaluator(image), *policy.camera.window[2:])
-    guesses = estimator.guess(
-        np, policy.weights, pixels, graph.add("Cast", hands, to=single), one_hot
-    )
-    return estimator.as_observations(hands, graph.add("Cast", guesses, to=TensorProto.DOUBLE))
-
-
-def _actions(graph: _Graph, policy: NetworkPolicy, obs: Any, one_hot: _Value) -> Any:
-    encoder = policy.encoder
-    mean, std = encoder.mean.astype(np.float64), encoder.std.astype(np.float64)
-    features = (FEATURES[encoder.features](obs) - mean) / std
-    x: Any = graph.add("Concat", graph.add("Cast", features, to=TensorProto.FLOAT), one_hot, axis=1)
-    for kernel, bias in policy.layers[:-1]:
-        x = graph.add("Relu", x @ kernel + bias)
-    x = x @ policy.layers[-1][0] + policy.layers[-1][1]
-    if policy.heads > 1:
-        heads = graph.add("Reshape", x, [-1, policy.heads, policy.action_size])
-        x = graph.add("ReduceSum", heads * graph.add("Unsqueeze", one_hot, [2]), [1], keepdims=0)
-    return scale_actions(x, policy.action_bounds, policy.squash)
-
-
-def _port(name: str, element: int, *size: int) -> Any:
-    return helper.make_tensor_value_info(name, element, ["n", *size])

@@ -1,40 +1,47 @@
-"""Flax networks."""
+"""The multilayer perceptron in JAX, and its parameters, which are laid out as Flax's are."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from handiwork.policy.encoder import Float32s
+from handiwork.policy.layers import mlp
+from handiwork.policy.network import Layers
 from handiwork.sim.pool import Floats
 
 Params = dict[str, Any]
 
 
-class Mlp(nn.Module):
+@dataclass(frozen=True)
+class Mlp:
     hidden_sizes: tuple[int, ...]
     outputs: int
     layer_norm: bool = False
-    activation: Callable[[jax.Array], jax.Array] = nn.relu
+    activation: Callable[[jax.Array], jax.Array] = jax.nn.relu
 
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        for index, size in enumerate(self.hidden_sizes):
-            x = nn.Dense(size, name=f"layer_{index}")(x)
-            if self.layer_norm:
-                x = nn.LayerNorm(use_scale=False, use_bias=False)(x)
-            x = self.activation(x)
-        return nn.Dense(self.outputs, name=f"layer_{len(self.hidden_sizes)}")(x)
+    def apply(self, params: Params, x: Any) -> jax.Array:
+        def activation(x: jax.Array) -> jax.Array:
+            return self.activation(_layer_norm(x) if self.layer_norm else x)
+
+        return mlp(_in_order(params), jnp.asarray(x), activation)
+
+
+def _layer_norm(x: jax.Array) -> jax.Array:
+    """With no learned scale or bias, and with Flax's formula for the variance."""
+    squares, mean = jnp.square(x), x.mean(axis=-1)
+    variance = jnp.maximum(0.0, squares.mean(axis=-1) - jnp.square(mean))
+    return (x - mean[..., None]) * jax.lax.rsqrt(variance[..., None] + 1e-6)
 
 
 def initial_params(
     network: Mlp, inputs: int, last_gain: float, scheme: str, rng: np.random.Generator
 ) -> Params:
-    """Initial parameters. Drawn in NumPy, since ``network.init`` would compile for seconds."""
+    """Initial parameters. Drawn in NumPy, since JAX would compile for seconds."""
     *hidden, last = pairwise((inputs, *network.hidden_sizes, network.outputs))
     draw = _orthogonal if scheme == "orthogonal" else _uniform
     kernels = [math.sqrt(2.0) * draw(*shape, rng) for shape in hidden]
@@ -59,12 +66,16 @@ def zeroed(init: Callable[[Any], Any], params: Any) -> Any:
     return jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), jax.eval_shape(init, params))
 
 
-def dense_layers(params: Params) -> list[tuple[Float32s, Float32s]]:
+def dense_layers(params: Params) -> Layers:
     """An `Mlp`'s kernels and biases in order, as NumPy arrays."""
-    layers = [params["params"][f"layer_{index}"] for index in range(len(params["params"]))]
-    return [(np.array(layer["kernel"]), np.array(layer["bias"])) for layer in layers]
+    return [(np.array(kernel), np.array(bias)) for kernel, bias in _in_order(params)]
 
 
-def dense_params(layers: list[tuple[Float32s, Float32s]]) -> Params:
+def _in_order(params: Params) -> Layers:
+    layers = (params["params"][f"layer_{index}"] for index in range(len(params["params"])))
+    return [(layer["kernel"], layer["bias"]) for layer in layers]
+
+
+def dense_params(layers: Layers) -> Params:
     """The inverse of `dense_layers`."""
     return {"params": {f"layer_{i}": {"kernel": k, "bias": b} for i, (k, b) in enumerate(layers)}}

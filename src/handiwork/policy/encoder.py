@@ -1,11 +1,11 @@
-"""What networks see: fixed functions of the observation, standardised, and the task."""
+"""The observation normaliser: standardised features of an observation, and a task one-hot."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from handiwork.sim.pool import Floats, Ints
 
@@ -13,7 +13,7 @@ Float32s = NDArray[np.float32]
 
 _MIN_STD = 0.05  # keeps what has not moved yet in range
 _CHANGES = slice(18, 25)
-_PLACES = [0, 1, 4, 5, 11, 12, 25, 26]  # among the offsets: where things are on the table
+_TABLE_POSITIONS = [0, 1, 4, 5, 11, 12, 25, 26]  # among the features: absolute x and y
 
 
 def offset_features(obs: Floats) -> Floats:
@@ -64,9 +64,9 @@ class Encoder:
         return cls(*(state[key] for key in ("features", "mean", "std", "num_tasks", "count")))
 
     def without_places(self) -> Self:
-        """With offsets and heights alone: places are scaled down to nothing."""
+        """With offsets and heights alone: positions on the table are scaled down to nothing."""
         std = self.std.copy()
-        std[_PLACES] = 1e9
+        std[_TABLE_POSITIONS] = 1e9
         return replace(self, std=std)
 
     def updated(self, obs: Floats) -> Self:
@@ -84,10 +84,14 @@ class Encoder:
 
     def __call__(self, obs: NDArray[np.floating], task_ids: Ints) -> Float32s:
         """Inputs (..., `size`) for observations (..., observation size) and task indices (...)."""
-        mean, std = self.mean.astype(obs.dtype, copy=False), self.std.astype(obs.dtype, copy=False)
         inputs = self._blank_inputs.take(task_ids, axis=0)
-        inputs[..., : len(mean)] = (FEATURES[self.features](obs) - mean) / std
+        inputs[..., : len(self.mean)] = self.normalised(obs, obs.dtype)
         return inputs
+
+    def normalised(self, obs: Any, dtype: DTypeLike) -> Any:
+        """The standardised features alone, computed in ``dtype``."""
+        mean, std = self.mean.astype(dtype, copy=False), self.std.astype(dtype, copy=False)
+        return (FEATURES[self.features](obs) - mean) / std
 
     @cached_property
     def _blank_inputs(self) -> Float32s:

@@ -1,7 +1,10 @@
-"""Layers over named weights. ``xp`` is NumPy or ``jax.numpy``."""
+"""The layers of every network, written once for NumPy, JAX and the ONNX export.
+
+``xp`` is the array library: NumPy or ``jax.numpy``.
+"""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,9 +14,26 @@ from handiwork.files import Arrays
 
 Shapes = dict[str, tuple[int, ...]]
 
+_ZERO = np.float32(0)  # ONNX does not mix types
+
+
+def dense(x: Any, kernel: Any, bias: Any) -> Any:
+    return x @ kernel + bias
+
+
+def relu(x: Any, xp: Any = np) -> Any:
+    return xp.maximum(x, _ZERO)
+
+
+def mlp(layers: Sequence[tuple[Any, Any]], x: Any, activation: Callable[[Any], Any] = relu) -> Any:
+    """A multilayer perceptron, given each layer's kernel and bias. The last layer is linear."""
+    for layer in layers[:-1]:
+        x = activation(dense(x, *layer))
+    return dense(x, *layers[-1])
+
 
 class Layers:
-    """With ``moments``, normalisation uses the batch's own, and leaves them there."""
+    """Layers over named weights. Given ``moments``, batch norm uses and records the batch's."""
 
     def __init__(self, xp: Any, weights: Mapping[str, Any], moments: dict[str, Any] | None = None):
         self.xp, self._weights, self._moments = xp, weights, moments
@@ -23,8 +43,9 @@ class Layers:
 
     def dense(self, name: str, x: Any, width: int) -> Any:
         kernel = self.weight(f"{name}/kernel", (x.shape[-1], width))
-        flat = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) @ kernel
-        return (flat + self.weight(f"{name}/bias", (width,))).reshape(*x.shape[:-1], width)
+        rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        outputs = dense(rows, kernel, self.weight(f"{name}/bias", (width,)))
+        return outputs.reshape(*x.shape[:-1], width)
 
     def perceptron(self, name: str, x: Any, widths: tuple[int, ...]) -> Any:
         for index, width in enumerate(widths):
@@ -32,12 +53,12 @@ class Layers:
         return x
 
     def conv(self, name: str, x: Any, width: int, side: int, stride: int = 1) -> Any:
-        """As one matrix product, which a CPU does far faster than XLA's convolutions."""
-        return self.dense(name, self.xp.concatenate(self._taps(x, side, stride), axis=3), width)
+        """A convolution as one matrix product, which a CPU does far faster than XLA's own."""
+        return self.dense(name, self.xp.concatenate(self._shifted(x, side, stride), axis=3), width)
 
     def max_pool(self, x: Any) -> Any:
         """3 by 3 with a stride of 2, for values that are not negative."""
-        return reduce(self.xp.maximum, self._taps(x, 3, 2))
+        return reduce(self.xp.maximum, self._shifted(x, 3, 2))
 
     def norm(self, name: str, x: Any) -> Any:
         mean, variance, scale, bias = (
@@ -51,19 +72,14 @@ class Layers:
 
     def film(self, name: str, x: Any, one_hots: Any) -> Any:
         """Feature-wise linear modulation (Perez et al., arXiv 1709.07871)."""
-        shape = len(x), *[1] * (x.ndim - 2), x.shape[-1]
-        gamma, beta = (
-            (one_hots @ self.weight(f"{name}/{part}", (one_hots.shape[1], shape[-1]))).reshape(
-                shape
-            )
-            for part in ("gamma", "beta")
-        )
-        return (1 + gamma) * x + beta
+        sizes, shape = (one_hots.shape[1], x.shape[-1]), (len(x), *[1] * (x.ndim - 2), x.shape[-1])
+        gamma, beta = (one_hots @ self.weight(f"{name}/{p}", sizes) for p in ("gamma", "beta"))
+        return (1 + gamma.reshape(shape)) * x + beta.reshape(shape)
 
     def relu(self, x: Any) -> Any:
-        return self.xp.maximum(x, 0)
+        return relu(x, self.xp)
 
-    def _taps(self, x: Any, side: int, stride: int) -> list[Any]:
+    def _shifted(self, x: Any, side: int, stride: int) -> list[Any]:
         (height, width), around = x.shape[1:3], (side // 2, (side - 1) // 2)
         padded = self.xp.pad(x, ((0, 0), around, around, (0, 0))) if side > 1 else x
         return [
@@ -74,14 +90,14 @@ class Layers:
 
 
 def shapes_of(forward: Callable[[Layers], object]) -> Shapes:
-    """Of the weights that a network asks for when it runs."""
+    """The shapes of the weights that a network asks for when it runs."""
     shapes: Shapes = {}
 
-    class Noting(Layers):
+    class Recording(Layers):
         def weight(self, name: str, shape: tuple[int, ...]) -> Any:
             return np.zeros(shapes.setdefault(name, shape), np.float32)
 
-    forward(Noting(np, {}))
+    forward(Recording(np, {}))
     return shapes
 
 

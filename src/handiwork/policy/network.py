@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from handiwork.files import Arrays
 from handiwork.policy.encoder import FEATURES, Encoder, Float32s
 from handiwork.policy.interface import Carry
+from handiwork.policy.layers import Shapes, mlp
 from handiwork.policy.trained import TrainedPolicy, UnknownArchitectureError, check_shapes
 from handiwork.sim.actions import Actions, scale_actions
 from handiwork.sim.pool import Floats, Ints
@@ -21,15 +23,10 @@ Layers = list[tuple[Float32s, Float32s]]  # kernel and bias
 
 def forward(layers: Layers, x: Float32s, task_ids: Ints | None = None, heads: int = 1) -> Float32s:
     """A ReLU network's outputs. With several ``heads``, each row takes its own task's."""
-    for kernel, bias in layers[:-1]:
-        x = np.maximum(x @ kernel + bias, 0.0)
-    kernel, bias = layers[-1]
-    x = x @ kernel + bias
-    return (
-        x
-        if heads == 1
-        else x.reshape(len(x), heads, len(bias) // heads)[np.arange(len(x)), task_ids]
-    )
+    x = mlp(layers, x)
+    if heads == 1:
+        return x
+    return x.reshape(len(x), heads, x.shape[-1] // heads)[np.arange(len(x)), task_ids]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +36,7 @@ class NetworkPolicy(TrainedPolicy):
     tasks: tuple[str, ...]
     encoder: Encoder
     layers: Layers
-    log_std: Float32s  # (tasks, actions): the noise that it explored with
+    log_std: Float32s  # (tasks, actions): of its exploration noise
     action_bounds: Float32s  # (2, actions): what outputs of -1 and 1 stand for
     squash: bool = False  # outputs pass through tanh; otherwise they are clipped
     hides_goal: bool = False
@@ -66,11 +63,11 @@ class NetworkPolicy(TrainedPolicy):
         return len(self.layers[-1][1]) // self.action_size
 
     def mean(self, obs: Floats, task_ids: Ints) -> Float32s:
-        """The centre of the action distribution, before squashing or clipping."""
+        """The mean of the action distribution, before squashing or clipping."""
         return forward(self.layers, self.encoder(obs, task_ids), task_ids, self.heads)
 
     def noisy(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Float32s:
-        """A draw around `mean`, with the noise that the policy explored with."""
+        """A sample of the action distribution, before squashing or clipping."""
         means = self.mean(obs, task_ids)
         noise = rng.standard_normal(means.shape, np.float32)
         return (means + np.exp(self.log_std)[task_ids] * noise).astype(np.float32, copy=False)
@@ -93,6 +90,15 @@ class NetworkPolicy(TrainedPolicy):
     ) -> tuple[Carry, Actions]:
         return carry, scale_actions(self.noisy(obs, task_ids, rng), self.action_bounds, self.squash)
 
+    def trace_actions(self, obs: Any, one_hots: Any, images: None = None) -> Any:
+        """`step`, for the ONNX export."""
+        features = self.encoder.normalised(obs, np.float64).astype(np.float32)
+        means = mlp(self.layers, np.concatenate([features, one_hots], axis=1))
+        if self.heads > 1:
+            heads = np.reshape(means, (-1, self.heads, self.action_size))
+            means = np.sum(heads * np.reshape(one_hots, (-1, self.heads, 1)), axis=1)
+        return scale_actions(means, self.action_bounds, self.squash)
+
     def for_tasks(self, tasks: tuple[str, ...]) -> Self:
         """This policy with other tasks. One that it never learned starts as the mean of its own."""
         mix = np.array([[name == own for own in self.tasks] for name in tasks], np.float32)
@@ -112,12 +118,8 @@ class NetworkPolicy(TrainedPolicy):
         )
 
     def arrays(self) -> Arrays:
-        arrays: Arrays = {
-            "mean": self.encoder.mean,
-            "std": self.encoder.std,
-            "log_std": self.log_std,
-            "action_bounds": self.action_bounds,
-        }
+        arrays: Arrays = {"mean": self.encoder.mean, "std": self.encoder.std}
+        arrays |= {"log_std": self.log_std, "action_bounds": self.action_bounds}
         for index, (kernel, bias) in enumerate(self.layers):
             arrays |= {f"kernel_{index}": kernel, f"bias_{index}": bias}
         return arrays
@@ -140,20 +142,13 @@ class NetworkPolicy(TrainedPolicy):
         if header["architecture"] != _ARCHITECTURE or features not in FEATURES:
             raise UnknownArchitectureError
         tasks = tuple(header["tasks"])
-        inputs, actions = (
-            np.size(arrays.get("mean", ())),
-            np.size(arrays.get("action_bounds", ())) // 2,
-        )
+        inputs = np.size(arrays.get("mean", ()))
+        actions = np.size(arrays.get("action_bounds", ())) // 2
         sizes = [inputs + len(tasks), *header["hidden_sizes"], header["heads"] * actions]
-        shapes = {
-            "mean": (inputs,),
-            "std": (inputs,),
-            "log_std": (len(tasks), actions),
-            "action_bounds": (2, actions),
-        }
-        for index in range(len(sizes) - 1):
-            shapes[f"kernel_{index}"] = (sizes[index], sizes[index + 1])
-            shapes[f"bias_{index}"] = (sizes[index + 1],)
+        shapes: Shapes = {"mean": (inputs,), "std": (inputs,)}
+        shapes |= {"log_std": (len(tasks), actions), "action_bounds": (2, actions)}
+        for index, shape in enumerate(pairwise(sizes)):
+            shapes |= {f"kernel_{index}": shape, f"bias_{index}": shape[1:]}
         check_shapes(arrays, shapes)
         return cls(
             tasks=tasks,

@@ -1,1 +1,1 @@
-"""Learning from a teacher: behaviour cloning and DAgger."""
+"""Imitation learning: behaviour cloning, DAgger, and DAgger from camera images."""

@@ -27,19 +27,18 @@ class ImitationConfig(NetworkConfig):
     }
 
     learning_rate: Annotated[float, Positive()] = 2e-3
-    """The step size at the start."""
+    """Adam's learning rate at the start of training."""
     batch_size: Annotated[int, Whole(1, 100_000)] = 512
-    """Labelled steps in an update."""
+    """Minibatch size: labelled steps in one gradient update."""
     huber_delta: Annotated[float, Positive()] = 0.1
-    """Errors above this count linearly, so that a script's sudden switches stay sharp."""
+    """Huber loss threshold. Larger errors count linearly, which keeps sudden switches sharp."""
     steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = 10
-    """How much of a Meta-World episode to learn after its first success. None takes it all."""
+    """Steps of a Meta-World episode to learn from after its first success. None takes all."""
     noise: Annotated[float, Between(1e-4, 10.0)] = 0.2
-    """Deviation of the policy's exploration noise, which PPO and SAC also go on with."""
+    """Standard deviation of the exploration noise, which fine-tuning also starts with."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        steps = suite.training_steps if not suite.spec.sawyer else 250
-        return {"hidden_sizes": (256, 256, 256), "episode_steps": steps}
+        return self.tuned("all", "metaworld") if suite.spec.sawyer else self.tuned("all")
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
         if start.heads > 1 or start.squash:
@@ -59,9 +58,9 @@ class BCConfig(ImitationConfig):
     structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "steps_after_success")
 
     demos: Annotated[str | None, Location()] = None
-    """A folder that `handiwork demos` wrote, a Minari dataset's, minari:ID or an .npz file."""
+    """Demonstrations: a folder from `handiwork demos`, a Minari dataset, minari:ID or an .npz."""
     keep_failed: bool = False
-    """Also clone the episodes that are marked as failed."""
+    """Also clone the demonstrations that are marked as failed."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if self.demos is None:
@@ -75,7 +74,7 @@ class BCConfig(ImitationConfig):
         self.episodes(pool)
 
     def episodes(self, pool: Pool) -> list[Demonstration]:
-        """Those to clone."""
+        """The demonstrations to clone."""
         assert self.demos
         kept = sources.to_learn_from(self.demos, pool, self.keep_failed)
         return [episode.without_rows() for episode in kept]
@@ -88,7 +87,7 @@ class BCConfig(ImitationConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class DAggerConfig(ImitationConfig, OnlineConfig):
-    """DAgger: the learner acts, and a teacher says what it should have done."""
+    """DAgger (imitation learning): the learner acts, and a teacher labels the states it visits."""
 
     name: ClassVar[str] = "dagger"
     structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "buffer_size")
@@ -97,22 +96,21 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
     }
 
     teacher: Annotated[str, Location()] = "expert"
-    """Who labels: the scripted experts, or any other model."""
+    """The teacher that labels states: expert (the scripted experts) or any other model."""
     teacher_share: Annotated[float, Between(0.0, 1.0)] = 0.05
-    """The share of the budget, at its start, in which the teacher acts."""
+    """Fraction of the training steps, at the start, in which the teacher acts."""
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
-    """Steps per environment between rounds of updates."""
+    """Rollout length: steps per environment between rounds of updates."""
     draws_per_step: Annotated[float, Positive(10_000.0)] = 16.0
-    """Labelled steps learned from, for each new one."""
+    """Replay ratio: labelled steps sampled for training, for each new step."""
     newest_share: Annotated[float, Between(0.0, 1.0)] = 0.3
-    """The share of a batch that comes from the newest tenth of the labelled steps."""
+    """Fraction of a minibatch that is sampled from the newest tenth of the dataset."""
     buffer_size: Annotated[int, Whole(1, 10**9)] = 2_000_000
-    """Labelled steps kept."""
+    """Dataset capacity, in labelled steps. The oldest are dropped."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         envs = max(4, math.ceil(32 / len(suite.tasks)))
-        own = {"envs_per_task": envs, "shove_chance": 0.0, "solved_share": 0.1}
-        return super().defaults(suite, start) | own
+        return super().defaults(suite, start) | {"envs_per_task": envs}
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         config = super().resolved(suite, start)
@@ -155,34 +153,34 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class CameraConfig(DAggerConfig):
-    """A policy that sees only a frame and its own hand, taught by one that knows the state."""
+    """A vision-based policy: DAgger from camera images, with a teacher that knows the state."""
 
     name: ClassVar[str] = "camera"
-    default_goals: ClassVar[int] = 400  # eyes would learn fifty places by heart
+    default_goals: ClassVar[int] = 400  # the state estimator would memorise fifty
     structure: ClassVar[tuple[str, ...]] = (*DAggerConfig.structure, "album_size")
 
     teacher_share: Annotated[float, Between(0.0, 1.0)] = 0.15
-    """The share of the budget, at its start, in which the teacher acts."""
+    """Fraction of the training steps, at the start, in which the teacher acts."""
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 16
-    """Steps per environment between rounds of updates."""
+    """Rollout length: steps per environment between rounds of updates."""
     buffer_size: Annotated[int, Whole(1, 10**9)] = 120_000
-    """Labelled steps kept. Older ones hold the errors of worse eyes."""
+    """Dataset capacity, in labelled steps. Older ones hold a worse state estimator's errors."""
     album_size: Annotated[int, Whole(1, 1_000_000)] = 40_000
-    """Frames kept, at 21 kB each."""
+    """Frame buffer capacity: images kept to train the state estimator, at 21 kB each."""
     frames_per_step: Annotated[float, Positive(1000.0)] = 8.0
-    """Frames that the eyes learn from, for each new step."""
+    """Replay ratio of the state estimator: images sampled for training, for each new step."""
     frame_batch_size: Annotated[int, Whole(1, 4096)] = 64
-    """Frames in an update."""
+    """Minibatch size of the state estimator, in images."""
     eyes_rate_share: Annotated[float, Positive(10.0)] = 0.75
-    """The eyes' step size, relative to the actor's."""
+    """Learning rate of the state estimator, as a multiple of the actor's."""
     spliced_share: Annotated[float, Between(0.0, 1.0)] = 0.25
-    """For each step, the chance of a frame with its arm over another start."""
+    """Data augmentation: probability per step of an image of the arm over another start state."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if not suite.spec.cameras:
             raise InputError(f"camera learns Meta-World's tasks and your own, not {suite.name}")
         envs = max(4, math.ceil(64 / len(suite.tasks)))
-        return super().defaults(suite, start) | {"envs_per_task": envs, "solved_share": 0.2}
+        return super().defaults(suite, start) | {"envs_per_task": envs}
 
     def default_steps(self, suite: Suite) -> int:
         return 100_000 + 20_000 * len(suite.tasks)

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from handiwork.algos.imitation.cloning import Cloner
 from handiwork.algos.imitation.config import DAggerConfig
 from handiwork.algos.imitation.dataset import LabelledDataset
-from handiwork.algos.imitation.student import Student
 from handiwork.files import Tree
 from handiwork.learn.algorithm import Learner
 from handiwork.learn.collector import Collector
@@ -29,30 +29,30 @@ class DAgger(Learner):
         collector: Collector,
         seed: int,
         start: NetworkPolicy | None,
-        perceive: Callable[[Floats, Ints], Floats] = lambda obs, task_ids: obs,
+        estimate: Callable[[Floats, Ints], Floats] = lambda obs, task_ids: obs,
     ) -> None:
-        """The teacher gets the observations, and the student what ``perceive`` makes of them."""
-        self._config, self._perceive = config, perceive
+        """The teacher gets the observations, and the learner what ``estimate`` makes of them."""
+        self._config, self._estimate = config, estimate
         self._pool = pool = collector.pool
         self._teacher = config.teacher_for(pool)
         self._teacher_ids = np.array([self._teacher.task_id(task) for task in pool.tasks])
         explorer = Explorer(config, collector, seed, start, None, config.steps_after_success)
         self._explorer = explorer
-        self._student = Student(config, pool, explorer.encoder.size, explorer.rng, explorer.start)
+        self._cloner = Cloner(config, pool, explorer.encoder.size, explorer.rng, explorer.start)
         self._dataset = LabelledDataset(config.buffer_size, *pool.sizes)
 
     def policy(self) -> NetworkPolicy:
-        return self._student.policy(self._explorer.encoder)
+        return self._cloner.policy(self._explorer.encoder)
 
     def iterate(self, progress: float) -> dict[str, float]:
         config, explorer = self._config, self._explorer
         first = not len(self._dataset)
-        leading = explorer.start is None and (first or progress < config.teacher_share)
-        student, seen = self.policy(), []
+        guided = explorer.start is None and (first or progress < config.teacher_share)
+        policy, seen = self.policy(), []
 
         def act(obs: Floats, task_ids: Ints) -> Float32s:
-            seen.append(self._perceive(obs, task_ids))
-            actions = self._label(obs, task_ids) if leading else student.mean(seen[-1], task_ids)
+            seen.append(self._estimate(obs, task_ids))
+            actions = self._label(obs, task_ids) if guided else policy.mean(seen[-1], task_ids)
             return actions + config.noise * explorer.rng.standard_normal(actions.shape, np.float32)
 
         rollout = explorer.explore(act, config.rollout_steps)[0]
@@ -61,22 +61,22 @@ class DAgger(Learner):
         if first:
             self._dataset.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
         updates = math.ceil(config.draws_per_step * len(obs) / config.batch_size)
-        loss = self._student.study(
+        loss = self._cloner.fit(
             self._dataset, explorer.encoder, updates, progress, config.newest_share
         )
         if not first:
             self._dataset.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
-        return {"losses/cloning_loss": float(loss), "charts/teacher_acts": float(leading)}
+        return {"losses/cloning_loss": float(loss), "charts/teacher_acts": float(guided)}
 
     def state(self) -> Tree:
         return {
-            "student": self._student.state(),
+            "student": self._cloner.state(),
             "explorer": self._explorer.state(),
             "dataset": self._dataset.state(),
         }
 
     def restore(self, state: Tree) -> None:
-        self._student.restore(state["student"])
+        self._cloner.restore(state["student"])
         self._explorer.restore(state["explorer"])
         self._dataset.restore(state["dataset"])
 

@@ -1,4 +1,4 @@
-"""Observations with the actions that a teacher gave for them."""
+"""A labelled dataset: observations, with the teacher's actions for them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from handiwork.learn.ring_buffer import RingBuffer
 from handiwork.policy.encoder import Float32s
 from handiwork.sim.pool import Ints
 
-_NEWEST_SHARE = 0.1
+_NEWEST_FRACTION = 0.1
 
 
 class LabelledDataset(RingBuffer):
@@ -26,7 +26,7 @@ class LabelledDataset(RingBuffer):
     def sample(
         self, shape: tuple[int, ...], rng: np.random.Generator, newest: float = 0.0
     ) -> tuple[Float32s, Ints, Float32s]:
-        """Draw uniformly, but for the share ``newest``, which comes from the newest tenth."""
-        reach = np.where(rng.random(shape) < newest, _NEWEST_SHARE, 1.0) * len(self)
-        slots = (self._added - 1 - (reach * rng.random(shape)).astype(np.int64)) % self._capacity
+        """Draw uniformly, but for the fraction ``newest``, which comes from the newest tenth."""
+        span = np.where(rng.random(shape) < newest, _NEWEST_FRACTION, 1.0) * len(self)
+        slots = (self._added - 1 - (span * rng.random(shape)).astype(np.int64)) % self._capacity
         return self._obs[slots], self._task_ids[slots].astype(np.int64), self._actions[slots]

@@ -1,39 +1,40 @@
-"""A small network that says where the objects and the goal are in a frame.
+"""The state estimator: a small network that predicts object and goal positions from a frame.
 
-It is made of matrix products over patches, which a CPU does far faster than convolutions. Spots
-are soft arg-maxima over the frame (Levine et al., arXiv 1504.00702), each with a learned shift
-within its cell. One definition serves NumPy, JAX and the ONNX export, as ``xp``.
+It is made of matrix products over patches, which a CPU does far faster than convolutions.
+Keypoints are spatial soft arg-maxima (Levine et al., arXiv 1504.00702), each with a learned shift
+within its cell. ``xp`` is NumPy, which also traces the ONNX export, or ``jax.numpy``.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from handiwork.policy.layers import Shapes, dense, mlp, relu
 from handiwork.wire import HAND_SIZE
 
-GUESSED = np.r_[4:18, 36:39]  # the values of an observation that the eyes stand in for
+PREDICTED = np.r_[4:18, 36:39]  # the values of an observation that the estimator supplies
 CELL = 8  # pixels: four patches of 4 by 4
 PATCH_SIZE = 3 * (CELL // 2) ** 2
-REACH = 0.1  # metres that an output of 1 stands for
-_CONTRAST = np.float32(1 / 48)
+OUTPUT_SCALE = 0.1  # metres that an output of 1 stands for
+_PIXEL_SCALE = np.float32(1 / 48)
+_HAND_SCALE = np.array([10, 10, 10, 3], np.float32)
 
-Weights = Mapping[str, Any]
 
-
-def shapes(size: tuple[int, ...], tasks: int, wide: int = 256) -> dict[str, tuple[int, ...]]:
-    """Of the weights. The three means and the cells' places are not learned."""
-    cells, patch, cell, spots, thin = size[0] * size[1] // CELL**2, 24, 64, 16, 4
-    head = 2 * spots + thin * cells + HAND_SIZE + tasks
+def shapes(size: tuple[int, ...], tasks: int, wide: int = 256) -> Shapes:
+    """The weights' shapes, by stored name. The three means and ``cell_places`` are not learned."""
+    cells, patch, cell, keypoints, thin = size[0] * size[1] // CELL**2, 24, 64, 16, 4
+    head = 2 * keypoints + thin * cells + HAND_SIZE + tasks
     layers = {"patch": (PATCH_SIZE, patch), "cell": (4 * patch, cell), "mix": (cell, cell)}
-    layers |= {"spot": (cell, 3 * spots), "thin": (cell, thin), "first": (head, wide)}
-    layers |= {"second": (wide, wide), "last": (wide, tasks * len(GUESSED))}
+    layers |= {"spot": (cell, 3 * keypoints), "thin": (cell, thin), "first": (head, wide)}
+    layers |= {"second": (wide, wide), "last": (wide, tasks * len(PREDICTED))}
     return (
         {f"{name}_kernel": shape for name, shape in layers.items()}
         | {f"{name}_bias": shape[1:] for name, shape in layers.items()}
         | {"place_bias": (cells, cell), "task_bias": (tasks, cell), "cell_places": (2, cells, 1)}
         | {"frame_mean": (4 * cells, PATCH_SIZE), "hand_mean": (HAND_SIZE,)}
-        | {"guess_mean": (tasks, len(GUESSED))}
+        | {"guess_mean": (tasks, len(PREDICTED))}
     )
 
 
@@ -45,43 +46,38 @@ def patches(frames: Any, height: int, width: int) -> Any:
     return np.reshape(ordered, (-1, height * width // side**2, PATCH_SIZE))
 
 
-def guess(xp: Any, w: Weights, pixels: Any, hands: Any, one_hots: Any) -> Any:
-    """The `GUESSED` values, from float32 `patches`, hands (n, 4) and tasks (n, tasks)."""
+def predict(xp: Any, w: Mapping[str, Any], pixels: Any, hands: Any, one_hots: Any) -> Any:
+    """The `PREDICTED` values, from float32 `patches`, hands (n, 4) and tasks (n, tasks)."""
 
-    def dense(name: str, x: Any, bias: Any = None) -> Any:
-        return x @ w[f"{name}_kernel"] + (w[f"{name}_bias"] if bias is None else bias)
-
-    def relu(x: Any) -> Any:
-        return xp.maximum(x, np.float32(0))
+    def layer(name: str) -> tuple[Any, Any]:
+        return w[f"{name}_kernel"], w[f"{name}_bias"]
 
     (cells, _), tasks = w["place_bias"].shape, len(w["task_bias"])
     # Rows keep an axis of their own, so that NumPy's result does not depend on the batch.
     one_hots = xp.reshape(one_hots, (-1, 1, tasks))
-    x = relu(dense("patch", (pixels - w["frame_mean"]) * _CONTRAST))
+    x = relu(dense((pixels - w["frame_mean"]) * _PIXEL_SCALE, *layer("patch")), xp)
     x = xp.reshape(x, (-1, cells, len(w["cell_kernel"])))
-    x = relu(dense("cell", x) + one_hots @ w["task_bias"])
-    x = relu(dense("mix", x) + w["place_bias"])
+    x = relu(dense(x, *layer("cell")) + one_hots @ w["task_bias"], xp)
+    x = relu(dense(x, *layer("mix")) + w["place_bias"], xp)
 
-    spots, count = dense("spot", x), len(w["spot_bias"]) // 3
-    scores = spots[..., :count]
+    maps, count = dense(x, *layer("spot")), len(w["spot_bias"]) // 3
+    scores = maps[..., :count]
     weights = xp.exp(scores - xp.max(scores, axis=1, keepdims=True))
     total = xp.sum(weights, axis=1, keepdims=True)
-    parts = []
-    for axis, places in enumerate(w["cell_places"], start=1):
-        shifts = spots[..., axis * count : (axis + 1) * count] * np.float32(0.25)
-        parts.append(xp.sum(weights * (places + shifts), axis=1, keepdims=True) / total)
-    thin = xp.reshape(relu(dense("thin", x)), (-1, 1, cells * len(w["thin_bias"])))
+    keypoints = []
+    for axis, centres in enumerate(w["cell_places"], start=1):
+        shifts = maps[..., axis * count : (axis + 1) * count] * np.float32(0.25)
+        keypoints.append(xp.sum(weights * (centres + shifts), axis=1, keepdims=True) / total)
+    thin = xp.reshape(relu(dense(x, *layer("thin")), xp), (-1, 1, cells * len(w["thin_bias"])))
     hands = xp.reshape((hands - w["hand_mean"]) * _HAND_SCALE, (-1, 1, HAND_SIZE))
-    x = xp.concatenate([*parts, thin * np.float32(0.25), hands, one_hots], axis=2)
-    x = dense("last", relu(dense("second", relu(dense("first", x)))))
-    own = one_hots @ xp.reshape(x, (-1, tasks, len(GUESSED)))
-    return xp.reshape(own * np.float32(REACH) + one_hots @ w["guess_mean"], (-1, len(GUESSED)))
+    x = xp.concatenate([*keypoints, thin * np.float32(0.25), hands, one_hots], axis=2)
+    x = mlp([layer("first"), layer("second"), layer("last")], x, partial(relu, xp=xp))
+    own = one_hots @ xp.reshape(x, (-1, tasks, len(PREDICTED)))
+    values = own * np.float32(OUTPUT_SCALE) + one_hots @ w["guess_mean"]
+    return xp.reshape(values, (-1, len(PREDICTED)))
 
 
-def as_observations(hands: Any, guesses: Any) -> Any:
+def as_observations(hands: Any, predicted: Any) -> Any:
     """Meta-World's 39 values. One frame shows no motion, so the previous ones are the current."""
-    current = np.concatenate([hands, guesses[..., :14]], axis=-1)
-    return np.concatenate([current, current, guesses[..., 14:17]], axis=-1)
-
-
-_HAND_SCALE = np.array([10, 10, 10, 3], np.float32)
+    current = np.concatenate([hands, predicted[..., :14]], axis=-1)
+    return np.concatenate([current, current, predicted[..., 14:17]], axis=-1)

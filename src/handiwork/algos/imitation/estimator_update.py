@@ -1,25 +1,23 @@
-"""Teaching the eyes: regression on where things truly are, under disturbed pixels."""
+"""Train the state estimator to predict object positions from augmented images."""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from PIL import Image
 
 from handiwork.algos.imitation import estimator
 from handiwork.files import Arrays
-from handiwork.learn.networks import zeroed
+from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.stored import stored_as
 from handiwork.sim.pool import Floats, Ints
 from handiwork.wire import HAND_SIZE
 
-_ADAM, _LIMIT = optax.scale_by_adam(b2=0.99), optax.clip_by_global_norm(1.0)
 _FIXED = ("frame_mean", "hand_mean", "guess_mean", "cell_places")
-_STAINS = 64
-# Of the two objects' positions and quaternions, and of the goal.
-_IMPORTANCE = np.array([1, 1, 1, *[0.02] * 4] * 2 + [0.5] * 3, np.float32)
+_NOISE_PATTERNS = 64
+# Loss weights of the two objects' positions and quaternions, and of the goal.
+_LOSS_WEIGHTS = np.array([1, 1, 1, *[0.02] * 4] * 2 + [0.5] * 3, np.float32)
 
 
 @stored_as("learned optimiser fixed")
@@ -33,8 +31,8 @@ class Batch(NamedTuple):
     patches: Any  # uint8
     obs: Any
     task_ids: Any
-    stains: Any  # an index for each frame
-    gains: Any  # (n, 3)
+    patterns: Any  # for each frame, an index into the noise patterns
+    gains: Any  # (n, 3): colour jitter
 
 
 def initial_state(
@@ -45,23 +43,20 @@ def initial_state(
     for name, shape in estimator.shapes(size, len(tasks)).items():
         gain = name.endswith("kernel") * {"last": 0.1, "spot": 1.0}.get(name[:4], 2**0.5)
         weights[name] = gain / np.sqrt(shape[0]) * rng.standard_normal(shape)
-    places = np.indices([side // estimator.CELL for side in size]).reshape(2, -1, 1)
-    weights |= {
-        "frame_mean": np.median(frames, axis=0),
-        "hand_mean": obs[:, :HAND_SIZE].mean(axis=0),
-        "guess_mean": np.array(
-            [obs[task_ids == t][:, estimator.GUESSED].mean(axis=0) for t in tasks]
-        ),
-        "cell_places": (places - places.mean(axis=1, keepdims=True)) / 2,
-    }
+    centres = np.indices([side // estimator.CELL for side in size]).reshape(2, -1, 1)
+    targets = [obs[task_ids == task][:, estimator.PREDICTED] for task in tasks]
+    weights["frame_mean"] = np.median(frames, axis=0)
+    weights["hand_mean"] = obs[:, :HAND_SIZE].mean(axis=0)
+    weights["guess_mean"] = np.array([target.mean(axis=0) for target in targets])
+    weights["cell_places"] = (centres - centres.mean(axis=1, keepdims=True)) / 2
     learned = {name: array.astype(np.float32) for name, array in weights.items()}
     fixed = {name: learned.pop(name) for name in _FIXED}
-    return State(learned, zeroed(_ADAM.init, learned), fixed)
+    return State(learned, fresh_adam(learned), fixed)
 
 
-def stains(size: tuple[int, ...], rng: np.random.Generator) -> Any:
-    """Patterns of light and dark at every scale, for what fast frames lack: grain and gloss."""
-    fields = np.ones((_STAINS, *size, 3), np.float32)
+def noise_patterns(size: tuple[int, ...], rng: np.random.Generator) -> Any:
+    """Multiplicative noise at every scale, for the grain and gloss that fast frames lack."""
+    fields = np.ones((_NOISE_PATTERNS, *size, 3), np.float32)
     for field in fields[1:]:
         for step in 1, 2, 4, 8, 24:
             coarse = rng.standard_normal([side // step + 1 for side in size], np.float32)
@@ -72,24 +67,26 @@ def stains(size: tuple[int, ...], rng: np.random.Generator) -> Any:
 
 
 @jax.jit
-def glance(learned: Arrays, fixed: Arrays, stained: Any, batch: Batch) -> jax.Array:
+def predict_augmented(state: State, noise: Any, batch: Batch) -> jax.Array:
     gains = jnp.tile(batch.gains, estimator.PATCH_SIZE // 3)[:, None]
-    pixels = batch.patches * stained[batch.stains] * gains
-    one_hots = jax.nn.one_hot(batch.task_ids, len(fixed["guess_mean"]))
-    return estimator.guess(jnp, learned | fixed, pixels, batch.obs[:, :HAND_SIZE], one_hots)
+    pixels = batch.patches * noise[batch.patterns] * gains
+    one_hots = jax.nn.one_hot(batch.task_ids, len(state.fixed["guess_mean"]))
+    weights, hands = state.learned | state.fixed, batch.obs[:, :HAND_SIZE]
+    return estimator.predict(jnp, weights, pixels, hands, one_hots)
 
 
 @jax.jit
-def update(state: State, stained: Any, batch: Batch, learning_rate: Any) -> tuple[State, Any]:
-    """One step. Also give the mean distances from the object and from the goal, in metres."""
+def update(state: State, noise: Any, batch: Batch, rate: Any) -> tuple[State, Any]:
+    """One gradient step. Also give the mean errors of the object and the goal, in metres."""
 
     def loss(learned: Arrays) -> tuple[jax.Array, jax.Array]:
-        errors = glance(learned, state.fixed, stained, batch) - batch.obs[:, estimator.GUESSED]
+        predicted = predict_augmented(state._replace(learned=learned), noise, batch)
+        errors = predicted - batch.obs[:, estimator.PREDICTED]
         # Nearly the absolute error, so that the last millimetres count as much as the first.
-        value = (_IMPORTANCE * jnp.sqrt((errors / estimator.REACH) ** 2 + 4e-4)).sum(axis=1).mean()
-        return value, jnp.linalg.norm(jnp.stack([errors[:, :3], errors[:, -3:]]), axis=2).mean(1)
+        sizes = jnp.sqrt((errors / estimator.OUTPUT_SCALE) ** 2 + 4e-4)
+        distances = jnp.linalg.norm(jnp.stack([errors[:, :3], errors[:, -3:]]), axis=2)
+        return (_LOSS_WEIGHTS * sizes).sum(axis=1).mean(), distances.mean(axis=1)
 
     gradients, distances = jax.grad(loss, has_aux=True)(state.learned)
-    directions, optimiser = _ADAM.update(_LIMIT.update(gradients, ())[0], state.optimiser)
-    learned = jax.tree.map(lambda p, d: p - learning_rate * d, state.learned, directions)
-    return State(learned, optimiser, state.fixed), distances
+    stepped = descend(state.learned, state.optimiser, gradients, rate, b2=0.99, max_norm=1.0)
+    return State(*stepped, state.fixed), distances

@@ -1,4 +1,4 @@
-"""Frames with the observations that they show. A checkpoint keeps their poses alone."""
+"""A ring buffer of frames and their true observations. A checkpoint keeps poses, not pixels."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,15 +12,15 @@ from handiwork.policy.encoder import Float32s
 from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.suites import OBSERVATION_SIZE
 
-Draw = Callable[[Ints, Float32s], NDArray[np.uint8]]  # from task indices and poses
-_DRAWN_AT_ONCE = 1024
+Render = Callable[[Ints, Float32s], NDArray[np.uint8]]  # from task indices and poses
+_RENDERED_AT_ONCE = 1024
 
 
 class FrameBuffer(RingBuffer):
     def __init__(
-        self, capacity: int, pose_size: int, frame_shape: tuple[int, ...], draw: Draw
+        self, capacity: int, pose_size: int, frame_shape: tuple[int, ...], render: Render
     ) -> None:
-        self._draw = draw
+        self._render = render
         self._frames = np.zeros((capacity, *frame_shape), np.uint8)
         arrays: Arrays = {
             "task_ids": np.zeros(capacity, np.int64),
@@ -41,6 +41,6 @@ class FrameBuffer(RingBuffer):
 
     def restore(self, state: Tree) -> None:
         super().restore(state)
-        for first in range(0, len(self), _DRAWN_AT_ONCE):
-            part = slice(first, min(first + _DRAWN_AT_ONCE, len(self)))
-            self._frames[part] = self._draw(state["task_ids"][part], state["poses"][part])
+        for first in range(0, len(self), _RENDERED_AT_ONCE):
+            part = slice(first, min(first + _RENDERED_AT_ONCE, len(self)))
+            self._frames[part] = self._render(state["task_ids"][part], state["poses"][part])

@@ -1,12 +1,11 @@
-"""A policy that sees: eyes that find the objects and the goal, and an actor that trusts them."""
+"""A vision-based policy: a state estimator, and an actor that acts on the estimated state."""
 
 import reprlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from handiwork.algos.imitation import estimator
 from handiwork.errors import InputError
@@ -19,7 +18,11 @@ from handiwork.sim.cameras import Camera
 from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.wire import HAND_SIZE, IMAGE_KEY, IMAGE_SIZE, STATE_KEY
 
-_EYES = "patches-1"  # a changed network needs a new name beside this one
+_ESTIMATOR = "patches-1"  # a changed network needs a new name beside this one
+_CAMERA_KEYS = (  # as files have them
+    *("name", "size", "channels", "mode", "position", "look_at", "fovy"),
+    *("markers", "shadows", "upright", "samples", "crop"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +31,7 @@ class CameraPolicy(TrainedPolicy):
 
     actor: NetworkPolicy
     camera: Camera
-    weights: Arrays  # of the eyes
+    weights: Arrays  # of the state estimator
     card: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -80,21 +83,25 @@ class CameraPolicy(TrainedPolicy):
         return state, self.from_evaluator(images) if key == IMAGE_KEY else images
 
     def blank_observation(self) -> Arrays:
-        return {
-            STATE_KEY: np.zeros(HAND_SIZE),
-            IMAGE_KEY: np.zeros((3, *IMAGE_SIZE), np.uint8),
-        }
+        return {STATE_KEY: np.zeros(HAND_SIZE), IMAGE_KEY: np.zeros((3, *IMAGE_SIZE), np.uint8)}
 
     def from_evaluator(self, images: Any) -> Any:
         """V2 flips the upside-down stock frame, which leaves it upright but mirrored."""
         return self.camera.reduced(np.transpose(images, (0, 2, 3, 1))[:, :, ::-1])
 
     def estimate(self, seen: ImageObservation, task_ids: Ints) -> Floats:
-        """The observations that the actor takes for true."""
-        pixels = estimator.patches(seen.images, *self.camera.window[2:]).astype(np.float32)
-        one_hots: NDArray[Any] = np.eye(len(self.tasks), dtype=np.float32)[task_ids]
-        guesses = estimator.guess(np, self.weights, pixels, seen.hands.astype(np.float32), one_hots)
-        return estimator.as_observations(seen.hands, guesses)
+        """The estimated observations, which the actor is given."""
+        return self._estimate(*seen, np.eye(len(self.tasks), dtype=np.float32)[task_ids])
+
+    def _estimate(self, images: Any, hands: Any, one_hots: Any) -> Any:
+        pixels = estimator.patches(images, *self.camera.window[2:]).astype(np.float32)
+        predicted = estimator.predict(np, self.weights, pixels, hands.astype(np.float32), one_hots)
+        return estimator.as_observations(hands, predicted.astype(np.float64))
+
+    def trace_actions(self, obs: Any, one_hots: Any, images: Any) -> Any:
+        """`step`, for the ONNX export."""
+        images = self.from_evaluator(images.astype(np.float32))
+        return self.actor.trace_actions(self._estimate(images, obs, one_hots), one_hots)
 
     def step(self, carry: Carry, obs: ImageObservation, task_ids: Ints) -> tuple[Carry, Actions]:
         return self.actor.step(carry, self.estimate(obs, task_ids), task_ids)
@@ -105,17 +112,18 @@ class CameraPolicy(TrainedPolicy):
         return self.actor.sample(carry, self.estimate(obs, task_ids), task_ids, rng)
 
     def header(self) -> dict[str, Any]:
-        own = {"estimator": _EYES, "camera": asdict(self.camera), "card": self.card}
-        return self.actor.header() | own
+        camera = {key: getattr(self.camera, key) for key in _CAMERA_KEYS}
+        return self.actor.header() | {"estimator": _ESTIMATOR, "camera": camera, "card": self.card}
 
     def arrays(self) -> Arrays:
         return self.actor.arrays() | {f"estimator/{name}": a for name, a in self.weights.items()}
 
     @classmethod
     def from_stored(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        if header["estimator"] != _EYES:
+        if header["estimator"] != _ESTIMATOR:
             raise UnknownArchitectureError
-        weights, camera = under("estimator", arrays), Camera(**header["camera"])
+        weights = under("estimator", arrays)
+        camera = Camera(**{key: header["camera"][key] for key in _CAMERA_KEYS})
         actor = NetworkPolicy.from_stored(header, {n: a for n, a in arrays.items() if "/" not in n})
         width = np.size(weights.get("first_bias", ()))
         check_shapes(weights, estimator.shapes(camera.window[2:], len(actor.tasks), width))

@@ -1,4 +1,4 @@
-"""The network that copies a teacher: its loss and update, and feeding them from lessons."""
+"""The supervised part of behaviour cloning and DAgger: fit a network to labelled actions."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,13 +11,13 @@ import optax
 from handiwork.algos.imitation.config import ImitationConfig
 from handiwork.algos.imitation.dataset import LabelledDataset
 from handiwork.files import Tree
-from handiwork.learn.networks import Mlp, Params, dense_layers, dense_params, initial_params, zeroed
+from handiwork.learn.networks import Mlp, Params, dense_layers, dense_params, initial_params
+from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.stored import from_stored, stored_as, to_stored
 from handiwork.policy.encoder import Encoder
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.pool import Pool
 
-_ADAM = optax.scale_by_adam(b2=0.99)
 _STEPS_PER_CALL = 2**18  # of the compiled update; more would only cost memory
 
 
@@ -42,15 +42,13 @@ def update(
 
     def step(state: State, batch: tuple[Any, Any]) -> tuple[State, jax.Array]:
         value, gradients = jax.value_and_grad(partial(loss, config))(state.params, *batch)
-        directions, optimiser = _ADAM.update(gradients, state.optimiser)
-        params = jax.tree.map(lambda p, d: p - learning_rate * d, state.params, directions)
-        return State(params, optimiser), value
+        return State(*descend(*state, gradients, learning_rate, b2=0.99)), value
 
     state, losses = jax.lax.scan(step, state, (inputs, labels))
     return state, losses.mean()
 
 
-class Student:
+class Cloner:
     def __init__(
         self,
         config: ImitationConfig,
@@ -65,15 +63,10 @@ class Student:
         else:
             network = Mlp(config.widths, pool.sizes[1])
             params = initial_params(network, inputs, 0.01, config.initialisation, rng)
-        self._learned = State(params, zeroed(_ADAM.init, params))
+        self._learned = State(params, fresh_adam(params))
 
-    def study(
-        self,
-        lessons: LabelledDataset,
-        encoder: Encoder,
-        updates: int,
-        progress: float,
-        newest: float = 0.0,
+    def fit(
+        self, data: LabelledDataset, encoder: Encoder, updates: int, progress: float, newest: float
     ) -> jax.Array:
         """Start the updates, and return their loss. The last call runs on in the background."""
         config = self._config
@@ -81,7 +74,7 @@ class Student:
         per_call = max(n for n in range(1, most + 1) if updates % n == 0)
         rate = np.float32(config.learning_rate_at(progress))
         for _ in range(updates // per_call):
-            obs, task_ids, labels = lessons.sample((per_call, config.batch_size), self._rng, newest)
+            obs, task_ids, labels = data.sample((per_call, config.batch_size), self._rng, newest)
             inputs = encoder(obs, task_ids)
             jax.block_until_ready(self._learned)
             self._learned, value = update(config, self._learned, inputs, labels, rate)
