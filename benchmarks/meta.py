@@ -14,8 +14,8 @@ import tyro
 from records import HANDIWORK, RESULTS, provenance, save, stock_speed
 
 import handiwork
-from handiwork.evaluation.adaptation import adapting
-from handiwork.evaluation.protocol import official_episodes, play
+from handiwork.evaluation.adaptation import adapted_carry
+from handiwork.evaluation.protocol import play, trial_for
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.loading import ZOO
 
@@ -81,7 +81,7 @@ def adapted_natively(policy: Any, suite: str, split: str, goals: int) -> dict[st
     trial, tasks = Trial.checked(suite, episodes=goals, split=split, curve=False), {}
     for task in trial.suite.tasks:
         with closing(trial.pool(task, side_by_side=True)) as pool:
-            *_, agents = adapting(policy, trial, pool, np.arange(goals))
+            agents = adapted_carry(policy, trial, pool, np.arange(goals))
         stock = replace(trial.only(task), sim="stock")
         tasks |= play(Adapted(agents), stock).evaluation()["tasks"]
     rate = float(np.mean([score["success_rate"] for score in tasks.values()]))
@@ -95,7 +95,7 @@ def scored(study: str, seed: int, work: Path) -> dict[str, Any]:
     if in_full:
         entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=False)
     else:
-        entry["held_out"] = adapted_natively(policy, task, "test", official_episodes(policy, task))
+        entry["held_out"] = adapted_natively(policy, task, "test", trial_for(policy, task).episodes)
     if seed == 1 and policy.adaptation_steps and in_full:
         how = {"split": "test", "episodes": 40 if single else 10, "sim": "native"}
         entry["curve"] = handiwork.evaluate(policy, task, **how)["adaptation"]

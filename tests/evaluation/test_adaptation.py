@@ -9,9 +9,10 @@ import pytest
 import handiwork
 from handiwork import InputError
 from handiwork.cli import main
-from handiwork.evaluation.protocol import default_episodes
+from handiwork.evaluation.protocol import trial_for
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
+from handiwork.policy.interface import Policy
 from handiwork.sim.suites import HELD_OUT, SUITES
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "policy-format-5"
@@ -68,7 +69,7 @@ def test_nothing_carries_from_one_goal_or_task_to_the_next():
 def test_the_official_number_of_goals_is_the_default():
     how = {"max_steps": 1, "sim": "native", "split": "test", "curve": False}
     assert handiwork.evaluate(Spy(), "ML1:reach", **how)["episodes"] == 3 * 40
-    assert [default_episodes(Spy(), suite, None) for suite in ("ML10", "ML45")] == [40, 45]
+    assert [trial_for(Spy(), suite).episodes for suite in ("ML10", "ML45")] == [40, 45]
 
 
 def test_a_recording_is_the_first_episode_after_adapting():
@@ -88,6 +89,47 @@ def test_a_users_learner_shows_its_gain_in_the_curve():
         rates, lengths = side["adaptation"].values()
         assert len(rates) == 11 and rates[0] == 0.0 and rates[-1] == side["success_rate"] >= 0.75
         assert lengths[0] == 100 > lengths[-1]
+
+
+class Totals(Policy):
+    """Adapts without agents: its carry is the number of episodes that it has explored."""
+
+    tasks, adaptation_steps, deterministic = ("reach-v3",), 2, True
+
+    def __init__(self):
+        self.scored_after = []
+
+    def trial_carry(self, seeds):
+        return np.zeros(len(seeds), int)
+
+    def sample(self, carry, obs, task_ids, rng):
+        return carry, rng.uniform(-1, 1, (len(obs), 4))
+
+    def step(self, carry, obs, task_ids):
+        self.scored_after.append(carry.tolist())
+        return carry, np.zeros((len(obs), 4))
+
+    def update_carry(self, carry, feedback):
+        return carry + feedback.ended
+
+
+def test_any_policy_with_a_trial_carry_adapts():
+    policy = Totals()
+    handiwork.evaluate(policy, "ML1:reach", episodes=2, max_steps=3, sim="native", split="test")
+    assert policy.scored_after == [[n, n] for n in range(11) for _ in range(3)]
+
+
+def test_a_meta_policy_steps_like_any_other():
+    policy, obs = handiwork.load(SAMPLES / "pearl.safetensors"), np.full((2, 39), 0.1)
+    _, actions = policy.step(policy.initial_carry(2), obs, np.zeros(2, int))
+    np.testing.assert_array_equal(actions, [policy.begin_trial().act(obs[0])] * 2)
+
+
+def test_an_agents_bad_action_is_reported_with_its_line(monkeypatch):
+    spy = Spy()
+    monkeypatch.setattr(type(spy.begin_trial()), "act", lambda *_: np.zeros(3))
+    with pytest.raises(InputError, match=r"test_adaptation.py, line \d+: .*\(4,\), not shape \(3,"):
+        handiwork.evaluate(spy, "ML1:reach", episodes=1, sim="native")
 
 
 @pytest.mark.parametrize("seed", range(4))

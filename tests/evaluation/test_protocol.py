@@ -1,3 +1,6 @@
+import os
+import sys
+
 import metaworld
 import numpy as np
 import pytest
@@ -5,7 +8,7 @@ from metaworld.policies import ENV_POLICY_MAP
 from scipy.stats import binomtest
 
 import handiwork
-from handiwork import InputError
+from handiwork import InputError, registry
 from handiwork.evaluation.intervals import binomial_interval
 from handiwork.policy.baselines import ExpertPolicy
 
@@ -55,6 +58,67 @@ def test_repeating_goals_changes_neither_score_nor_interval():
 def test_an_ml_suite_is_scored_on_its_held_out_tasks():
     result = handiwork.evaluate("random", "ML45", episodes=1, sim="native")
     assert list(result["tasks"])[:2] == ["bin-picking-v3", "box-close-v3"]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ((None, np.zeros(4)), r"finite actions of shape \(2, 4\), not shape \(4,\)"),
+        ((None, np.full((2, 4), np.nan)), "finite actions .* not NaN or infinity"),
+        ((None, "left"), "finite actions .* not a str"),
+        (np.zeros((2, 4)), "a pair, the carry and the actions"),
+    ],
+)
+def test_bad_actions_are_reported_with_the_users_line(given, message):
+    class Faulty(ExpertPolicy):
+        def step(self, carry, obs, task_ids):
+            return given
+
+    place = f"test_protocol.py, line {Faulty.step.__code__.co_firstlineno}"
+    with pytest.raises(InputError, match=rf"{place}: step\(\) must return {message}"):
+        handiwork.evaluate(Faulty(), "reach", episodes=2, sim="native")
+
+
+STILL = """
+import os
+import numpy as np
+from handiwork import InputError
+from handiwork.policy.trained import TrainedPolicy
+
+class Still(TrainedPolicy):
+    kind, tasks = "still", ("reach-v3", "push-v3")
+    header = arrays = lambda self: {}
+    from_stored = classmethod(lambda cls, header, arrays: cls())
+
+    def task_id(self, task):
+        return 0
+
+    def on(self, pool):
+        raise InputError(f"process {os.getpid()}")
+
+    step = None
+
+class Heir(Still):
+    pass
+"""
+
+
+def test_workers_score_only_a_kind_that_they_can_import(tmp_path, monkeypatch):
+    def process(policy):
+        with pytest.raises(InputError, match=r"^process \d+$") as error:
+            handiwork.evaluate(policy, "reach,push", episodes=1, num_goals=1, threads=2)
+        return int(str(error.value).split()[1])
+
+    monkeypatch.setattr("handiwork.evaluation.protocol._EPISODES_PER_PROCESS", 1)
+    monkeypatch.setattr(registry, "policy_kinds", dict(registry.policy_kinds))
+    exec(STILL, notebook := {"__name__": "__main__"})
+    assert process(notebook["Still"]()) == os.getpid()
+    (tmp_path / "still_kind.py").write_text(STILL)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = __import__("still_kind")
+    assert process(module.Still()) != os.getpid()
+    assert process(module.Heir()) == os.getpid()  # its file would load as a Still
+    del sys.modules["still_kind"]
 
 
 @pytest.mark.parametrize(("successes", "trials"), [(0, 50), (1, 3), (43, 50), (500, 500)])

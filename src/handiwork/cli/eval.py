@@ -13,9 +13,8 @@ from handiwork.cli.flags import LogLevel, parse, set_log_level
 from handiwork.cli.tables import print_scores
 from handiwork.cli.tasks import list_tasks
 from handiwork.errors import InputError
-from handiwork.evaluation.protocol import default_episodes, play
+from handiwork.evaluation.protocol import play, score_sides, trial_for
 from handiwork.evaluation.trials import Trial
-from handiwork.policy.adaptive import MetaPolicy
 from handiwork.policy.loading import DEFAULT_MODEL, load_or_default
 from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation, log_folder
 from handiwork.run.own_tasks import own_tasks
@@ -27,45 +26,46 @@ class Options:
     """Score a policy by the official protocol: handiwork eval --task MT10 --model-path zoo:mt10"""
 
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
-    """A task or its file, a list, a suite or a Gymnasium id; else the model's own, or reach-v3."""
+    """Tasks to score on: a task or its file, a list, a suite or a Gymnasium id. By default the
+    model's own, or reach-v3."""
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
-    """A policy file, a run or checkpoint folder, zoo:NAME, capnp://HOST:PORT, expert or random;
-    else zoo:mt50."""
+    """The policy to score: a policy file, a run or checkpoint folder, zoo:NAME, capnp://HOST:PORT,
+    expert or random. By default zoo:mt50."""
     episodes: int | None = None
-    """Episodes per task, dealt to its goals in turn: 50, or 10 with stock frames.
-    For a meta-learner, trials: 40 or 45."""
+    """Episodes per task, each on the next goal: by default 50, or 10 with stock frames. For a
+    meta-learner they are trials, by default 40 or 45."""
     max_steps: Annotated[int | None, tyro.conf.arg(aliases=["--steps"])] = None
-    """Cut episodes off here, instead of at the official limit."""
+    """Time limit of an episode, in steps. By default the official one."""
     sim: Annotated[str, tyro.conf.arg(metavar="{stock,native}")] = "stock"
-    """The two give the same scores; native is faster."""
+    """Simulator: stock is the benchmark's own; native gives the same scores sooner."""
     goal_seed: Annotated[int, tyro.conf.arg(aliases=["--seed"])] = OFFICIAL_GOAL_SEED
-    """The benchmark's seed. One that was not trained on gives unseen goals."""
+    """Seed that draws the goals. One that was not trained on gives unseen goals."""
     num_goals: int = OFFICIAL_GOALS
-    """Goals per task."""
+    """Number of different goals per task."""
     split: Annotated[str | None, tyro.conf.arg(metavar="{train,test}")] = None
-    """The side of an ML suite, by default the held-out one, or both for a meta-learner."""
+    """Training or held-out split of an ML suite. By default test, or both for a meta-learner."""
     curve: bool = True
-    """Also score a meta-learner after each adaptation episode."""
+    """Adaptation curve: also score a meta-learner after each adaptation episode."""
     vary: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=LOW:HIGH...")] = ()
-    """Draw these for each episode, such as mass=0.5:2 action-delay=0:3."""
+    """Domain randomization: ranges to draw from for each episode, such as mass=0.5:2."""
     tremble: float = 0.0
-    """The chance that a step takes a random action instead of the policy's."""
+    """Probability that a step takes a random action instead of the policy's."""
     sweep: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=A,B,C")] = ()
-    """Score at each of these values, such as friction=0.25,0.5,1,2."""
+    """Robustness test: score at each value of one quantity, such as friction=0.25,0.5,1,2."""
     plot: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
-    """With --sweep: draw success against the values, as .svg, .png or .pdf."""
+    """File for a plot of success against the values of --sweep: .svg, .png or .pdf."""
     frames: Annotated[str | None, tyro.conf.arg(metavar="{fast,stock}")] = None
-    """What a camera policy sees: stock, the benchmark's own frames, or our fast ones."""
+    """Renderer of a camera policy's images: stock is the benchmark's own; fast is ours."""
     render_mode: Annotated[str | None, tyro.conf.arg(metavar="{human,rgb_array}")] = None
-    """human shows the episodes in a window. rgb_array draws nothing."""
+    """Rendering: human shows the episodes in a window; rgb_array draws nothing."""
     json: bool = False
     """Print one JSON object in place of the table."""
     tensorboard: bool = True
     """Write each episode to a TensorBoard event file."""
     log_dir: Annotated[str | None, tyro.conf.arg(metavar="DIR")] = None
-    """Where that file goes; by default a new folder under runs/."""
+    """Folder for the TensorBoard event file; by default a new folder under runs/."""
     log_level: LogLevel = "info"
-    """debug, info, warning, error or critical. From warning up, progress is hidden."""
+    """Logging level: debug, info, warning, error or critical. From warning up, no progress bar."""
     list_tasks: bool = False
     """List the tasks, and score nothing."""
 
@@ -80,10 +80,10 @@ def main(arguments: list[str]) -> None:
     model = options.model_path or DEFAULT_MODEL
     if task is None:
         task = (options.model_path and own_tasks(policy, model)) or DEFAULT_TASK
-    usual = default_episodes(policy, task, options.frames)
-    trial = Trial.checked(
+    trial = trial_for(
+        policy,
         task,
-        episodes=usual if options.episodes is None else options.episodes,
+        episodes=options.episodes,
         max_steps=options.max_steps,
         sim=options.sim,
         goal_seed=options.goal_seed,
@@ -97,17 +97,15 @@ def main(arguments: list[str]) -> None:
     _check_effects(options, trial)
     progress = logging.getLogger(__name__).isEnabledFor(logging.INFO)
     about = {"model": model, "taught": policy.taught}
-    playing = partial(play, policy, render_mode=options.render_mode, progress=progress)
     if options.sweep:
+        playing = partial(play, policy, render_mode=options.render_mode, progress=progress)
         played = sweep(options.sweep, trial, playing, options.plot, about, options.json)
         folder = log_folder(trial.suite, options.log_dir)
         for point, episodes in played.items() if options.tensorboard else ():
             log_evaluation(episodes, folder / point)
         return
-    episodes = playing(trial)
-    evaluation = episodes.evaluation()
-    if options.split is None and isinstance(policy, MetaPolicy):
-        evaluation["training"] = playing(trial.training_side()).evaluation()
+    both = options.split is None
+    episodes, evaluation = score_sides(policy, trial, both, options.render_mode, progress)
     if options.json:
         print(json.dumps({**about, **evaluation}))
     else:

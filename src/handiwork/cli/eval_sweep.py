@@ -32,9 +32,9 @@ def sweep(
     named = named_numbers("sweep", words)
     if len(named) != 1 or not 1 <= len(*named.values()) <= _MAX_POINTS:
         raise InputError(f"sweep takes one name and up to {_MAX_POINTS} values, as in mass=0.5,1,2")
-    ((knob, values),), others = named.items(), read_ranges("vary", trial.vary)
-    if knob in others:
-        raise InputError(f"{knob} is in both vary and sweep; leave it out of one")
+    ((quantity, values),), others = named.items(), read_ranges("vary", trial.vary)
+    if quantity in others:
+        raise InputError(f"{quantity} is in both vary and sweep; leave it out of one")
     with ExitStack() as stack:
         if plot is not None:
             if (format_ := user_path(plot).suffix[1:].lower()) not in FIGURE_FORMATS:
@@ -42,7 +42,7 @@ def sweep(
             require("report", "--plot")
             draft = stack.enter_context(new_file(user_path(plot)))
         played = {
-            value: play(replace(trial, vary=Ranges().check("vary", others | {knob: value})))
+            value: play(replace(trial, vary=Ranges().check("vary", others | {quantity: value})))
             for value in sorted(set(values))
         }
         points = {value: episodes.evaluation() for value, episodes in played.items()}
@@ -50,18 +50,18 @@ def sweep(
             from handiwork.report import sensitivity  # loads Matplotlib
 
             draft.write_bytes(
-                sensitivity.plot(knob, {without_folders(about["model"]): points}, format_)
+                sensitivity.plot(quantity, {without_folders(about["model"]): points}, format_)
             )
     if as_json:
         fields = ("successes", "returns", "lengths")
         joined: Any = {n: np.hstack([getattr(e, n) for e in played.values()]) for n in fields}
         whole = replace(played[values[0]], vary=trial.vary, **joined).evaluation()
         each = [{"value": value, **point} for value, point in points.items()]
-        print(json.dumps({**about, **whole, "sweep": knob, "points": each}))
+        print(json.dumps({**about, **whole, "sweep": quantity, "points": each}))
     else:
-        lines = [[knob, "Success", "95% interval"]]
+        lines = [[quantity, "Success", "95% interval"]]
         for value, point in points.items():
             low, high = 100 * np.array(point["interval"])
             lines.append([f"{value:g}", f"{point['success_rate']:.1%}", f"{low:.1f}-{high:.1f}"])
         print_table(lines)
-    return {f"{knob}={value:g}": episodes for value, episodes in played.items()}
+    return {f"{quantity}={value:g}": episodes for value, episodes in played.items()}

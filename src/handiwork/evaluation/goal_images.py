@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from handiwork.errors import InputError
+from handiwork.evaluation.trials import steps
 from handiwork.files import Arrays
 from handiwork.policy.interface import Policy
 from handiwork.policy.loading import DEFAULT_MODEL, load
@@ -30,22 +31,14 @@ def goal_images(
         raise InputError("goal images need a pool on the native simulator")
     policy = policy if isinstance(policy, Policy) else load(policy)
     task_ids, envs = pool.task_ids, np.arange(pool.num_envs)
-    ids = np.array([policy.task_id(task) for task in pool.tasks])[task_ids]
     spec = replace(pool.settings, max_episode_steps=2 * EPISODE_STEPS + 1, end_on_success=False)
-    with closing(
-        NativePool(spec, 0, View(hide_goal=bool(policy.hides_goal)), pool.threads)
-    ) as twin:
+    view = View(hide_goal=bool(policy.hides_goal))
+    with closing(NativePool(spec, 0, view, pool.threads)) as twin:
         twin.assign_tasks(task_ids)
         twin.reset()
         for env in range(pool.num_envs):
             obs = twin.restore(pool.snapshot(env), env)
-        actor, solved = policy.on(twin), np.zeros(pool.num_envs, bool)
-        carry = actor.initial_carry(pool.num_envs)
-        for _ in range(EPISODE_STEPS):
-            carry, actions = actor.step(carry, actor.observe(twin, obs, envs), ids)
-            obs, *_, info = twin.step(actions)
-            solved |= info["success"] > 0
-            twin.pause(solved)
-            if solved.all():
-                break
+        solved = np.zeros(pool.num_envs, bool)
+        for step in steps(policy.on(twin), twin, obs, ~solved, 0, limit=EPISODE_STEPS):
+            solved |= step.successes
         return pool.draw(camera, task_ids, twin.poses(envs)) | {"solved": solved}

@@ -1,6 +1,7 @@
 """The official protocol: deterministic actions, up to 500 steps, success at any step."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -10,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from handiwork import registry
 from handiwork.errors import InputError, check_choice
-from handiwork.evaluation.adaptation import score_goals
+from handiwork.evaluation.adaptation import adapts, score_goals
 from handiwork.evaluation.scores import Episodes, Evaluation
-from handiwork.evaluation.trials import Trial, outcomes, steps
+from handiwork.evaluation.trials import Trial
 from handiwork.files import Arrays
-from handiwork.policy.adaptive import MetaPolicy
 from handiwork.policy.interface import Policy
 from handiwork.policy.loading import POLICY_FILE, load
-from handiwork.policy.trained import TrainedPolicy
 from handiwork.processes import in_processes
 from handiwork.progress import Progress
 from handiwork.sim.cameras import MODES
@@ -65,15 +65,16 @@ def evaluate(
             the other one too, under ``"training"``.
         threads: Cores to use; by default all.
         progress: Show progress on standard error.
-        vary: What each episode draws anew, as for `handiwork.make`.
+        vary: Domain randomization, as for `handiwork.make`.
         frames: For a camera policy: ``"stock"``, or ``"fast"``, which are not the benchmark's.
-        tremble: The chance that a step takes a random action instead of the policy's.
+        tremble: The probability that a step takes a random action instead of the policy's.
         curve: Also score a meta-learner after each adaptation episode.
     """
     policy = policy if isinstance(policy, Policy) else load(policy)
-    trial = Trial.checked(
+    trial = trial_for(
+        policy,
         task,
-        episodes=default_episodes(policy, task, frames) if episodes is None else episodes,
+        episodes=episodes,
         max_steps=max_steps,
         sim=sim,
         goal_seed=goal_seed,
@@ -85,23 +86,38 @@ def evaluate(
         tremble=tremble,
         curve=curve,
     )
-    evaluation = play(policy, trial, progress=progress).evaluation()
-    if split is None and isinstance(policy, MetaPolicy):
-        evaluation["training"] = play(policy, trial.training_side(), None, progress).evaluation()
-    return evaluation
+    return score_sides(policy, trial, split is None, progress=progress)[1]
 
 
-def default_episodes(policy: Policy, task: str | Sequence[str], frames: str | None) -> int:
+def trial_for(
+    policy: Policy,
+    task: str | Sequence[str],
+    episodes: int | None = None,
+    frames: str | None = None,
+    **settings: Any,
+) -> Trial:
+    """As `Trial.checked`, with the default number of episodes for this policy."""
+    usual = find_suite(task).official_trials if adapts(policy) else OFFICIAL_GOALS
     if policy.frames and check_choice("frames", frames or "stock", MODES) == "stock":
-        return _STOCK_FRAME_EPISODES
-    return find_suite(task).official_trials if isinstance(policy, MetaPolicy) else OFFICIAL_GOALS
+        usual = _STOCK_FRAME_EPISODES
+    episodes = usual if episodes is None else episodes
+    return Trial.checked(task, episodes=episodes, frames=frames, **settings)
+
+
+def score_sides(
+    policy: Policy, trial: Trial, both: bool, render_mode: str | None = None, progress: bool = False
+) -> tuple[Episodes, Evaluation]:
+    """The episodes and their score. With ``both``, that has a meta-learner's training side too."""
+    episodes = play(policy, trial, render_mode, progress)
+    evaluation = episodes.evaluation()
+    if both and adapts(policy):
+        training = play(policy, trial.training_side(), render_mode, progress)
+        evaluation["training"] = training.evaluation()
+    return episodes, evaluation
 
 
 def play(
-    policy: Policy,
-    trial: Trial,
-    render_mode: str | None = None,
-    progress: bool = False,
+    policy: Policy, trial: Trial, render_mode: str | None = None, progress: bool = False
 ) -> Episodes:
     """The episodes behind `evaluate`. With ``render_mode="human"`` they play in a window."""
     shown = _wants_window(render_mode, trial.source)
@@ -109,22 +125,18 @@ def play(
         trial = replace(trial, frames="stock")
     trial.admit(policy)
     tasks = trial.suite.tasks
-    slow = isinstance(policy, MetaPolicy) or trial.frames == "stock"
-    each = _SLOWER if slow else 1
+    each = _SLOWER if adapts(policy) or trial.frames == "stock" else 1
     worth = len(tasks) * trial.episodes * each // _EPISODES_PER_PROCESS
     processes = min(trial.threads or usable_cores(), len(tasks), worth, _MAX_PROCESSES)
+    stock = "stock" in (trial.source, trial.frames)
     results: list[Any] = [None] * len(tasks)
     with Progress(f"Scoring on the {trial.source} simulator", progress) as bar:
-        if (
-            "stock" in (trial.source, trial.frames)
-            and isinstance(policy, TrainedPolicy)
-            and processes > 1
-            and not shown
-        ):
+        if stock and processes > 1 and not shown and _workers_can_load(policy):
             with tempfile.TemporaryDirectory() as folder:
                 policy.save(Path(folder, POLICY_FILE))
-                settings = vars(trial) | {"suite": trial.suite.name}
-                jobs = [settings | {"model": folder, "task": name} for name in tasks]
+                model = {"model": folder, "module": type(policy).__module__}
+                settings = vars(trial) | {"suite": trial.suite.name} | model
+                jobs = [settings | {"task": name} for name in tasks]
                 with closing(in_processes(f"{__name__}:_score_job", jobs, processes)) as finished:
                     for count, (index, result) in enumerate(finished, start=1):
                         results[index] = result
@@ -165,7 +177,21 @@ def _wants_window(render_mode: str | None, sim: str) -> bool:
     return True
 
 
+def _workers_can_load(policy: Policy) -> bool:
+    """Whether a new process gets this very class from the policy's file, by importing a module."""
+    kind = type(policy)
+    if kind not in registry.policy_kinds.values() or "<locals>" in kind.__qualname__:
+        return False
+    spec = getattr(sys.modules.get(kind.__module__), "__spec__", None)
+    # A module that scores while it is being imported would do so again in each worker.
+    if not spec or kind.__module__ == "__main__" or getattr(spec, "_initializing", False):
+        return False
+    package = kind.__module__.partition(".")[0]
+    return any(finder.find_spec(package, None) for finder in sys.meta_path)
+
+
 def _score_job(job: dict[str, Any]) -> dict[str, Any]:
+    registry.load_plugin(job.pop("module"))
     policy, task = load(job.pop("model")), job.pop("task")
     results = _score_task(policy, Trial.checked(job.pop("suite"), **job), task)
     return {name: array.tolist() for name, array in results.items()}
@@ -183,11 +209,7 @@ def _score_task(
         actor, batches, parts = trial.actor(policy, pool), trial.batches(pool.num_envs), []
         after_step = pool.show if shown else lambda: None
         for episodes in batches:
-            if isinstance(actor, MetaPolicy):
-                parts.append(score_goals(actor, trial, pool, episodes, after_step))
-            else:
-                played = steps(actor, pool, *trial.begin(pool, episodes), steps_after_success=0)
-                parts.append({"outcomes": outcomes(played, after_step)[:, : len(episodes)]})
+            parts.append(score_goals(actor, trial, pool, episodes, after_step))
             report(len(parts) / len(batches))
     results = {name: np.concatenate([own[name] for own in parts], axis=-1) for name in parts[0]}
     if not pool.reports_success:

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from handiwork.data.episodes import Demonstration, Rows
 from handiwork.data.writing import Batch
-from handiwork.evaluation.adaptation import Acting, adapting, fed_steps
+from handiwork.evaluation.adaptation import adapted_carry
 from handiwork.evaluation.trials import Step, Trial, steps
-from handiwork.policy.adaptive import MetaPolicy
 from handiwork.policy.baselines import RandomPolicy
 from handiwork.policy.interface import Policy
 from handiwork.sim.actions import Actions
@@ -24,14 +21,14 @@ STEPS_AFTER_SUCCESS = 20
 
 @dataclass(frozen=True)
 class Recorder:
-    """``noise`` is the deviation of Gaussian noise on each action, where its range is ±1."""
+    """``noise`` is the standard deviation of Gaussian noise on actions that range over ±1."""
 
     policy: Policy
     trial: Trial
     steps_after_success: int | None = STEPS_AFTER_SUCCESS
     noise: float = 0.0
     seed: int = 0
-    starts: int | None = None  # to deal a Gymnasium task's episodes to, if not one for each
+    starts: int | None = None  # start states that a Gymnasium task's episodes share, if any
 
     def __post_init__(self) -> None:
         self.trial.admit(self.policy)
@@ -59,21 +56,18 @@ class Recorder:
     def _record(
         self, pool: Pool, episodes: Ints, rng: np.random.Generator
     ) -> Iterator[Demonstration]:
-        low, high = pool.action_bounds
+        (low, high), suite, goal_seed = pool.action_bounds, self.trial.suite, self.trial.goal_seed
 
         def disturb(actions: Actions) -> Actions:
             noise = self.noise * (high - low) / 2 * rng.standard_normal(actions.shape, np.float32)
             return np.clip(actions + noise, low, high)
 
         actor = self.trial.actor(self.policy, pool)
-        play: Any = partial(steps, actor)
-        if isinstance(actor, MetaPolicy):
-            *_, agents = adapting(actor, self.trial, pool, episodes)
-            play = partial(fed_steps, Acting(agents))
+        carry = adapted_carry(actor, self.trial, pool, episodes)
         obs, going = self.trial.begin(pool, episodes)
         history, rows, goals = [], [pool.rows()], pool.goals[going]
-        for step in play(pool, obs, going, self.steps_after_success, disturb):
-            history.append(step)
+        for step in steps(actor, pool, obs, going, self.steps_after_success, disturb, carry=carry):
+            history.append(step._replace(carry=[None] * pool.num_envs))  # it is not recorded
             rows.append(pool.rows())
         played = Step(*map(np.array, zip(*history, strict=True)))
         for env, goal in enumerate(goals.tolist()):
@@ -86,12 +80,10 @@ class Recorder:
                 rewards=own.rewards,
                 successes=own.successes if pool.reports_success else None,
                 terminated=bool(own.terminated[-1]),
-                suite=self.trial.suite.name,
-                goal_seed=self.trial.goal_seed,
+                suite=suite.name,
+                goal_seed=goal_seed,
                 goal=goal,
-                seed=reset_seed(self.trial.goal_seed, goal)
-                if not self.trial.suite.spec.fixed_goals
-                else None,
+                seed=None if suite.spec.fixed_goals else reset_seed(goal_seed, goal),
                 rows=Rows.packed(np.array(states)) if states else None,
                 captions=tuple(own.captions.tolist()),
             )

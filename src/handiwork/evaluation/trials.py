@@ -1,7 +1,8 @@
-"""What scoring and recording share: checked settings, and playing episodes side by side."""
+"""What scoring and recording share: checked settings, and playing episodes in parallel."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, NamedTuple, Self
 from zlib import crc32
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer, check_number
-from handiwork.policy.interface import Policy
+from handiwork.policy.interface import Carry, Feedback, Policy, checked_actions, returned_badly
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import MODES
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, make
@@ -96,7 +97,7 @@ class Trial:
         return replace(self, suite=find_suite(self.suite.name, "train"), split="train")
 
     def batches(self, size: int) -> list[Ints]:
-        """One task's episodes, in the groups that a pool of that size plays side by side."""
+        """One task's episodes, in the groups that a pool of that size plays at once."""
         return np.split(np.arange(self.episodes), range(size, self.episodes, size))
 
     def begin(self, pool: Pool, episodes: Ints) -> tuple[Floats, NDArray[np.bool_]]:
@@ -155,6 +156,7 @@ class Step(NamedTuple):
     terminated: NDArray[np.bool_]
     next_obs: Floats
     captions: Any  # as the policy gave them
+    carry: Carry
 
 
 def steps(
@@ -164,31 +166,49 @@ def steps(
     going: NDArray[np.bool_],
     steps_after_success: int | None,
     disturb: Callable[[Actions], Actions] = lambda actions: actions,
+    *,
+    carry: Carry = None,
+    rng: np.random.Generator | None = None,
+    limit: int | None = None,
 ) -> Iterator[Step]:
     """Play until every episode has ended: keeping the first to finish would favour successes.
 
-    Success ends no Gymnasium episode, since such environments end their own.
+    Success ends no Gymnasium episode, since such environments end their own. The policy starts
+    from ``carry`` if there is one, explores if there is an ``rng``, and stops at step ``limit``.
     """
-    task_ids = np.full(pool.num_envs, policy.task_id(pool.tasks[0]))
-    carry = policy.initial_carry(pool.num_envs)
-    solved_for = np.zeros(pool.num_envs, np.int64)
+    task_ids = np.array([policy.task_id(task) for task in pool.tasks])[pool.task_ids]
+    carry = policy.initial_carry(pool.num_envs) if carry is None else carry
+    solved_for, size = np.zeros(pool.num_envs, np.int64), pool.action_bounds.shape[1]
+    clock = count(1)
     while going.any():
         pool.pause(~going)
-        asked = np.flatnonzero(going | (carry is not None))  # a carry has a row for each
-        actions = np.zeros((pool.num_envs, pool.action_bounds.shape[1]), np.float32)
-        carry, actions[asked] = policy.step(
-            carry, policy.observe(pool, obs, asked), task_ids[asked]
-        )
-        actions = disturb(actions)
+        asked = np.flatnonzero(going | (carry is not None and policy.whole_batches))
+        actions = np.zeros((pool.num_envs, size), np.float32)
+        seen = policy.observe(pool, obs, asked)
+        carry, actions[asked] = _checked_step(policy, carry, seen, task_ids[asked], rng, size)
+        actions, before = disturb(actions), obs
         obs, rewards, terminated, truncated, info = pool.step(actions)
         successes = going & (info.get("success", 0.0) > 0)
         final = np.asarray(info.get("final_obs", obs))
+        ended = terminated | truncated | (next(clock) == limit)
         captions = policy.captions(carry) or [""] * pool.num_envs
-        yield Step(going, actions, rewards, successes, terminated, final, captions)
+        carry = policy.update_carry(carry, Feedback(going, before, actions, rewards, final, ended))
+        yield Step(going, actions, rewards, successes, terminated, final, captions, carry)
         solved_for += successes | (solved_for > 0)
-        going = going & ~(terminated | truncated)
+        going = going & ~ended
         if steps_after_success is not None and not pool.settings.suite.spec.terminates:
             going &= solved_for <= steps_after_success
+
+
+def _checked_step(
+    policy: Policy, carry: Carry, obs: Any, task_ids: Ints, rng: Any, action_size: int
+) -> tuple[Carry, Actions]:
+    given = policy.sample(carry, obs, task_ids, rng) if rng else policy.step(carry, obs, task_ids)
+    kind = type(policy)
+    source = kind.sample if rng and kind.sample is not Policy.sample else kind.step
+    if not isinstance(given, tuple) or len(given) != 2:
+        raise returned_badly(source, "a pair, the carry and the actions")
+    return given[0], checked_actions(given[1], (len(task_ids), action_size), source)
 
 
 def outcomes(played: Iterable[Step], after_step: Callable[[], None]) -> Floats:

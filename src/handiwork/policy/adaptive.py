@@ -1,23 +1,37 @@
-"""The public interface of policies that adapt."""
+"""Policies that adapt to a task from their own rewards (meta-RL)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import Any, NoReturn
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from handiwork.errors import InputError
-from handiwork.policy.interface import Policy, as_numbers
+from handiwork.policy.interface import Carry, Feedback, Policy, as_numbers, checked_actions
 from handiwork.sim.actions import Actions
-from handiwork.sim.pool import Floats, Ints
+from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ALL_TASKS, EPISODE_STEPS, find_suite
 
 _FIELDS = ("observations", "actions", "rewards")
 
 
+@runtime_checkable
+class Adaptive(Protocol):
+    """A `Policy` whose carry lasts for a trial: several episodes on one unknown task and goal.
+
+    It explores with `Policy.sample`, and learns its rewards through `Policy.update_carry`.
+    """
+
+    adaptation_steps: int  # of each adaptation episode; the rest is not played
+    deterministic: bool  # unless it explores; one scored episode can then stand for all three
+
+    def trial_carry(self, seeds: Sequence[int]) -> Carry:
+        """The carry at the start of a trial for each seed. `copy.deepcopy` must work on it."""
+
+
 class Agent(ABC):
-    """One trial: some episodes on one unknown task and goal. `copy.deepcopy` must work on it."""
+    """What acts and adapts in one trial. `copy.deepcopy` must work on it."""
 
     @abstractmethod
     def act(self, obs: ArrayLike, explore: bool = False) -> Actions:
@@ -31,13 +45,13 @@ class Agent(ABC):
 
 
 class MetaPolicy(Policy):
-    """A policy that adapts. To score your own, subclass this and give `begin_trial`."""
+    """An `Adaptive` policy whose carry is a list of agents. A subclass gives `begin_trial`."""
 
     tasks = ALL_TASKS
-    needs_task = False
+    needs_task = whole_batches = False
     hides_goal: bool | None = True
-    adaptation_steps = EPISODE_STEPS  # of each adaptation episode; the rest is not played
-    deterministic = False  # unless it explores; one scored episode can then stand for all three
+    adaptation_steps = EPISODE_STEPS
+    deterministic = False
 
     @abstractmethod
     def begin_trial(self, seed: int = 0) -> Agent:
@@ -68,8 +82,37 @@ class MetaPolicy(Policy):
             "video and report take it, and in Python begin_trial() gives an agent"
         )
 
-    def step(self, carry: Any, obs: Floats, task_ids: Ints) -> NoReturn:
-        self.check_standalone()
+    def trial_carry(self, seeds: Sequence[int]) -> list[Agent]:
+        return [self.begin_trial(seed) for seed in seeds]
+
+    def initial_carry(self, episodes: int) -> list[Agent]:
+        return self.trial_carry(range(episodes))
+
+    def observe(self, pool: Pool, obs: Floats, envs: Ints) -> dict[int, Floats]:
+        """The observations by their agent's index. `step` also takes a row for every agent."""
+        return {env: obs[env].copy() for env in envs}
+
+    def step(self, carry: list[Agent], obs: Any, task_ids: Ints) -> tuple[Carry, Actions]:
+        return carry, self._actions(carry, obs, explore=False)
+
+    def sample(
+        self, carry: list[Agent], obs: Any, task_ids: Ints, rng: np.random.Generator
+    ) -> tuple[Carry, Actions]:
+        return carry, self._actions(carry, obs, explore=True)
+
+    def update_carry(self, carry: list[Agent], feedback: Feedback) -> list[Agent]:
+        going, obs, actions, rewards, next_obs, ended = feedback
+        for env in np.flatnonzero(going):
+            played = obs[env].copy(), actions[env].copy(), float(rewards[env])
+            carry[env].feed(*played, next_obs[env].copy(), bool(ended[env]))
+        return carry
+
+    def _actions(self, agents: list[Agent], obs: Any, explore: bool) -> Actions:
+        actions, shape = [], (self.action_size,)
+        for env, one in obs.items() if isinstance(obs, dict) else enumerate(obs):
+            agent = agents[env]
+            actions.append(checked_actions(agent.act(one, explore), shape, type(agent).act))
+        return np.array(actions)
 
 
 def _read_episode(episode: Any) -> list[Floats]:

@@ -1,7 +1,8 @@
 """The one interface through which anything acts."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import InputError
-from handiwork.sim.actions import Actions
+from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite, is_own
+from handiwork.user_modules import defined_at
 
 Carry = Any
 Images = NDArray[Any]  # (n, height, width, 3), from 0 to 255
@@ -26,6 +28,17 @@ class ImageObservation(NamedTuple):
     hands: Floats  # the first four values of each observation
 
 
+class Feedback(NamedTuple):
+    """What followed a step's actions. Only the rows where ``going`` is true mean anything."""
+
+    going: NDArray[np.bool_]
+    obs: Floats
+    actions: Actions
+    rewards: Floats
+    next_obs: Floats
+    ended: NDArray[np.bool_]  # it never gives away a success in Meta-World
+
+
 class Policy(ABC):
     """Maps observations to actions on ``tasks``.
 
@@ -34,8 +47,9 @@ class Policy(ABC):
 
     tasks: tuple[str, ...]
     hides_goal: bool | None = None  # whether it learned with the goal's slot at zero, if it learned
-    taught: bool | None = False  # whether experts or demonstrations went into it, if known
+    taught: bool | None = False  # whether it learned by imitation, if known
     side_by_side = True  # whether it can play several episodes at once
+    whole_batches = True  # whether, with a carry, it must be given the episodes that are over too
 
     @property
     def needs_task(self) -> bool:
@@ -89,12 +103,16 @@ class Policy(ABC):
     def step(self, carry: Carry, obs: Any, task_ids: Ints) -> tuple[Carry, Actions]:
         """Actions within their bounds, for checked observations and indices into ``tasks``."""
 
+    def update_carry(self, carry: Carry, feedback: Feedback) -> Carry:
+        """The carry once the policy has been told what followed its last actions."""
+        return carry
+
     def captions(self, carry: Carry) -> list[str] | None:
         """For videos: what each episode did in the step that gave ``carry``."""
         return None
 
     def check_standalone(self) -> None:
-        """Refuse to go on if it acts only in a pool of ours."""
+        """Raise `InputError` if observations alone are not enough for it to act."""
         return
 
     def sample(
@@ -203,6 +221,23 @@ class Memory:
 def remembers(carry: Carry) -> bool:
     """Whether a carry has a part for each episode. A random stream has none."""
     return carry is not None and not isinstance(carry, np.random.Generator)
+
+
+def checked_actions(actions: Any, shape: tuple[int, ...], source: Callable[..., Any]) -> Actions:
+    """The actions that the function ``source`` gave. An error names its file and line."""
+    try:
+        array = as_actions(actions, "actions must be numbers")
+        if array.shape == shape and np.isfinite(array).all():
+            return array
+        fault = "NaN or infinity" if array.shape == shape else f"shape {array.shape}"
+    except InputError:
+        fault = f"a {type(actions).__name__}"
+    raise returned_badly(source, f"finite actions of shape {shape}, not {fault}")
+
+
+def returned_badly(source: Callable[..., Any], wanted: str) -> InputError:
+    source = inspect.unwrap(source)
+    return InputError(f"{defined_at(source)}: {source.__name__}() must return {wanted}")
 
 
 def as_numbers(obs: ArrayLike) -> Floats:

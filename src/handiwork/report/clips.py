@@ -1,4 +1,4 @@
-"""Finding a success and a failure of a run's policy, and filming them."""
+"""Videos of one success and one failure of a run's policy."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from handiwork.errors import HandiworkError
+from handiwork.evaluation.adaptation import adapts
 from handiwork.evaluation.protocol import play
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
-from handiwork.policy.adaptive import MetaPolicy
 from handiwork.policy.loading import POLICY_FILE, load
 from handiwork.report.runs import StoredRun
 from handiwork.run.own_tasks import own_tasks
@@ -45,8 +45,8 @@ def _shots(run: StoredRun, renderer: Renderer) -> list[Shot]:
         return [Shot("Reports film Meta-World and the UR5 only; handiwork video films this one.")]
     goal_seed = run.settings.get("goal_seed", OFFICIAL_GOAL_SEED)
     trial = Trial.checked(task, goal_seed=goal_seed, split="train", curve=False)
-    trial = replace(trial, frames=policy.frames)  # as they are filmed
-    if isinstance(policy, MetaPolicy):  # it adapts to each goal first
+    trial = replace(trial, frames=policy.frames)  # as in the video
+    if adapts(policy):  # which takes ten more episodes on each goal
         trial = replace(trial, episodes=_META_GOALS)
     # The worst tasks first: a failure is found soonest there, and a success says most.
     order = sorted(trial.suite.tasks, key=lambda t: run.last(f"charts/{t}_success_rate") or 0.0)
