@@ -44,15 +44,16 @@ def round_costs(task: str, joined: cluster.Cluster) -> dict[str, Any]:
     learner: Any = config.learner(collector, 0, None)
     seen: dict[str, list[float]] = {"here": [], "workers": [], "rounds": [], "bytes": []}
 
-    def timed() -> Any:
+    def timed(repeat: int) -> Any:
         started = time.perf_counter()
-        rollout = explore(learner)
+        rollout = explore(learner, repeat)
         seen["workers" if collector.cluster else "here"].append(time.perf_counter() - started)
         return rollout
 
     def weighed(function: Any, jobs: Any) -> list[bytes]:
         replies = gather(function, jobs)
-        seen["bytes"].append(sum(map(len, replies)) + sum(len(job[1]) for job in jobs.values()))
+        sent = sum(len(arguments[-1]) for _, arguments in jobs)
+        seen["bytes"].append(sent + sum(map(len, replies)))
         return replies
 
     learner._explore, joined.gather = timed, weighed

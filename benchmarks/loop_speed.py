@@ -15,7 +15,7 @@ SUITE = find_suite("MT50")
 ROUNDS = 6
 
 
-def measure(model: str | None, done: float) -> dict[str, float]:
+def measure(model: str | None, progress: float) -> dict[str, float]:
     start: Any = model and handiwork.load(model)
     config = handiwork.PPOConfig().resolved(SUITE, start)
     pool = handiwork.make(SUITE, config.envs_per_task, max_episode_steps=config.episode_steps)
@@ -29,11 +29,11 @@ def measure(model: str | None, done: float) -> dict[str, float]:
     training = alone = busy = steps = 0.0
     with threadpool_limits(1, user_api="blas"):  # as the training loop does
         for _ in range(2):
-            learner.iterate(done)
+            learner.iterate(progress)
         for _ in range(ROUNDS):
             played.clear()
             started, used = time.perf_counter(), time.process_time()
-            learner.iterate(done)
+            learner.iterate(progress)
             training += time.perf_counter() - started
             busy += time.process_time() - used
             steps += len(played) * pool.num_envs

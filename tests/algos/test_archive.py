@@ -6,7 +6,7 @@ from handiwork.algos.ppo.archive import StateArchive
 from handiwork.learn.collector import Collector, Endings
 
 
-def test_a_bookmark_goes_on_bit_for_bit_in_another_environment():
+def test_a_saved_state_goes_on_bit_for_bit_in_another_environment():
     pool, expert = handiwork.make("push", 2, max_episode_steps=100), handiwork.load("expert")
     obs, _ = pool.reset(options={"goals": [3, 4]})
     for _ in range(40):
@@ -25,8 +25,8 @@ def test_rare_levels_of_reward_are_returned_to_more_often():
     pool.reset(options={"goals": np.where(np.arange(4000) < 6, 1, 0)})
     archive = StateArchive(pool, 10)
     # Of reach's environments, 6 find a high reward on goal 1, and 1,590 a low one on goal 0.
-    archive.note(np.arange(1596), 5.0 * pool.goals, np.zeros(4000, bool))
-    archive.settle()
+    archive.visit(np.arange(1596), 5.0 * pool.goals, np.zeros(4000, bool))
+    archive.commit()
     archive.plan(np.array([0.8, 0.8]))
     archive.start_episodes(collector, everyone)
     moved = collector.state()["resumed"]
@@ -40,7 +40,7 @@ def test_episodes_from_archived_states_are_short_and_count_towards_no_success_ra
     archive = StateArchive(collector.pool, 20)
     expert, start = handiwork.load("expert"), collector.pool.reset()[0]
     collector.collect(lambda obs, _: expert.act(obs, "reach"), 79, wrappers=[archive])
-    archive.settle()
+    archive.commit()
     archive.plan(np.ones(1))
     rollout = collector.collect(lambda obs, _: np.zeros((8, 4), "f4"), 22, wrappers=[archive])
     assert np.flatnonzero(rollout.truncated.any(axis=1)).tolist() == [0, 20]

@@ -12,6 +12,7 @@ from handiwork.sim.suites import find_suite
 ONE, TEN = find_suite("reach"), find_suite("MT10")
 PLAIN = {"reward": "dense", "action_repeat": 1, "optimism": 0, "num_epochs": 4}
 PLAIN |= {"noise_fade": 0, "repeat_until": 1}
+loss = jax.jit(update.loss, static_argnums=0)  # one compilation costs less than one per operation
 
 
 def learn(reward, iterations, **settings):
@@ -55,8 +56,8 @@ def test_optimism_prefers_a_rare_prize_to_a_slightly_better_mean(optimism, side)
     assert (side * learner.policy().mean(np.zeros((2, 39)), np.arange(2))[:, 0] > 0.3).all()
 
 
-def test_shoves_are_not_learned_from():
-    # Only a shove gives an action of exactly zero, and there it would pay a fortune.
+def test_random_moves_are_not_learned_from():
+    # Only a random move gives an action of exactly zero, and there it would pay a fortune.
     def reward(actions, task_ids):
         return 1.0 + 1000.0 * (actions[:, :3] == 0).any(axis=1)
 
@@ -79,7 +80,7 @@ def test_hand_worked_losses(value_clip, value_loss):
         hidden_sizes=(4,), value_clip=value_clip, clip_range=0.2, entropy_coefficient=0
     )
     state = update.initial_state(config, 3, 4, 1, np.random.default_rng(0))
-    params = jax.tree.map(np.zeros_like, state.params)  # mean 0, deviation 1, value 0
+    params = jax.tree.map(np.zeros_like, state.params)  # mean 0, std 1, value 0
     samples = update.Samples(
         inputs=np.zeros((2, 3)),
         task_ids=np.zeros(2, int),
@@ -89,7 +90,7 @@ def test_hand_worked_losses(value_clip, value_loss):
         values=np.array([-2.0, -2.0]),  # clipped, the new value is -1.5
         targets=np.array([1.0, 1.0]),
     )
-    _, losses = update.loss(config, params, samples)
+    _, losses = loss(config, params, samples)
     assert losses["losses/policy_loss"] == pytest.approx(-(1.2 - 2.0) / 2)
     assert losses["losses/value_function"] == pytest.approx(value_loss)
     assert losses["losses/approx_kl"] == pytest.approx(1 - np.log(2))
@@ -105,7 +106,7 @@ def test_only_the_part_of_a_mean_action_beyond_the_bounds_is_penalised():
     )
     settings = {"hidden_sizes": (4,), "entropy_coefficient": 0}
     plain, penalised = (
-        update.loss(PPOConfig(**settings, bounds_penalty=weight), params, samples)[0]
+        loss(PPOConfig(**settings, bounds_penalty=weight), params, samples)[0]
         for weight in (0.0, 0.1)
     )
     assert penalised - plain == pytest.approx(0.1 * (4 + 1))
@@ -136,7 +137,7 @@ def test_defaults_follow_the_number_of_tasks():
     assert PPOConfig(shove_chance=0).resolved(TEN).shove_chance == 0.0
 
 
-def test_the_searching_recipe_is_for_meta_world_from_scratch():
+def test_the_exploration_recipe_is_for_meta_world_from_scratch():
     pendulum = find_suite("Pendulum-v1")
     configs = PPOConfig().resolved(pendulum), PPOConfig().resolved(ONE, load("zoo:mt50"))
     assert [(c.action_repeat, c.foothold_chance, c.optimism) for c in configs] == [(1, 0, 0)] * 2

@@ -23,18 +23,18 @@ def collector():
 
 def test_workers_collect_what_one_pool_would_and_may_die(dask, tmp_path, monkeypatch):
     workers = dask.add_workers(2)
-    # With no noise, no shoves and one goal, the random streams play no part.
+    # With no noise, no random moves and one goal, the random streams play no part.
     policy = handiwork.load("zoo:mt10").for_tasks(("reach-v3", "push-v3"))
     policy = replace(policy, log_std=np.full_like(policy.log_std, -80.0))
     (here, near), (there, far) = collector(), collector()
     options = {"steps": 15, "repeat": 3, "rules": ("compressed", 5, 0.0)}
     wrappers = [*episode_rules(here, *options["rules"]), near]
-    shoves = RandomMoves(6, 4, np.random.default_rng(0))
+    moves = RandomMoves(6, 4, np.random.default_rng(0))
     with cluster.joined(dask.address) as joined:
-        there.cluster, shoves.probabilities = joined, np.zeros(2)
+        there.cluster, moves.probabilities = joined, np.zeros(2)
         for _ in range(2):
             ours = here.collect(policy.mean, 15, policy.squash, repeat=3, wrappers=wrappers)
-            theirs, overridden = remote.collect(there, policy, shoves, far, options)
+            theirs, overridden = remote.collect(there, policy, moves, far, options)
             for name in ours._fields:  # BLAS rounds a part of a batch differently
                 np.testing.assert_allclose(getattr(theirs, name), getattr(ours, name), atol=2e-2)
             assert overridden.shape == (15, 6) and not overridden.any()
@@ -42,7 +42,7 @@ def test_workers_collect_what_one_pool_would_and_may_die(dask, tmp_path, monkeyp
     assert list(map(len, there.recent)) == list(map(len, here.recent)) > [2, 2]
     assert there.success_rates().tolist() == here.success_rates().tolist()
     assert far.visits.sum() == near.visits.sum()
-    far.settle()
+    far.commit()
     far.plan(np.ones(2))
     assert far.has_plan.all()
 

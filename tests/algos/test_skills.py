@@ -15,8 +15,8 @@ from tiny import MASTER, SKILLS
 
 import handiwork
 from handiwork import InputError, MasterConfig, SkillsConfig
-from handiwork.algos.skills.decisions import Decisions
-from handiwork.algos.skills.policy import Seen, SkillPolicy
+from handiwork.algos.skills.master.rollouts import DecisionCollector
+from handiwork.algos.skills.policy import Observation, SkillPolicy
 from handiwork.cli import main
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
@@ -36,6 +36,7 @@ def skills(tmp_path_factory):
 
 def learner(config, task):
     pool = handiwork.make(task, config.envs_per_task, max_episode_steps=config.episode_steps)
+    pool.hide_frames()
     collector = Collector(pool)
     return collector, config.resolved(pool.settings.suite).learner(collector, 0, None)
 
@@ -72,11 +73,11 @@ def test_no_object_position_reaches_a_vision_master_or_a_cloned_skill(skills, cl
     for _ in range(3):
         hidden, envs = obs.copy(), np.arange(3)
         hidden[:, 7:] = np.nan
-        _, actions = policy.step(told, Seen(pool, obs), envs)
+        _, actions = policy.step(told, Observation(pool, obs), envs)
         with np.errstate(invalid="ignore"):
-            _, theirs = policy.step(blind, Seen(pool, hidden), envs)
-        inputs = policy.inputs(told, Seen(pool, hidden), envs)
-        np.testing.assert_array_equal(inputs, policy.inputs(told, Seen(pool, obs), envs))
+            _, theirs = policy.step(blind, Observation(pool, hidden), envs)
+        inputs = policy.inputs(told, Observation(pool, hidden), envs)
+        np.testing.assert_array_equal(inputs, policy.inputs(told, Observation(pool, obs), envs))
         assert np.isfinite(inputs).all()
         assert np.array_equal(theirs, actions) == cloned  # scripts do read the state
         obs = pool.step(actions)[0]
@@ -86,8 +87,8 @@ def test_environments_choose_at_their_own_times_and_remember(skills):
     timescale = '{"0": 2, "1": 3, "2": 5, "3": 7}'
     config = replace(MASTER, checkpoint_path=skills, timescale=timescale, episode_steps=600)
     collector, made = learner(config, BOWL)
-    decisions = Decisions(collector, policy := made.policy())
-    found = decisions.collect(policy, 18, "none", np.random.default_rng(0), shown=False)
+    decisions = DecisionCollector(collector, policy := made.policy())
+    found = decisions.collect(policy, 18, "none", np.random.default_rng(0))
     by_env = np.split(np.arange(len(found["skills"])), np.flatnonzero(~found["linked"])[:-1] + 1)
     assert len(by_env) == 3
     for own, clock in zip(by_env, decisions.state()["carry/clock"], strict=True):
@@ -104,26 +105,28 @@ def test_environments_choose_at_their_own_times_and_remember(skills):
 def test_a_silent_skill_idles_one_step(skills, silence, due):
     policy = replace(handiwork.load(skills), checks_silence=silence)
     pool = handiwork.make("ur5-bowl", 2)
-    seen, carry = Seen(pool, pool.reset()[0]), policy.initial_carry(2)
-    policy.look(carry, seen)
-    policy.begin(carry, np.arange(2), np.array([0, 3]))  # grasping far from anything, and hovering
-    assert (~policy.move(carry, seen).any(axis=1)).tolist() == carry["due"].tolist() == due
+    obs, carry = Observation(pool, pool.reset()[0]), policy.initial_carry(2)
+    policy.push_frame(carry, obs)
+    policy.start_skills(
+        carry, np.arange(2), np.array([0, 3])
+    )  # grasping far from anything, and hovering
+    assert (~policy.run_skills(carry, obs).any(axis=1)).tolist() == carry["due"].tolist() == due
 
 
 def test_a_skill_that_outlasts_its_episode_still_counts():
     collector, made = learner(replace(MASTER, episode_steps=2), "ur5-bowl")
-    found = Decisions(collector, policy := made.policy()).collect(
-        policy, 30, "none", np.random.default_rng(0), shown=False
+    found = DecisionCollector(collector, policy := made.policy()).collect(
+        policy, 30, "none", np.random.default_rng(0)
     )
     assert collector.env_steps <= 60 and found["terminated"].any()
 
 
 def test_repeating_a_script_idles_one_step():
     policy, pool = SkillPolicy("UR5-BowlEnv-v0"), handiwork.make("ur5-bowl", 2)
-    seen, carry = Seen(pool, pool.reset()[0]), policy.initial_carry(2)
+    obs, carry = Observation(pool, pool.reset()[0]), policy.initial_carry(2)
     for chosen in [3, 2], [3, 3]:
-        policy.begin(carry, np.arange(2), np.array(chosen))
-    assert policy.move(carry, seen).any(axis=1).tolist() == [False, True]
+        policy.start_skills(carry, np.arange(2), np.array(chosen))
+    assert policy.run_skills(carry, obs).any(axis=1).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("mode", ["vision", "cloned"])
@@ -268,7 +271,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
         ("skills --task ur5-bowl-cam --horizons 5 10", "that begin with 1"),
         ("skills --task ur5-bowl-cam --backbone resnet18 --kept-rounds 999", "GB of frames"),
         ("ppo --task ur5-bowl-cam", "ppo learns from states; use UR5-BowlEnv-v0"),
-        ("ppo --task ur5-bowl --model-path zoo:bowl", "is a skill policy"),
+        ("ppo --task ur5-bowl --model-path zoo:bowl", "is a policy of the kind skills"),
         ("dagger --task ur5-bowl", "cannot act on lone observations"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Percepts, networks, labels and the master's update, against values worked by hand."""
+"""Preprocessing, networks, labels and the master's update, against values worked by hand."""
 
 import jax
 import jax.numpy as jnp
@@ -7,23 +7,25 @@ import pytest
 
 import handiwork
 from handiwork import MasterConfig, SkillsConfig
-from handiwork.algos.skills import cloning, demonstrations, update
-from handiwork.algos.skills.augmentation import PRESETS, augmented
-from handiwork.algos.skills.backbones import SkillNetwork
-from handiwork.algos.skills.heads import MasterNetwork
-from handiwork.algos.skills.preprocessing import Lens
+from handiwork.algos.skills.cloning import demonstrations
+from handiwork.algos.skills.cloning import learner as cloning
+from handiwork.algos.skills.master import update
+from handiwork.algos.skills.networks.master import MasterNetwork
+from handiwork.algos.skills.networks.skills import SkillNetwork
+from handiwork.algos.skills.vision.augmentation import PRESETS, augmented
+from handiwork.algos.skills.vision.preprocessing import Preprocessor
 from handiwork.policy.layers import Layers, initial_weights
 from handiwork.sim.ur5.rows import as_rows
 
 
 def test_a_map_shows_the_cube_at_its_offset_from_any_view():
-    pool, lens = handiwork.make("ur5-bowl-rand-cam"), Lens("map", "rgbd")
+    pool, preprocessor = handiwork.make("ur5-bowl-rand-cam"), Preprocessor("map", "rgbd")
     pool.hide_frames()
     states, _ = pool.reset(options={"goals": [0]})
     rows = np.repeat(as_rows(pool.scene, pool.rows()), 3)
-    frames = pool.draw(lens.camera(), rows, np.arange(1, 4))  # the arm hides it in view 0
+    frames = pool.draw(preprocessor.camera(), rows, np.arange(1, 4))  # the arm hides it in view 0
     tools = np.tile(states[0, 7:10] - (0.0, 0.02, 0.0), (3, 1))
-    maps = lens.take(frames, tools).astype(float)
+    maps = preprocessor(frames, tools).astype(float)
     assert maps.shape == (3, 24, 24, 7)
     offsets = 0.03 * np.sinh((np.arange(24) - 11.5) / 11.5 * np.arcsinh(0.65 / 0.03))
     near = np.abs(offsets) < 0.075
@@ -77,10 +79,11 @@ def test_only_a_flat_network_ignores_the_skill(architecture):
         np.random.default_rng(0),
     )
     weights = {name: 0.2 * rng.standard_normal(s, "f4") for name, s in network.shapes().items()}
-    percepts = np.repeat(rng.integers(99, size=(1, 2, 24, 24, 4)).astype("u1"), 3, axis=0)
-    inputs = percepts, np.ones((3, 5), "f4"), np.arange(3), np.zeros(3, bool)
+    frames = np.repeat(rng.integers(99, size=(1, 2, 24, 24, 4)).astype("u1"), 3, axis=0)
+    inputs = frames, np.ones((3, 5), "f4"), np.arange(3), np.zeros(3, bool)
     ours = network.outputs(Layers(np, weights), *inputs)
-    np.testing.assert_allclose(network.outputs(Layers(jnp, weights), *inputs), ours, atol=1e-4)
+    compiled = jax.jit(lambda weights, *inputs: network.outputs(Layers(jnp, weights), *inputs))
+    np.testing.assert_allclose(compiled(weights, *inputs), ours, atol=1e-4)
     assert np.allclose(ours[0], ours[2], atol=1e-5) == (architecture == "flat")
 
 
@@ -96,7 +99,8 @@ def test_the_cloning_loss_by_hand():
     network = SkillNetwork("compact", "film", "depth", (4,), 1, 4, 2)
     weights = initial_weights(network.shapes(), np.random.default_rng(0), 1.0)  # outputs are 0
     batch = cloning.Batch(*network.blank_inputs(), np.ones((1, 2), int), np.full((1, 2, 6), 2.0))
-    assert cloning.loss(network, weights, batch) == pytest.approx(2 * (0.9 * 4 + 0.1 * np.log(2)))
+    loss = jax.jit(cloning.loss, static_argnums=0)(network, weights, batch)
+    assert loss == pytest.approx(2 * (0.9 * 4 + 0.1 * np.log(2)))
 
 
 @pytest.mark.parametrize(("use_gae", "first"), [(False, 0.25), (True, 0.4375)])
@@ -112,6 +116,7 @@ def test_a_choice_is_discounted_once_however_long_it_lasts(use_gae, first):
         real=np.array([1, 1, 1, 1, 0], bool),
     )
     config = MasterConfig(gamma=0.5, gae_lambda=0.25, use_gae=use_gae)
-    advantages, returns = update.estimates(config, network, weights, batch)
+    estimates = jax.jit(update.estimates, static_argnums=(0, 1))
+    advantages, returns = jax.device_get(estimates(config, network, weights, batch))
     np.testing.assert_allclose(returns[:4], [first, 0.5, 1.0, 0.5])
     assert advantages[:4].mean() == pytest.approx(0, abs=1e-6)

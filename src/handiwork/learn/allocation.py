@@ -1,4 +1,4 @@
-"""Sharing environments and batches between tasks."""
+"""Adaptive task sampling: more environments and batch rows for the tasks that still fail."""
 
 import numpy as np
 

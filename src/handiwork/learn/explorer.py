@@ -1,4 +1,4 @@
-"""The acting side of a learner: its normaliser, its exploration, and the tasks' shares of it."""
+"""The acting side of a learner: observation normalisation, exploration and task sampling."""
 
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from handiwork.sim.pool import Ints
 
 
 class Anchors(NamedTuple):
+    """The targets of the behaviour cloning loss in fine-tuning: the starting policy's actions."""
+
     outputs: Any  # before clipping or squashing
     known: Any  # whether that policy learned the task
 
@@ -24,7 +26,7 @@ class Anchors(NamedTuple):
 def episode_rules(
     collector: Collector, reward: str, steps_after_success: int | None, retry: float
 ) -> list[Wrapper]:
-    """What a learner is paid, when its episodes end, and how often a failed goal is repeated."""
+    """Wrappers for reward shaping, ending episodes after success, and retrying failed goals."""
     wrappers: list[Wrapper] = [ShapedReward(reward)]
     if reward != "success":
         wrappers += end_after_success(collector, steps_after_success)
@@ -32,7 +34,7 @@ def episode_rules(
 
 
 class Explorer:
-    """Building one plays the random steps in `warm_up`, which the encoder is fitted to."""
+    """Building one plays random steps, `warm_up`, and fits the observation normaliser to them."""
 
     def __init__(
         self,
@@ -79,7 +81,7 @@ class Explorer:
         return rollout, self.moves.take_history()
 
     def adapt(self, rollout: Rollout) -> None:
-        """Follow the observations' statistics, and move environments to the tasks that fail."""
+        """Update the normaliser's statistics, and move environments to the tasks that fail."""
         self.encoder = self.encoder.updated(np.concatenate(rollout.obs))
         pool, rates = self.collector.pool, self.collector.success_rates()
         assert self._config.solved_share

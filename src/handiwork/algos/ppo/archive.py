@@ -2,7 +2,7 @@
 
 A grasp that luck brings once in a thousand episodes teaches little. Kept in the archive (a
 "foothold" in the flags), that state starts many more, and what follows it is learned at once.
-States are told apart by their reward alone, and a rarer level is returned to more often.
+A state's cell in the archive is its level of reward, and rarer cells are returned to more often.
 """
 
 from typing import NamedTuple
@@ -14,58 +14,60 @@ from handiwork.files import Tree
 from handiwork.learn.collector import Collector, Endings, Mask, Step, Wrapper
 from handiwork.sim.pool import Floats, Ints, Pool
 
-# Between levels of Meta-World's reward, from 0 to 10. Success is a level above them all.
+# The cells' edges on Meta-World's reward, from 0 to 10. Success is a cell above them all.
 _EDGES = np.array(
     [0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.4, 1.8, 2.3, *np.arange(3, 7.5, 0.7), 8, 9]
 )
-LEVELS = len(_EDGES) + 2
-_KEPT = 8  # the newest moments of each task and level
-_RARE = 30  # a level with fewer visits has every moment noted, and others as many in all
-_MEMORY = 0.99  # what is left of a visit after each rollout
+_CELLS = len(_EDGES) + 2
+_KEPT = 8  # the newest states of each task and cell
+_RARE = 30  # a cell with fewer visits archives every state, and others about this many in all
+_DECAY = 0.99  # of the visit counts, after each rollout
 
 
-class Finds(NamedTuple):
+class Candidates(NamedTuple):
     task_ids: Ints
-    levels: Ints
-    bookmarks: Floats
+    cells: Ints
+    states: Floats
 
 
 class StateArchive(Wrapper):
-    """A rollout reads `visits` and `planned`, and adds to `visits` and `finds`.
+    """A rollout reads `visits` and `planned`, and adds to `visits` and `candidates`.
 
     So it needs nothing else of this object, and can take place on another machine.
     """
 
     def __init__(self, pool: Pool, episode_steps: int) -> None:
         self._pool, self.episode_steps = pool, episode_steps
-        shape, width = (len(pool.tasks), LEVELS), pool.bookmarks(np.arange(0)).shape[1]
+        shape, width = (len(pool.tasks), _CELLS), pool.bookmarks(np.arange(0)).shape[1]
         self.visits = np.zeros(shape)
-        self.finds: list[Finds] = []
+        self.candidates: list[Candidates] = []
         self.planned = np.zeros((pool.num_envs, width))  # where each environment starts next,
         self.has_plan = np.zeros(pool.num_envs, bool)  # if not at the beginning
         self._added = np.zeros(shape, np.int64)
         self._kept = np.zeros((*shape, _KEPT, width))
 
-    def plan(self, chances: Floats) -> None:
+    def plan(self, probabilities: Floats) -> None:
         """Before a rollout: draw a state for each environment, with its next task's probability."""
         rng, task_ids = self._pool.np_random, self._pool.assigned_tasks
         weights = np.cumsum((self._added > 0) / np.sqrt(self.visits + 10.0), axis=1)[task_ids]
-        self.has_plan = (rng.random(len(task_ids)) < chances[task_ids]) & (weights[:, -1] > 0)
+        self.has_plan = (rng.random(len(task_ids)) < probabilities[task_ids]) & (weights[:, -1] > 0)
         weights, task_ids = weights[self.has_plan], task_ids[self.has_plan]
-        levels = (weights > rng.random((len(weights), 1)) * weights[:, -1:]).argmax(axis=1)
-        slots = rng.integers(np.minimum(self._added[task_ids, levels], _KEPT))
-        self.planned[self.has_plan] = self._kept[task_ids, levels, slots]
+        cells = (weights > rng.random((len(weights), 1)) * weights[:, -1:]).argmax(axis=1)
+        slots = rng.integers(np.minimum(self._added[task_ids, cells], _KEPT))
+        self.planned[self.has_plan] = self._kept[task_ids, cells, slots]
 
-    def note(self, envs: Ints, rewards: Floats, successes: NDArray[np.bool_]) -> None:
-        """Count the moments that ``envs`` have just reached, and bookmark the rare ones."""
+    def visit(self, envs: Ints, rewards: Floats, successes: NDArray[np.bool_]) -> None:
+        """Count the states that ``envs`` have just reached, and save the rare ones."""
         task_ids = self._pool.task_ids[envs]
-        levels = np.where(successes[envs], LEVELS - 1, np.searchsorted(_EDGES, rewards[envs]))
-        np.add.at(self.visits, (task_ids, levels), 1.0)
-        rare = self._pool.np_random.random(len(envs)) * self.visits[task_ids, levels] < _RARE
-        self.finds.append(Finds(task_ids[rare], levels[rare], self._pool.bookmarks(envs[rare])))
+        cells = np.where(successes[envs], _CELLS - 1, np.searchsorted(_EDGES, rewards[envs]))
+        np.add.at(self.visits, (task_ids, cells), 1.0)
+        rare = self._pool.np_random.random(len(envs)) * self.visits[task_ids, cells] < _RARE
+        self.candidates.append(
+            Candidates(task_ids[rare], cells[rare], self._pool.bookmarks(envs[rare]))
+        )
 
     def after_action(self, last: Step, unsolved: Mask) -> None:
-        self.note(np.flatnonzero(unsolved), last.task_rewards, last.successes)
+        self.visit(np.flatnonzero(unsolved), last.task_rewards, last.successes)
 
     def start_episodes(self, collector: Collector, endings: Endings) -> None:
         moving = endings.ended & self.has_plan
@@ -73,14 +75,14 @@ class StateArchive(Wrapper):
         self._pool.return_to(np.flatnonzero(moving), self.planned[moving], self.episode_steps)
         collector.note_resumed(moving)
 
-    def settle(self) -> None:
-        """After a rollout: keep its finds."""
-        for finds in self.finds:
-            for task, level, bookmark in zip(*finds, strict=True):
-                self._kept[task, level, self._added[task, level] % _KEPT] = bookmark
-                self._added[task, level] += 1
-        self.finds = []
-        self.visits *= _MEMORY
+    def commit(self) -> None:
+        """After a rollout: archive the states that it saved."""
+        for found in self.candidates:
+            for task, cell, state in zip(*found, strict=True):
+                self._kept[task, cell, self._added[task, cell] % _KEPT] = state
+                self._added[task, cell] += 1
+        self.candidates = []
+        self.visits *= _DECAY
 
     def state(self) -> Tree:
         return {"visits": self.visits, "added": self._added, "kept": self._kept[self._filled()]}

@@ -12,38 +12,6 @@ from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.suites import EPISODE_STEPS, Suite
 
-# The recipe for learning Meta-World from reward, and PPO without it.
-_SEARCHING = {
-    "gamma": 0.98,
-    "reward": "compressed",
-    "action_repeat": 3,
-    "repeat_until": 0.8,
-    "foothold_chance": 0.7,
-    "steps_after_success": 20,
-    "optimism": 2.0,
-    "noise_fade": 1.2,
-    "bounds_penalty": 0.01,
-    "learning_rate": 1e-3,
-    "num_epochs": 6,
-    "entropy_coefficient": 0.01,
-    "solved_share": 0.05,
-}
-_PLAIN = {
-    "gamma": 0.98,
-    "reward": "dense",
-    "action_repeat": 1,
-    "repeat_until": 0.8,
-    "foothold_chance": 0.0,
-    "steps_after_success": EPISODE_STEPS,
-    "optimism": 0.0,
-    "noise_fade": 0.0,
-    "bounds_penalty": 0.0,
-    "learning_rate": 6e-4,
-    "num_epochs": 4,
-    "entropy_coefficient": 0.005,
-    "solved_share": 0.2,
-}
-
 
 @dataclass(frozen=True, kw_only=True)
 class PPOConfig(RewardConfig):
@@ -69,56 +37,57 @@ class PPOConfig(RewardConfig):
     }
 
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
-    """Steps per environment between updates."""
+    """Rollout length: steps per environment between updates."""
     action_repeat: Annotated[int | None, Whole(1, 50)] = None
-    """Steps that each action is held for in training: 3 on Meta-World, unless taught."""
+    """Action repeat: steps that each action is held for in training. 3 on Meta-World from
+    scratch."""
     repeat_until: Annotated[float | None, Between(0.0, 1.0)] = None
-    """The share of the budget after which every step has its own action, as when scored."""
+    """Action repeat ends after this fraction of training, since scoring acts at every step."""
     foothold_chance: Annotated[float | None, Between(0.0, 0.95)] = None
-    """Chance that a failing task's episode starts from a rare moment of an earlier one."""
+    """Resets to archived states, as in Go-Explore: the probability that an episode of an unsolved
+    task starts from a rarely visited state."""
     foothold_steps: Annotated[int, Whole(1, EPISODE_STEPS)] = 60
-    """The length of such an episode."""
+    """Length of an episode that starts from an archived state (see --foothold-chance)."""
     steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = None
-    """A Meta-World episode is cut off this long after its first success: 20, unless taught."""
+    """Truncate a Meta-World episode this many steps after its first success. 20 from scratch."""
     optimism: Annotated[float | None, Between(0.0, 100.0)] = None
-    """Extra weight on the part of an advantage above one deviation."""
+    """Extra weight on large advantages: on the part above one standard deviation."""
     bounds_penalty: Annotated[float | None, Between(0.0, 100.0)] = None
-    """Weight of a loss that keeps mean actions within the bounds, where noise still counts."""
+    """Action bounds loss: the weight of a penalty on mean actions outside [-1, 1]."""
     squash: bool = False
-    """Pass actions through tanh, instead of clipping them."""
+    """Tanh squashing: pass actions through tanh, instead of clipping them."""
     initial_log_std: Annotated[float, Between(-10.0, 2.0)] = -0.3
-    """Log of the exploration noise's deviation at the start."""
+    """Initial log standard deviation (log std) of the policy's Gaussian noise."""
     noise_fade: Annotated[float | None, Between(0.0, 10.0)] = None
-    """How far a ceiling on that log falls in the budget's second half. 0 sets no ceiling."""
+    """Noise annealing: lower the cap on the policy's log std by this much over the second half of
+    training. 0 sets no cap."""
     gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
-    """Decay of the advantage trace."""
+    """Lambda of generalised advantage estimation (GAE). Lower gives less variance and more bias."""
     num_epochs: Annotated[int | None, Whole(1, 1000)] = None
-    """Passes over each rollout."""
+    """Epochs: passes over each rollout in an update."""
     num_gradient_steps: Annotated[int, Whole(1, 100_000)] = 8
     """Minibatches per epoch."""
     clip_range: Annotated[float, Positive()] = 0.2
-    """How far the probability ratio may move before it earns nothing more."""
+    """PPO's clip range (epsilon): how far the probability ratio may move from 1 and still gain."""
     value_clip: Annotated[float | None, Positive()] = 1.0
-    """The same for values, in deviations of a task's returns. None turns it off."""
+    """Value clipping range, in standard deviations of a task's returns. None turns it off."""
     target_kl: Annotated[float | None, Positive()] = 0.2
-    """End an update once a minibatch's KL divergence passes this. None turns it off."""
+    """Early stopping: end an update once a minibatch's KL divergence passes this, or None."""
     entropy_coefficient: Annotated[float | None, Between(0.0, 10.0)] = None
     """Weight of the entropy bonus."""
     max_grad_norm: Annotated[float, Positive()] = 1.0
-    """Limit on the gradient's norm, for the actor and the critic separately."""
+    """Gradient clipping: the largest norm, for the actor and the critic separately."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         tasks = len(suite.tasks)
-        # It is other tasks' habits that lead into dead ends. Alone, shoves only slow learning.
-        shoves = {"shove_chance": 0.015 if tasks > 1 else 0.0}
         if not suite.spec.sawyer:
-            return _PLAIN | shoves | {"envs_per_task": 32, "gamma": 0.99}
+            return self.tuned("gymnasium")
+        tables, fewest_envs = ["metaworld", *["one_task"] * (tasks == 1)], 6
         if taught_all(start, suite):
-            own = {"reward": "success", "shove_chance": 0.0, "episode_steps": 250}
-            return _PLAIN | own | {"envs_per_task": max(4, math.ceil(64 / tasks))}
-        # The calm ending has been tuned and measured on small suites only.
-        ending = {"repeat_until": 1.0, "noise_fade": 0.0} if tasks > 25 else {}
-        return _SEARCHING | ending | shoves | {"envs_per_task": max(6, math.ceil(64 / tasks))}
+            tables, fewest_envs = ["gymnasium", "fine_tuning"], 4
+        elif tasks > 25:
+            tables.append("many_tasks")
+        return self.tuned(*tables) | {"envs_per_task": max(fewest_envs, math.ceil(64 / tasks))}
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if not suite.spec.snapshots and self.foothold_chance:
@@ -138,7 +107,7 @@ class PPOConfig(RewardConfig):
         return config
 
     def highest_log_std_at(self, progress: float) -> float:
-        """A policy can lean on its noise to shake itself free, and then stall when scored."""
+        """A cap: a policy can rely on its noise to finish, and then stall when scored without."""
         if not self.noise_fade or progress < 0.5:
             return math.inf
         return self.initial_log_std - self.noise_fade * (2.0 * progress - 1.0)
@@ -153,15 +122,12 @@ class PPOConfig(RewardConfig):
 
     @property
     def decisions(self) -> int:
-        """Per environment between updates."""
+        """The actions that each environment takes between updates."""
         return math.ceil(self.rollout_steps / self.repeat)
 
     def default_steps(self, suite: Suite) -> int:
-        return (
-            1_000_000
-            if not suite.spec.sawyer
-            else max(300_000, 120_000 * len(suite.tasks), 4800 * len(suite.tasks) ** 2)
-        )
+        tasks = len(suite.tasks)
+        return max(300_000, 120_000 * tasks, 4800 * tasks**2) if suite.spec.sawyer else 1_000_000
 
     def spreads(self, suite: Suite) -> bool:
         return suite.spec.snapshots

@@ -1,4 +1,4 @@
-"""PPO's effects: exploring with the current policy, and feeding rollouts to the update."""
+"""PPO's learner: collect a rollout with the current policy, and feed it to the update."""
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.ppo.update import Batch, Schedule, initial_state, update
 from handiwork.files import Tree
 from handiwork.learn.algorithm import Learner
-from handiwork.learn.collector import Collector, Rollout
+from handiwork.learn.collector import Collector, Mask, Rollout
 from handiwork.learn.explorer import Explorer
 from handiwork.learn.networks import dense_layers, dense_params
 from handiwork.learn.stored import from_stored, to_stored
@@ -41,21 +41,19 @@ class PPO(Learner):
 
     def iterate(self, progress: float) -> dict[str, float]:
         config = self._config
-        params, ceiling = self.learned.params, np.float32(config.highest_log_std_at(progress))
-        params["log_std"] = np.minimum(np.asarray(params["log_std"]), ceiling)
+        params, cap = self.learned.params, np.float32(config.highest_log_std_at(progress))
+        params["log_std"] = np.minimum(np.asarray(params["log_std"]), cap)
         rollout, overridden = self._explore(config.repeat_at(progress))
         if overridden.all():  # only in a tiny rollout
             return {}
         batch, minibatches = self._encode(rollout, overridden), self._minibatches(overridden)
-        self.learned, metrics = update(
-            config, self.learned, batch, minibatches, self._schedule(progress)
-        )
+        schedule = self._schedule(progress)
+        self.learned, metrics = update(config, self.learned, batch, minibatches, schedule)
         self._explorer.adapt(rollout)
         return {name: float(value) for name, value in jax.device_get(metrics).items()}
 
     def state(self) -> Tree:
-        learned = to_stored(self.learned)
-        state = {"learned": learned, "explorer": self._explorer.state()}
+        state = {"learned": to_stored(self.learned), "explorer": self._explorer.state()}
         return state | ({"archive": self._archive.state()} if self._archive else {})
 
     def restore(self, state: Tree) -> None:
@@ -65,14 +63,14 @@ class PPO(Learner):
             self._archive.restore(state["archive"])
 
     def _schedule(self, progress: float) -> Schedule:
-        config, share = self._config, 1.0
+        config, fraction = self._config, 1.0
         if self._explorer.start:
-            share = config.actor_rate_share * (progress >= config.critic_warmup)
+            fraction = config.actor_rate_share * (progress >= config.critic_warmup)
         rate = config.learning_rate_at(progress)
-        schedule = share * rate, rate, config.cloning_at(progress), config.repeat_at(progress)
+        schedule = fraction * rate, rate, config.cloning_at(progress), config.repeat_at(progress)
         return Schedule(*map(np.float32, schedule))
 
-    def _explore(self, repeat: int) -> tuple[Rollout, NDArray[np.bool_]]:
+    def _explore(self, repeat: int) -> tuple[Rollout, Mask]:
         config, collector, explorer = self._config, self._collector, self._explorer
         policy, archive = self.policy(), self._archive
 
@@ -90,10 +88,10 @@ class PPO(Learner):
             more = [archive] if archive else []
             found = explorer.explore(act, config.decisions, policy.squash, repeat, *more)
         if archive:
-            archive.settle()
+            archive.commit()
         return found
 
-    def _minibatches(self, overridden: NDArray[np.bool_]) -> NDArray[np.int32]:
+    def _minibatches(self, overridden: Mask) -> NDArray[np.int32]:
         """Shuffled indices of the policy's own steps, repeated to keep the compiled shape."""
         config = self._config
         assert config.num_epochs
@@ -103,7 +101,7 @@ class PPO(Learner):
         passes = [self._rng.permutation(own) for _ in range(config.num_epochs + 1)]
         return np.resize(np.concatenate(passes), (count, size)).astype(np.int32)
 
-    def _encode(self, rollout: Rollout, overridden: NDArray[np.bool_]) -> Batch:
+    def _encode(self, rollout: Rollout, overridden: Mask) -> Batch:
         inputs = self._explorer.encoder(rollout.obs, rollout.task_ids)
         return Batch(
             inputs=inputs,

@@ -1,10 +1,10 @@
-"""PPO's rollout on Dask workers, in an equal part for each."""
+"""Collect PPO's rollouts on Dask workers, in an equal part for each."""
 
 from typing import Any
 
 import numpy as np
 
-from handiwork.algos.ppo.archive import Finds, StateArchive
+from handiwork.algos.ppo.archive import Candidates, StateArchive
 from handiwork.files import Arrays, grouped, under
 from handiwork.learn import remote
 from handiwork.learn.collector import Collector, Mask, Rollout
@@ -26,16 +26,16 @@ def collect(
     def sizes(workers: int) -> list[int]:
         return [len(part) for part in np.array_split(range(envs), min(workers, envs))]
 
-    options = options | {"longest": moves.longest, "resumed": archive and archive.episode_steps}
-    shared = {"probabilities": moves.probabilities} | (
-        {"visits": archive.visits} if archive else {}
-    )
+    options = options | {"longest": moves.longest}
+    shared = {"probabilities": moves.probabilities}
+    if archive:
+        options["archive_steps"], shared["visits"] = archive.episode_steps, archive.visits
     per_env = _per_env(moves, archive)
     replies = remote.collect(_collect_part, collector, policy, options, per_env, shared, sizes)
-    _take_over(moves, archive, remote.whole(replies, "own"))
+    _restore(moves, archive, remote.whole(replies, "own"))
     if archive:
         archive.visits += sum(reply["visits"] - archive.visits for reply in replies)
-        archive.finds.append(Finds(**remote.whole(replies, "finds")))
+        archive.candidates.append(Candidates(**remote.whole(replies, "candidates")))
     played = remote.whole(replies, "played", axis=1)
     overridden = played.pop("overridden")
     return Rollout(**played), overridden
@@ -51,10 +51,10 @@ def _collect_part(
     moves, archive = RandomMoves(collector.pool.num_envs, options["longest"], rng), None
     moves.probabilities = arrays["probabilities"]
     wrappers = [moves, *episode_rules(collector, *options["rules"])]
-    if options["resumed"]:
-        wrappers.append(archive := StateArchive(collector.pool, options["resumed"]))
+    if "archive_steps" in options:
+        wrappers.append(archive := StateArchive(collector.pool, options["archive_steps"]))
         archive.visits[:] = arrays["visits"]
-    _take_over(moves, archive, under("own", arrays))
+    _restore(moves, archive, under("own", arrays))
     rollout = collector.collect(
         lambda obs, task_ids: policy.noisy(obs, task_ids, rng),
         options["steps"],
@@ -65,8 +65,8 @@ def _collect_part(
     played = rollout._asdict() | {"overridden": moves.take_history()}
     reply = _per_env(moves, archive) | grouped({"played": played})
     if archive:
-        finds = Finds(*map(np.concatenate, zip(*archive.finds, strict=True)))
-        reply |= {"visits": archive.visits} | grouped({"finds": finds._asdict()})
+        candidates = Candidates(*map(np.concatenate, zip(*archive.candidates, strict=True)))
+        reply |= {"visits": archive.visits} | grouped({"candidates": candidates._asdict()})
     return reply
 
 
@@ -75,7 +75,7 @@ def _per_env(moves: RandomMoves, archive: StateArchive | None) -> Arrays:
     return grouped({"own": moves.state() | plans})
 
 
-def _take_over(moves: RandomMoves, archive: StateArchive | None, own: Arrays) -> None:
+def _restore(moves: RandomMoves, archive: StateArchive | None, own: Arrays) -> None:
     moves.restore(own)
     if archive:
         archive.planned[:], archive.has_plan[:] = own["planned"], own["has_plan"]

@@ -48,7 +48,7 @@ class Batch(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """What follows a schedule."""
+    """The settings that change during training, so that none is compiled in."""
 
     actor_rate: Any
     critic_rate: Any
@@ -137,10 +137,10 @@ def _prepare(
     predicted = _values(config, state.params, batch.inputs)
     values = mean + std * predicted
     next_values = mean + std * _values(config, state.params, batch.next_inputs)
-    # What follows a shove is not the policy's doing, so the trace stops as at a time limit.
+    # What follows a random move is not the policy's doing, so the trace stops as at a time limit.
     ends = batch.terminated, batch.truncated.at[:-1].max(batch.overridden[1:])
     assert config.gamma is not None
-    decays = config.gamma**repeat, config.gae_lambda**repeat  # those are per step
+    decays = config.gamma**repeat, config.gae_lambda**repeat  # both settings are per step
     advantages = generalised_advantages(batch.rewards, values, next_values, *ends, *decays)
     arrays = batch.inputs, batch.task_ids, batch.actions, advantages, values, predicted
     inputs, task_ids, actions, advantages, values, predicted = (
@@ -163,7 +163,7 @@ def _prepare(
         task_ids=task_ids,
         actions=actions,
         log_probs=_log_probs(state.params, _means(config, state.params, inputs), task_ids, actions),
-        # A move that sometimes does far better is worth learning, even if it mostly does worse.
+        # An action that sometimes does far better is worth learning, even if it mostly does worse.
         advantages=advantages + config.optimism * jax.nn.relu(advantages - 1.0),
         values=predicted,
         targets=(returns - mean[task_ids]) * jax.lax.rsqrt(variance)[task_ids],

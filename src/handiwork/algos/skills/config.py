@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.algos.skills.augmentation import PRESETS
-from handiwork.algos.skills.backbones import ARCHITECTURES, BACKBONES
-from handiwork.algos.skills.preprocessing import INPUT_TYPES, Lens
+from handiwork.algos.skills.networks.skills import ARCHITECTURES, BACKBONES
+from handiwork.algos.skills.vision.augmentation import PRESETS
+from handiwork.algos.skills.vision.preprocessing import INPUT_TYPES, Preprocessor
 from handiwork.errors import InputError, check_integer
 from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
 from handiwork.learn.collector import Collector
@@ -42,9 +42,9 @@ class UR5Config(NetworkConfig):
     }
 
     input_type: Annotated[str | None, OneOf(INPUT_TYPES)] = None
-    """What a camera gives: depth (the default) or rgbd."""
+    """The camera's channels: depth (the default) or rgbd."""
     augmentation: Annotated[str, OneOf(tuple(PRESETS))] = "none"
-    """How training frames are spoilt: none, kinect2_learned, dropout, white_noise, cutout,
+    """Data augmentation of training images: none, kinect2_learned, dropout, white_noise, cutout,
     posterise or all."""
 
     def scene_name(self, suite: Suite) -> Name:
@@ -63,7 +63,7 @@ class UR5Config(NetworkConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class SkillsConfig(UR5Config):
-    """Record a UR5 scene's scripted skills, and clone them into one network that sees."""
+    """Behaviour cloning of a UR5 scene's scripted skills, from camera images, in one network."""
 
     name: ClassVar[str] = "skills"
     example: ClassVar[str] = "--task UR5-BowlRandCamEnv-v0"
@@ -76,44 +76,39 @@ class SkillsConfig(UR5Config):
         "idle_steps": ("an --architecture other than flat", lambda s: s.architecture != "flat"),
     }
 
-    backbone: Annotated[str, OneOf(BACKBONES)] = "compact"
-    """compact, a perceptron over a map around the gripper; or resnet18, over images."""
+    backbone: Annotated[str, OneOf(tuple(BACKBONES))] = "compact"
+    """The vision encoder: compact, an MLP over occupancy maps; or resnet18, over images."""
     architecture: Annotated[str, OneOf(ARCHITECTURES)] = "film"
-    """film modulates by the skill; skills has a head for each; flat clones the whole task."""
+    """Conditioning on the skill: film (FiLM layers), skills (a head each) or flat (none)."""
     stack: Annotated[int, Whole(1, 8)] = 3
-    """How many of the latest frames the network sees."""
+    """Frame stacking: how many of the latest frames the network sees."""
     horizons: Annotated[tuple[int, ...], _Horizons()] = (1,)
-    """Steps ahead whose actions are predicted. Only the first is played."""
+    """Prediction horizons: steps ahead whose actions are predicted. Only the first is played."""
     episodes: Annotated[int, Whole(1, 100_000)] = 800
     """Demonstrations to record. Failed ones are kept."""
     views: Annotated[int | None, Whole(1, MAX_VIEWS)] = None
-    """Random views of each: as many as the task's name says, or else a new one at each use."""
+    """Camera viewpoints per demonstration: as the task's name says, or else new at each use."""
     noise: Annotated[float, Between(0.0, 2.0)] = 0.5
-    """The strongest pushes on a demonstration's arm, as a share of its speed."""
+    """Noise injection in demonstrations (DART): the largest std, as a fraction of full speed."""
     idle_steps: Annotated[int, Whole(0, 100)] = 6
     """Steps that a demonstration rests after each skill."""
     grip_lead: Annotated[int, Whole(0, 100)] = 0
     """Steps by which the gripper's labels switch early."""
     validation_share: Annotated[float, Between(0.0, 0.5)] = 0.05
-    """The share of the demonstrations that is held out."""
+    """Validation split: the fraction of the demonstrations that is held out."""
     batch_size: Annotated[int, Whole(1, 4096)] = 256
-    """Steps in each update."""
+    """Batch size: demonstration steps in each gradient step."""
     round_batches: Annotated[int, Whole(1, 64)] = 16
-    """Batches that are drawn at a time."""
+    """Batches of frames that are rendered at a time, as one round."""
     passes: Annotated[int, Whole(1, 100)] = 4
-    """How often a drawn step is learned from, since drawing costs more than learning."""
+    """Sample reuse: how often a rendered step is learned from, on average. Rendering is costly."""
     kept_rounds: Annotated[int, Whole(1, 1000)] = 24
-    """How many of the latest rounds the batches come from."""
+    """Frame buffer size, in rounds of --round-batches rendered batches."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         views = self.scene_name(suite).views
-        return {
-            "envs_per_task": min(50, self.episodes),
-            "hidden_sizes": (256, 256, 256) if self.backbone == "compact" else (32, 64, 128, 256),
-            "learning_rate": 1e-3,
-            "input_type": "depth",
-            "views": views if views > 1 else None,
-        }
+        sizes = {"envs_per_task": min(50, self.episodes), "views": views if views > 1 else None}
+        return self.tuned("ur5", self.backbone) | sizes
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if suite.spec.skills and not suite.spec.without_images:
@@ -123,8 +118,14 @@ class SkillsConfig(UR5Config):
             check_integer("with resnet18, batch_size", self.batch_size, 1, _MAX_IMAGE_BATCH)
         config = super().resolved(suite, start)
         assert config.episode_steps and config.input_type
-        lens = Lens("map" if self.backbone == "compact" else "image", config.input_type)
-        kept = 2 * self.batch_size * self.round_batches * self.kept_rounds * math.prod(lens.shape)
+        preprocessor = Preprocessor(BACKBONES[self.backbone], config.input_type)
+        kept = (
+            2
+            * self.batch_size
+            * self.round_batches
+            * self.kept_rounds
+            * math.prod(preprocessor.shape)
+        )
         if kept > _MAX_KEPT_BYTES:
             raise InputError(
                 f"batch_size * round_batches * kept_rounds would keep {kept / 1e9:,.0f} GB of "
@@ -135,11 +136,9 @@ class SkillsConfig(UR5Config):
         return config
 
     def default_steps(self, suite: Suite) -> int:
-        return {"Bowl": 350_000, "SimplePour": 500_000, "Salad": 900_000}[
-            self.scene_name(suite).scene
-        ]
+        return self.tuned("steps")[self.scene_name(suite).scene]
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
-        from handiwork.algos.skills.cloning import Cloning  # loads JAX
+        from handiwork.algos.skills.cloning.learner import Cloning  # loads JAX
 
         return Cloning(self, collector, seed)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.algos.skills.config import UR5Config
-from handiwork.algos.skills.parts import ClonedSkills
+from handiwork.algos.skills.networks.skills import ClonedSkills
 from handiwork.algos.skills.policy import SkillPolicy
 from handiwork.errors import InputError, check_integer
 from handiwork.learn.algorithm import Cadence, Learner, Needs
@@ -21,11 +21,6 @@ from handiwork.sim.ur5.scene import Scene
 from handiwork.sim.ur5.scenes import scene_of
 
 _MAX_DECISIONS = 20_000  # of a rollout, at up to 700 kB each with a ResNet's maps
-_BUDGETS = {
-    "Bowl": (80_000, 250_000),
-    "SimplePour": (150_000, 300_000),
-    "Salad": (450_000, 800_000),
-}
 _INTERVAL = Whole(1, 10**9)
 
 
@@ -52,21 +47,15 @@ class _Timescale(Rule):
 
 @dataclass(frozen=True, kw_only=True)
 class MasterConfig(UR5Config):
-    """PPO that chooses among a UR5 scene's skills, from states or, on a Cam name, frames."""
+    """Hierarchical RL: PPO chooses a UR5 scene's skills, from states or (on a Cam name) images."""
 
     name: ClassVar[str] = "master"
     example: ClassVar[str] = "--task UR5-BowlEnv-v0"
     default_task: ClassVar[str] = "UR5-BowlCamEnv-v0"
     structure: ClassVar[tuple[str, ...]] = (
         *UR5Config.structure,
-        *(
-            "hrlbc_setup",
-            "timescale",
-            "check_skills_silency",
-            "action_memory",
-            "recency",
-            "add_timestep",
-        ),
+        *("hrlbc_setup", "timescale", "check_skills_silency"),
+        *("action_memory", "recency", "add_timestep"),
         *("master_type", "master_num_channels", "master_conv_filters"),
     )
     needs: ClassVar[Needs] = {
@@ -91,60 +80,60 @@ class MasterConfig(UR5Config):
     }
 
     checkpoint_path: Annotated[str | None, Location()] = None
-    """What `train skills` made. The master sees this network's features."""
+    """Pretrained skills: a run or policy from `train skills`. The master sees their features."""
     hrlbc_setup: bool | None = None
-    """Choose among that network's cloned skills, or with --no-hrlbc-setup among the scripts. By
-    default a checkpoint path turns it on, except in RLBC's own command lines."""
+    """Act with the cloned skills at --checkpoint-path, or with --no-hrlbc-setup with the scripts.
+    By default a checkpoint path turns it on, except in RLBC's own command lines."""
     timescale: Annotated[str | None, _Timescale()] = None
-    """Steps that a cloned skill runs for: 50, or {"0": 50, "1": 35, ...}; by default enough."""
+    """Skill duration in steps, for cloned skills: 50, or {"0": 50, ...}. The default is ample."""
     check_skills_silency: bool = False
     """Let the scene end a cloned skill at once if its precondition fails, as a script would."""
     num_skills: Annotated[int | None, Whole(1, 1000)] = None
-    """If given, it must be the scene's."""
+    """The number of skills, as a check: if given, it must be the scene's."""
     mime_action_space: Annotated[str | None, OneOf(ACTION_SPACES)] = None
-    """If given, it must be one that the scene's skills can use."""
+    """The action space, as a check: tool_lin, or tool_lin_ori, which pouring needs."""
     action_memory: Annotated[int, Whole(0, 100)] = 2
-    """How many of its last choices the master sees."""
+    """Action history: how many of its last choices the master sees."""
     recency: bool = True
-    """Let it see which skills have run, and how lately. A frame hardly shows an empty bottle."""
+    """Let the master see which skills have run, and how lately. Images hardly show an empty cup."""
     add_timestep: bool = False
-    """Let it see how much of the episode has passed."""
+    """Time-aware observations: let the master see how much of the episode has passed."""
     master_type: Annotated[str, OneOf(("conv", "fc"))] = "conv"
-    """Over a ResNet's maps: conv, or fc over their averages. Other inputs have dense layers."""
+    """The master's layers over a ResNet's feature maps: conv, or fc over their averages."""
     master_num_channels: Annotated[int, Whole(1, 2048)] = 64
-    """The width of its two layers, where hidden_sizes is not given."""
+    """The width of the master's two hidden layers, where --hidden-sizes is not given."""
     master_conv_filters: Annotated[int, Whole(1, 7)] = 3
-    """The side of its convolutions."""
+    """The kernel size of the master's convolutions."""
     decisions: Annotated[int | None, Whole(1, _MAX_DECISIONS)] = None
-    """Choices per environment between updates, on average: by default 4, or 8 in Salad."""
+    """Rollout length: choices per environment between updates, on average. 4, or 8 in Salad."""
     dask_batch_size: Annotated[int | None, Whole(1, 100_000)] = None
     """With --scheduler: environments in each job; by default half of them."""
     gamma: Annotated[float, Between(0.0, 1.0)] = 0.97
-    """Discount, once per choice."""
+    """Discount factor, applied once per choice of a skill."""
     use_gae: bool = True
-    """Estimate advantages with gae_lambda, and not from whole bootstrapped returns."""
+    """Use generalised advantage estimation (GAE), instead of whole bootstrapped returns."""
     gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.95
-    """Decay of the advantage trace."""
+    """Lambda of generalised advantage estimation (GAE). Lower gives less variance and more bias."""
     num_epochs: Annotated[int, Whole(1, 1000)] = 5
-    """Passes over each rollout."""
+    """Epochs: passes over each rollout in an update."""
     num_gradient_steps: Annotated[int, Whole(1, _MAX_DECISIONS)] = 2
     """Minibatches per epoch."""
     clip_range: Annotated[float, Positive()] = 0.2
-    """How far the probability ratio may move before it earns nothing more."""
+    """PPO's clip range (epsilon): how far the probability ratio may move from 1 and still gain."""
     entropy_coefficient: Annotated[float, Between(0.0, 10.0)] = 0.05
-    """Weight of the entropy bonus. It anneals with the rate, or a greedy master could loop."""
+    """Weight of the entropy bonus. It anneals with the learning rate, or a master could loop."""
     value_coefficient: Annotated[float, Between(0.0, 1000.0)] = 1.0
-    """Weight of the critic's loss."""
+    """Weight of the value loss."""
     max_grad_norm: Annotated[float, Positive()] = 0.5
-    """Limit on the gradient's norm."""
+    """Gradient clipping: the largest norm."""
     adam_epsilon: Annotated[float, Positive(1.0)] = 1e-5
-    """Added to Adam's denominator."""
+    """Adam's epsilon, which is added to its denominator."""
     eval_interval: Annotated[int | None, _INTERVAL] = None
     """Updates between evaluations."""
     eval_offline: bool = False
     """In place of each evaluation, save the policy under offline/; by default every 10 updates."""
     eval_max_length_factor: Annotated[float, Positive(100.0)] = 1.0
-    """How much longer than a training episode one of those evaluations may be."""
+    """Episode length in evaluations during training, as a multiple of a training episode's."""
     save_interval: Annotated[int | None, _INTERVAL] = None
     """Updates between checkpoints."""
     log_interval: Annotated[int | None, _INTERVAL] = None
@@ -154,11 +143,9 @@ class MasterConfig(UR5Config):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         skills = self.cloned_skills(suite)
-        return {
-            "envs_per_task": 32,
+        return self.tuned("ur5") | {
             "hidden_sizes": (self.master_num_channels,) * 2,
-            "decisions": 8 if read_name(suite.name).scene == "Salad" else 4,
-            "learning_rate": 1e-3,
+            "decisions": self.tuned("decisions")[read_name(suite.name).scene],
             "input_type": skills.network.input_type if skills else "depth",
         }
 
@@ -211,14 +198,10 @@ class MasterConfig(UR5Config):
         if isinstance(steps := json.loads(self.timescale), int):
             return (steps,) * count
         names = list(map(str, range(count)))
-        for problem, skills in (
-            ("misses", set(names) - set(steps)),
-            ("names", set(steps) - set(names)),
-        ):
-            if skills:
-                raise InputError(
-                    f"timescale {problem} skill {', '.join(sorted(skills))}; {_skills_of(scene)}"
-                )
+        wrong = {"misses": set(names) - set(steps), "names": set(steps) - set(names)}
+        for problem, skills in wrong.items():
+            if listed := ", ".join(sorted(skills)):
+                raise InputError(f"timescale {problem} skill {listed}; {_skills_of(scene)}")
         return tuple(steps[name] for name in names)
 
     def spreads(self, suite: Suite) -> bool:
@@ -236,11 +219,11 @@ class MasterConfig(UR5Config):
         )
 
     def default_steps(self, suite: Suite) -> int:
-        state, vision = _BUDGETS[(name := self.scene_name(suite)).scene]
-        return vision if name.views else state
+        name = self.scene_name(suite)
+        return self.tuned("vision_steps" if name.views else "state_steps")[name.scene]
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
-        from handiwork.algos.skills.master import MasterLearner  # loads JAX
+        from handiwork.algos.skills.master.learner import MasterLearner  # loads JAX
 
         return MasterLearner(self, collector, seed)
 

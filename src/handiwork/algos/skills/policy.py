@@ -1,14 +1,16 @@
-"""A master and its skills as one policy. Each episode's skill runs for as long as it needs."""
+"""A hierarchical policy: a master and its skills. Each episode chooses when its skill ends."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from handiwork.algos.skills.augmentation import Bytes
-from handiwork.algos.skills.parts import ClonedSkills, Master
-from handiwork.algos.skills.preprocessing import Lens, arm_features, coarse
+from handiwork.algos.skills.networks.master import Master
+from handiwork.algos.skills.networks.skills import ClonedSkills
+from handiwork.algos.skills.vision.augmentation import Bytes
+from handiwork.algos.skills.vision.occupancy import downsampled
+from handiwork.algos.skills.vision.preprocessing import Preprocessor, arm_features
 from handiwork.errors import InputError
 from handiwork.files import Arrays, grouped, under
 from handiwork.policy.encoder import Float32s
@@ -21,9 +23,11 @@ from handiwork.sim.ur5.names import read_name
 from handiwork.sim.ur5.scene import ACTION_SIZES, Scene
 from handiwork.sim.ur5.scenes import scene_of
 
+_STACK = "percepts"  # the frame stack's key in a carry, and so in checkpoints
 
-class Seen(NamedTuple):
-    """A moment of a pool. Frames are drawn only for the environments that need them."""
+
+class Observation(NamedTuple):
+    """A pool's current step. Images are rendered only for the environments that need them."""
 
     pool: Any
     states: Floats  # for scripts and a state master; of these, the rest get only the arm's own
@@ -33,9 +37,9 @@ class Seen(NamedTuple):
     def arms(self, envs: Ints) -> Floats:
         return self.states[envs, : self.pool.scene.arm_size]
 
-    def percepts(self, lens: Lens, envs: Ints) -> Bytes:
-        frames = self.pool.first_view(lens.camera(self.augmentation), envs)
-        return lens.take(frames, self.arms(envs), self.augmentation, self.rng)
+    def frames(self, preprocessor: Preprocessor, envs: Ints) -> Bytes:
+        images = self.pool.first_view(preprocessor.camera(self.augmentation), envs)
+        return preprocessor(images, self.arms(envs), self.augmentation, self.rng)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,16 +64,15 @@ class SkillPolicy(TrainedPolicy):
 
     def __repr__(self) -> str:
         chooser = "master" if self.master else "reference order"
-        return (
-            f"<{chooser} over {'cloned' if self.timescales else 'scripted'} skills for {self.task}>"
-        )
+        skills = "cloned" if self.timescales else "scripted"
+        return f"<{chooser} over {skills} skills for {self.task}>"
 
     @cached_property
     def scene(self) -> Scene:
         return scene_of(self.task)
 
     def task_id(self, task: str | None) -> int:
-        """Its scene under any name will do, since it draws its own frames."""
+        """Its scene under any name will do, since it renders its own images."""
         suite = find_suite(task or self.task)
         if not suite.spec.skills or read_name(suite.name).title != read_name(self.task).title:
             raise InputError(f"this policy was not trained on {task}, only on {self.task}")
@@ -80,8 +83,8 @@ class SkillPolicy(TrainedPolicy):
         pool.hide_frames()
         return self
 
-    def observe(self, pool: Pool, obs: Floats, envs: Ints) -> Seen:
-        return Seen(pool, obs)
+    def observe(self, pool: Pool, obs: Floats, envs: Ints) -> Observation:
+        return Observation(pool, obs)
 
     def check_standalone(self) -> NoReturn:
         raise InputError(
@@ -90,7 +93,7 @@ class SkillPolicy(TrainedPolicy):
         )
 
     def initial_carry(self, episodes: int) -> Arrays:
-        memory = self.master.senses.memory if self.master else 0
+        memory = self.master.observes.memory if self.master else 0
         carry = {name: np.zeros(episodes, np.int64) for name in ("clock", "settled", "steps")}
         carry |= {
             "skill": np.full(episodes, -1),
@@ -102,69 +105,71 @@ class SkillPolicy(TrainedPolicy):
         }
         if self.skills:
             network = self.skills.network
-            carry["percepts"] = np.zeros((episodes, network.stack, *network.lens.shape), np.uint8)
+            carry[_STACK] = np.zeros(
+                (episodes, network.stack, *network.preprocessor.shape), np.uint8
+            )
         return carry
 
-    def step(self, carry: Arrays, obs: Seen, task_ids: Ints) -> tuple[Arrays, Actions]:
-        self.look(carry, obs)
+    def step(self, carry: Arrays, obs: Observation, task_ids: Ints) -> tuple[Arrays, Actions]:
+        self.push_frame(carry, obs)
         if len(envs := np.flatnonzero(carry["due"] & ~obs.pool.paused)):
             if self.master:
                 chosen = self.master.log_probs(self.inputs(carry, obs, envs)).argmax(axis=1)
             else:
                 chosen = np.take(self.scene.order, carry["choices"][envs], mode="clip")
-            self.begin(carry, envs, chosen)
-        return carry, self.move(carry, obs)
+            self.start_skills(carry, envs, chosen)
+        return carry, self.run_skills(carry, obs)
 
     def captions(self, carry: Arrays) -> list[str] | None:
         if self.skills and self.skills.network.architecture == "flat":
             return None
         return [self.scene.skills[skill] for skill in carry["skill"]]
 
-    def look(self, carry: Arrays, seen: Seen) -> None:
-        """Cloned skills see every step. An episode's first frame fills the whole stack."""
+    def push_frame(self, carry: Arrays, obs: Observation) -> None:
+        """Add this step to the frame stack. An episode's first frame fills the whole stack."""
         if self.skills:
-            envs, stack = np.flatnonzero(~seen.pool.paused), carry["percepts"]
+            envs, stack = np.flatnonzero(~obs.pool.paused), carry[_STACK]
             stack[:, :-1] = stack[:, 1:]
-            stack[envs, -1] = seen.percepts(self.skills.network.lens, envs)
+            stack[envs, -1] = obs.frames(self.skills.network.preprocessor, envs)
             stack[carry["steps"] == 0] = stack[carry["steps"] == 0, -1:]
 
-    def inputs(self, carry: Arrays, seen: Seen, envs: Ints) -> Float32s:
+    def inputs(self, carry: Arrays, obs: Observation, envs: Ints) -> Float32s:
         """What the master chooses from."""
         assert self.master
-        senses = self.master.senses
-        parts: list[Any] = [seen.states[envs]]
+        observes = self.master.observes
+        parts: list[Any] = [obs.states[envs]]
         if self.skills:
-            parts = [self.skills.features(carry["percepts"][envs], seen.arms(envs))]
-        elif senses.lens:
-            parts = [coarse(seen.percepts(senses.lens, envs))]
-        parts += [arm_features(seen.arms(envs))] if senses.lens else []
+            parts = [self.skills.features(carry[_STACK][envs], obs.arms(envs))]
+        elif observes.preprocessor:
+            parts = [downsampled(obs.frames(observes.preprocessor, envs))]
+        parts += [arm_features(obs.arms(envs))] if observes.preprocessor else []
         parts.append(carry["memory"][envs, :, None] == np.arange(len(self.scene.skills)))
-        if senses.recency:
+        if observes.recency:
             since = carry["since"][envs]
             parts += [since >= 0, (since >= 0) * 0.5 ** np.abs(since)]
-        if senses.timestep:
+        if observes.timestep:
             parts.append(carry["steps"][envs] / self.scene.episode_steps)
         return np.hstack([part.reshape(len(envs), -1) for part in parts], dtype=np.float32)
 
-    def begin(self, carry: Arrays, envs: Ints, skills: Ints) -> None:
+    def start_skills(self, carry: Arrays, envs: Ints, skills: Ints) -> None:
         carry["repeated"][envs] = skills == carry["skill"][envs]
         remembered = np.column_stack([skills, carry["memory"][envs]])
         carry["skill"][envs], carry["memory"][envs] = skills, remembered[:, :-1]
         carry["clock"][envs] = carry["settled"][envs] = 0
         carry["choices"][envs] += 1
 
-    def move(self, carry: Arrays, seen: Seen) -> Actions:
-        """One step of each skill. A silent one idles, and ends."""
-        skills, clocks, everyone = carry["skill"], carry["clock"], np.arange(len(seen.states))
+    def run_skills(self, carry: Arrays, obs: Observation) -> Actions:
+        """One step of each skill. A silent one, whose precondition fails, idles and ends."""
+        skills, clocks, everyone = carry["skill"], carry["clock"], np.arange(len(obs.states))
         silent = np.zeros(len(everyone), bool)
         if self.skills and self.timescales:
             late = scripts.is_late(self.scene, skills, clocks)
-            actions = self.skills.act(carry["percepts"], seen.arms(everyone), skills, late)
+            actions = self.skills.act(carry[_STACK], obs.arms(everyone), skills, late)
             if self.checks_silence and not clocks.all():
-                silent = ~scripts.follow(self.scene, seen.states, skills, clocks).ready
+                silent = ~scripts.follow(self.scene, obs.states, skills, clocks).ready
             over = clocks + 1 >= np.take(self.timescales, skills)
         else:
-            actions, ready, arrived = scripts.follow(self.scene, seen.states, skills, clocks)
+            actions, ready, arrived = scripts.follow(self.scene, obs.states, skills, clocks)
             silent = ~ready | carry["repeated"]
             carry["settled"][:] = arrived * (carry["settled"] + 1)
             over = (carry["settled"] >= scripts.SETTLING_STEPS) | (clocks >= scripts.LONGEST_SCRIPT)
@@ -176,7 +181,7 @@ class SkillPolicy(TrainedPolicy):
         carry["due"][:] = over | silent
         carry["clock"] += 1
         carry["steps"] += 1
-        return actions[:, : seen.pool.sizes[1]]
+        return actions[:, : obs.pool.sizes[1]]
 
     @property
     def action_size(self) -> int:
@@ -187,7 +192,7 @@ class SkillPolicy(TrainedPolicy):
             "revision": 1,  # changed networks or preprocessing need a new number beside this one
             "task": self.task,
             "master": self.master and self.master.header(),
-            "skills": self.skills and asdict(self.skills.network),
+            "skills": self.skills and self.skills.header(),
             "timescales": self.timescales,
             "checks_silence": self.checks_silence,
             "card": self.card,

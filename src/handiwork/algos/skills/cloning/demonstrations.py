@@ -1,4 +1,4 @@
-"""Recording a scene's scripts, with each step labelled by its skill."""
+"""Record demonstrations from a scene's scripts, with each step labelled by its skill."""
 
 from typing import Any
 
@@ -11,17 +11,17 @@ from handiwork.sim.ur5.pool import UR5Pool
 from handiwork.sim.ur5.rows import as_rows
 
 _CLOSING_STEPS = 4
-_PUSH_STEPS = 6  # on average
-_PUSHED_SHARE = 0.4  # of the time
+_NOISE_STEPS = 6  # how long one draw of noise lasts, on average
+_NOISY_PART = 0.4  # of the time
 
 
 def record(
     config: SkillsConfig, pool: UR5Pool, count: int, rng: np.random.Generator
 ) -> list[Arrays]:
-    """That many episodes side by side. Labels are the scripts' actions, before any push.
+    """Record that many episodes side by side. Labels are the scripts' actions, without noise.
 
-    Pushes take the arm off its way, so that a clone also sees how to come back (DART, Laskey et
-    al., arXiv 1703.09327). A skill whose precondition fails is passed over.
+    Injected noise pushes the arm off its way, so that a clone also sees how to come back (DART,
+    Laskey et al., arXiv 1703.09327). A skill whose precondition fails is passed over.
     """
     scene, envs, flat = pool.scene, pool.num_envs, config.architecture == "flat"
     todo = [list(scene.order) if flat else scene.rehearsal(rng) for _ in range(envs)]
@@ -53,8 +53,8 @@ def record(
             | {"arms": obs[:, : scene.arm_size].astype(np.float32), "actions": labels}
             | {"late": scripts.is_late(scene, skills, clocks)}
         )
-        fresh = strengths * rng.standard_normal((envs, 3)) * (rng.random((envs, 1)) < _PUSHED_SHARE)
-        pushes = np.where(rng.random((envs, 1)) < 1 / _PUSH_STEPS, fresh, pushes)
+        fresh = strengths * rng.standard_normal((envs, 3)) * (rng.random((envs, 1)) < _NOISY_PART)
+        pushes = np.where(rng.random((envs, 1)) < 1 / _NOISE_STEPS, fresh, pushes)
         actions = labels[:, : pool.sizes[1]].copy()
         actions[:, 1:4] += pushes
         pool.pause(~going)

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from handiwork.algos.skills.heads import MasterNetwork
 from handiwork.algos.skills.master_config import MasterConfig
+from handiwork.algos.skills.networks.master import MasterNetwork
 from handiwork.learn.advantages import generalised_advantages, moments_by_task
 from handiwork.learn.ppo import Metrics, clipped_surrogate, descend_at_rates, run_minibatches
 from handiwork.learn.stored import stored_as
 from handiwork.policy.layers import Layers
 
 # With no reward in a rollout, advantages are the critic's noise, which must not be scaled up.
-_LEAST_SPREAD = 0.01
+_MIN_STD = 0.01
 _MOST_INPUTS = 256
 
 
@@ -46,11 +46,11 @@ def estimates(config: MasterConfig, network: MasterNetwork, weights: Any, batch:
         *(config.gamma, config.gae_lambda if config.use_gae else 1.0),
     )
     mean, variance = moments_by_task(advantages, jnp.where(batch.real, 0, -1), 1)
-    return (advantages - mean) / (jnp.sqrt(variance) + _LEAST_SPREAD), values + advantages
+    return (advantages - mean) / (jnp.sqrt(variance) + _MIN_STD), values + advantages
 
 
 def loss(
-    config: MasterConfig, network: MasterNetwork, weights: Any, samples: Any, schedule: Any = 1.0
+    config: MasterConfig, network: MasterNetwork, weights: Any, samples: Any, decay: Any = 1.0
 ) -> tuple[jax.Array, Metrics]:
     (inputs, skills, before, advantages, returns), net = samples, Layers(jnp, weights)
     log_probs = jax.nn.log_softmax(network.logits(net, inputs))
@@ -60,21 +60,16 @@ def loss(
     value_loss = 0.5 * ((network.values(net, inputs) - returns) ** 2).mean()
     total = policy_loss + config.value_coefficient * value_loss
     metrics |= {"losses/entropy_loss": entropy, "losses/value_function": value_loss}
-    return total - schedule * config.entropy_coefficient * entropy, metrics
+    return total - decay * config.entropy_coefficient * entropy, metrics
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def update(
-    config: MasterConfig,
-    network: MasterNetwork,
-    state: State,
-    batch: Batch,
-    order: Any,
-    schedule: Any,
+    config: MasterConfig, network: MasterNetwork, state: State, batch: Batch, order: Any, decay: Any
 ) -> tuple[State, Metrics]:
-    """Take a gradient step for each row of indices in ``order``, at that share of the rate."""
+    """Take a gradient step for each row of indices in ``order``, with the rate times ``decay``."""
     assert config.learning_rate
-    rates = dict.fromkeys(state.weights, schedule * config.learning_rate)
+    rates = dict.fromkeys(state.weights, decay * config.learning_rate)
     # Cloned skills give thousands of features that move together, and would swamp the other inputs.
     for name in "actor/layer0/kernel", "critic/layer0/kernel":
         rates[name] *= min(1.0, _MOST_INPUTS / len(state.weights[name])) ** 2
@@ -84,7 +79,7 @@ def update(
     gradient = jax.grad(partial(loss, config, network), has_aux=True)
 
     def step(state: State, chosen: Any) -> tuple[State, Metrics]:
-        gradients, metrics = gradient(state.weights, [array[chosen] for array in samples], schedule)
+        gradients, metrics = gradient(state.weights, [array[chosen] for array in samples], decay)
         return State(*descend_at_rates(*state, gradients, rates, **options)), metrics
 
     return run_minibatches(step, state, order)[:2]

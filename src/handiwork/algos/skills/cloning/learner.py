@@ -1,4 +1,4 @@
-"""Cloning a scene's skills into one network."""
+"""Behaviour cloning of a scene's skills: the loss, the update and the learner."""
 
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -8,14 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from handiwork.algos.skills import demonstrations
-from handiwork.algos.skills.augmentation import Bytes
-from handiwork.algos.skills.backbones import SkillNetwork
+from handiwork.algos.skills.cloning import demonstrations
+from handiwork.algos.skills.cloning.frame_buffer import FrameBuffer
 from handiwork.algos.skills.config import SkillsConfig
-from handiwork.algos.skills.frame_buffer import FrameBuffer
-from handiwork.algos.skills.parts import ClonedSkills
+from handiwork.algos.skills.networks.skills import ClonedSkills, SkillNetwork
 from handiwork.algos.skills.policy import SkillPolicy
-from handiwork.algos.skills.preprocessing import arm_features
+from handiwork.algos.skills.vision.augmentation import Bytes
+from handiwork.algos.skills.vision.preprocessing import arm_features
 from handiwork.files import Arrays, Tree
 from handiwork.learn.algorithm import Learner
 from handiwork.learn.collector import Collector
@@ -26,12 +25,12 @@ from handiwork.sim.pool import Ints
 from handiwork.sim.ur5.pool import UR5Pool
 
 _VELOCITY_WEIGHT = 0.9
-_MOMENT_RATE = 0.1
+_MOMENT_RATE = 0.1  # of batch normalisation's running statistics
 _VALIDATION_EVERY = 10  # rounds
 
 
 class Batch(NamedTuple):
-    percepts: Any
+    frames: Any
     arms: Any
     skills: Any
     late: Any
@@ -62,7 +61,7 @@ def update(network: SkillNetwork, learned: Any, batch: Batch, rate: Any) -> tupl
 
 
 class Cloning(Learner):
-    """It records first. The budget counts recorded steps, then those drawn to learn from."""
+    """It records first. The budget counts recorded steps, then those rendered to learn from."""
 
     def __init__(self, config: SkillsConfig, collector: Collector, seed: int) -> None:
         assert isinstance(collector.pool, UR5Pool) and config.input_type
@@ -89,17 +88,15 @@ class Cloning(Learner):
         if len(self._lengths) < config.episodes:
             self._record()
             return {"metrics/demonstrations": len(self._lengths)}
-        self._frame_buffer.draw_round(self._rounds)
+        (buffer := self._frame_buffer).render_round(self._rounds)
         self._rounds += 1
         rate, values = np.float32(config.learning_rate_at(progress)), []
         for _ in range(config.passes * config.round_batches):
-            batch = self._batch(*self._frame_buffer.sample(config.batch_size, self._rng))
+            batch = self._batch(*buffer.sample(config.batch_size, self._rng))
             self._learned, value = update(self._network, self._learned, batch, rate)
             values.append(value)
         metrics = {"losses/cloning_loss": float(np.mean(jax.device_get(values)))}
-        if self._rounds % _VALIDATION_EVERY == 1 and (
-            held_out := self._frame_buffer.held_out(self._rng)
-        ):
+        if self._rounds % _VALIDATION_EVERY == 1 and (held_out := buffer.held_out(self._rng)):
             value = _held_out_loss(self._network, self._learned["weights"], self._batch(*held_out))
             metrics["losses/held_out_loss"] = float(value)
         self._collector.env_steps += config.batch_size * config.round_batches
@@ -137,13 +134,14 @@ class Cloning(Learner):
 
     @cached_property
     def _frame_buffer(self) -> FrameBuffer:
-        return FrameBuffer(self._config, self._pool, self._network.lens, self._steps, self._seed)
+        preprocessor = self._network.preprocessor
+        return FrameBuffer(self._config, self._pool, preprocessor, self._steps, self._seed)
 
-    def _batch(self, percepts: Bytes, at: Ints) -> Batch:
+    def _batch(self, frames: Bytes, at: Ints) -> Batch:
         steps, (mean, std) = self._steps, self._velocities
         actions = steps["actions"][at]
         return Batch(
-            percepts,
+            frames,
             arm_features(steps["arms"][at]),
             steps["skills"][at].astype(np.int32),
             steps["late"][at],

@@ -1,11 +1,14 @@
-"""Collecting a master's choices. An environment chooses again as soon as its own skill ends."""
+"""Collect a master's choices, here or on Dask workers. Each environment chooses in its time."""
 
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from handiwork.algos.skills.policy import Seen, SkillPolicy
-from handiwork.files import Arrays, grouped, under
+from handiwork.algos.skills.master_config import MasterConfig
+from handiwork.algos.skills.policy import Observation, SkillPolicy
+from handiwork.files import Arrays, Tree, grouped, under
+from handiwork.learn import remote
 from handiwork.learn.collector import Collector
 from handiwork.policy.encoder import Float32s
 from handiwork.sim.pool import Floats, Ints
@@ -13,7 +16,7 @@ from handiwork.sim.pool import Floats, Ints
 MOST_PER_STEP = 2  # choices that one step can complete in one environment
 
 
-class Decisions:
+class DecisionCollector:
     """A choice is open until the next one, or until its episode terminates.
 
     One that the time limit cuts off is dropped: the choice before it bootstraps from a state in
@@ -33,12 +36,7 @@ class Decisions:
         }
 
     def collect(
-        self,
-        policy: SkillPolicy,
-        count: int,
-        augmentation: str,
-        rng: np.random.Generator,
-        shown: bool,
+        self, policy: SkillPolicy, count: int, augmentation: str, rng: Generator, show: bool = False
     ) -> Arrays:
         """At least ``count`` complete choices, by environment and then in order.
 
@@ -56,23 +54,23 @@ class Decisions:
             parts.append({name: array[begun] for name, array in part.items()})
 
         def act(obs: Floats, task_ids: Ints) -> Any:
-            policy.look(carry, seen := Seen(pool, obs, augmentation, rng))
+            policy.push_frame(carry, seen := Observation(pool, obs, augmentation, rng))
             if len(envs := np.flatnonzero(carry["due"])):
                 close(envs, inputs := policy.inputs(carry, seen, envs), terminated=False)
                 log_probs = master.log_probs(inputs)
                 skills = (log_probs + rng.gumbel(size=log_probs.shape)).argmax(axis=1)
-                policy.begin(carry, envs, skills)
+                policy.start_skills(carry, envs, skills)
                 own["inputs"][envs], own["skills"][envs], own["rewards"][envs] = inputs, skills, 0.0
                 own["log_probs"][envs] = log_probs[np.arange(len(envs)), skills]
                 own["goals"][envs] = pool.goals[envs]
-            return policy.move(carry, seen)
+            return policy.run_skills(carry, seen)
 
         while sum(len(part["envs"]) for part in parts) < count:
             step = self._collector.collect(act, 1)
             own["rewards"] += step.rewards[0]
             # A master that sees the time would learn nothing true from a dropped last choice.
             # Nor can an episode's only choice be dropped, or there might never be one to keep.
-            counts = master.senses.timestep | (carry["clock"] >= pool.settings.max_episode_steps)
+            counts = master.observes.timestep | (carry["clock"] >= pool.settings.max_episode_steps)
             final = step.terminated[0] | (step.truncated[0] & counts)
             if len(envs := np.flatnonzero(final)):
                 close(envs, own["inputs"][envs], terminated=True)
@@ -80,13 +78,26 @@ class Decisions:
                 own["skills"][ended] = -1
                 for name, array in carry.items():
                     array[ended] = self._fresh[name]
-            if shown:
+            if show:
                 pool.show()
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.argsort(found["envs"], kind="stable")
         found = {name: array[order] for name, array in found.items()}
         same = (np.diff(found.pop("envs")) == 0) & (np.diff(found.pop("goals")) == 0)
         return found | {"linked": np.append(same, False)}
+
+    def collect_remotely(self, policy: SkillPolicy, config: MasterConfig) -> Arrays:
+        """As `collect`, with a job for each ``dask_batch_size`` environments."""
+        collector, envs = self._collector, self._collector.pool.num_envs
+        size = config.dask_batch_size or -(-envs // 2)
+        sizes = [min(size, envs - first) for first in range(0, envs, size)]
+        options = {"decisions": config.decisions, "augmentation": config.augmentation}
+        own = grouped({"own": self.state()})
+        replies = remote.collect(_work, collector, policy, options, own, {}, lambda _: sizes)
+        self.restore(remote.whole(replies, "own"))
+        if config.render:
+            collector.pool.show()
+        return remote.whole(replies, "found")
 
     def state(self) -> Arrays:
         """Each array has a row for each environment."""
@@ -96,3 +107,12 @@ class Decisions:
         for group, own in ("carry", self._carry), ("open", self._open):
             for name, array in under(group, arrays).items():
                 own[name][:] = array
+
+
+def _work(
+    collector: Collector, policy: SkillPolicy, options: Tree, arrays: Arrays, rng: Generator
+) -> Arrays:
+    (decisions := DecisionCollector(collector, policy)).restore(under("own", arrays))
+    count = collector.pool.num_envs * options["decisions"]
+    found = decisions.collect(policy, count, options["augmentation"], rng)
+    return grouped({"own": decisions.state(), "found": found})

@@ -1,4 +1,4 @@
-"""Spoiling 8-bit depth frames, so that what is learned from them suits a real sensor too."""
+"""Data augmentation of 8-bit depth images, so that a policy suits a real sensor too."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from handiwork.sim.ur5.scene import WALL
 Bytes = NDArray[np.uint8]
 
 
-class Chances(NamedTuple):
+class Probabilities(NamedTuple):
     erase: float = 0.0  # the background and the walls
     scale: float = 0.0  # depths, by up to 5%
     affine: float = 0.0  # up to 5 degrees, and 4% of the frame
@@ -23,19 +23,19 @@ class Chances(NamedTuple):
 
 
 PRESETS = {
-    "none": Chances(),
-    "kinect2_learned": Chances(erase=1 / 3, scale=1.0, affine=2 / 3, black=2 / 3),
-    "dropout": Chances(erase=1 / 3, black=2 / 3),
-    "white_noise": Chances(noise=2 / 3),
-    "cutout": Chances(cutout=2 / 3),
-    "posterise": Chances(posterise=2 / 3),
-    "all": Chances(1 / 3, 1.0, 2 / 3, 2 / 3, 1 / 3, 1 / 3, 1 / 3),
+    "none": Probabilities(),
+    "kinect2_learned": Probabilities(erase=1 / 3, scale=1.0, affine=2 / 3, black=2 / 3),
+    "dropout": Probabilities(erase=1 / 3, black=2 / 3),
+    "white_noise": Probabilities(noise=2 / 3),
+    "cutout": Probabilities(cutout=2 / 3),
+    "posterise": Probabilities(posterise=2 / 3),
+    "all": Probabilities(1 / 3, 1.0, 2 / 3, 2 / 3, 1 / 3, 1 / 3, 1 / 3),
 }
 
 
 def augmented(preset: str, clip: Bytes, labels: Bytes, rng: np.random.Generator) -> Bytes:
     """One draw for frames (time, height, width, channels), whose first channel is depth."""
-    drawn = Chances(*(rng.random(len(Chances._fields)) < PRESETS[preset]))
+    drawn = Probabilities(*(rng.random(len(Probabilities._fields)) < PRESETS[preset]))
     clip, size = clip.copy(), np.array(clip.shape[1:3])
     depth = clip[..., 0]
     if drawn.scale:

@@ -1,0 +1,1 @@
+"""`train skills`: behaviour cloning of scripted skills."""

@@ -1,0 +1,1 @@
+"""`train master`: PPO over the choice of a skill."""

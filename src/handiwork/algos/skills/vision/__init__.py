@@ -1,0 +1,1 @@
+"""From camera images to what the networks see."""
