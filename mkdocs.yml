@@ -33,6 +33,7 @@ nav:
       - own-tasks.md
       - own-algorithms.md
   - Reference:
+      - glossary.md
       - protocols.md
       - results.md
       - formats.md

@@ -16,11 +16,11 @@ from handiwork.sim.factory import usable_cores
 BASE = "train ppo --task pick-place,push-back,pick-out-of-hole,stick-push --steps 4e5"
 VARIANTS = {
     "The recipe": "",
-    "No footholds": "--foothold-chance 0",
+    "No resets to archived states": "--foothold-chance 0",
     "The task's own reward": "--reward dense",
     "The raw observation": "--inputs raw",
     "No action repeat": "--action-repeat 1",
-    "No optimism or bounds penalty": "--optimism 0 --bounds-penalty 0",
+    "No extra weight on large advantages, and no bounds loss": "--optimism 0 --bounds-penalty 0",
 }
 
 

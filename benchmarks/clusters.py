@@ -1,4 +1,4 @@
-"""Time a sweep on one worker and on two, and PPO's rounds with their rollouts on Dask workers."""
+"""Time a sweep on one worker and on two, and PPO's iterations with rollouts on Dask workers."""
 
 import json
 import statistics

@@ -1,4 +1,4 @@
-"""Time PPO's rounds on MT50 beside the simulator alone, on the same states and actions."""
+"""Time PPO's iterations on MT50 beside the simulator alone, on the same states and actions."""
 
 import time
 from typing import Any

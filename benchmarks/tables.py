@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ablation import VARIANTS
+
 from handiwork.evaluation.intervals import binomial_interval
 
 RESULTS = Path(__file__).resolve().parent / "results"
@@ -63,7 +65,9 @@ def mt50() -> str:
 
 def ablation() -> str:
     rows, tasks = [], []
-    for name, variant in read("ablation")["variants"].items():
+    names = {flags: name for name, flags in VARIANTS.items()}
+    for variant in read("ablation")["variants"].values():
+        name = names[variant["flags"]]
         scores = [run["training_goals"] for run in variant["runs"]]
         tasks, flags = list(scores[0]["tasks"]), variant["flags"] and f"`{variant['flags']}`"
         mean = statistics.mean(score["success_rate"] for score in scores)
@@ -243,7 +247,7 @@ def walkers() -> str:
         for name in ("hopper", "walker2d")
         for scores in [read(f"zoo-{name}")["scores"]]
     ]
-    return table(("Policy", "Return ± deviation", "With a tremble of 0.01"), rows)
+    return table(("Policy", "Return ± standard deviation", "With 1% random actions"), rows)
 
 
 def inverse(*tasks: str) -> str:
