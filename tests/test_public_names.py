@@ -9,8 +9,8 @@ import pytest
 PUBLIC = {
     "handiwork": """Agent AgentEvaluator BCConfig Camera CameraConfig DAggerConfig HandiworkError
         HyPEConfig HyPERConfig InputError MAMLConfig MasterConfig MetaPolicy PEARLConfig PPOConfig
-        RL2Config RLAgent SACConfig SkillsConfig evaluate goal_images load load_demos load_reward
-        make train""",
+        RL2Config RLAgent SACConfig SkillsConfig TD3Config evaluate goal_images load load_demos
+        load_reward make train""",
     "handiwork.tasks": "Frame Vec distance grasp ground_distance near shifted",
     "handiwork.learners": """AlgoConfig Collector Encoder Learner NetworkConfig NetworkPolicy
         Rollout TrainedPolicy""",

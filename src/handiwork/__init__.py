@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from handiwork.algos.sac.config import SACConfig
     from handiwork.algos.skills.config import SkillsConfig
     from handiwork.algos.skills.master_config import MasterConfig
+    from handiwork.algos.td3.config import TD3Config
     from handiwork.data.sources import load_demos
     from handiwork.evaluation.goal_images import goal_images
     from handiwork.evaluation.protocol import evaluate
@@ -60,6 +61,7 @@ __all__ = [
     "RLAgent",
     "SACConfig",
     "SkillsConfig",
+    "TD3Config",
     "evaluate",
     "goal_images",
     "load",
@@ -88,6 +90,7 @@ _HOMES = {
     "RLAgent": "policy.agent",
     "SACConfig": "algos.sac.config",
     "SkillsConfig": "algos.skills.config",
+    "TD3Config": "algos.td3.config",
     "evaluate": "evaluation.protocol",
     "goal_images": "evaluation.goal_images",
     "load": "policy.loading",

@@ -20,6 +20,7 @@ from handiwork.user_modules import import_named, plugins, users_line
 _FOLDERS = {
     "ppo": ("ppo", ""),
     "sac": ("sac", ""),
+    "td3": ("td3", ""),
     "imitation": ("bc dagger camera", "camera"),
     "inverse": ("hype hyper", ""),
     "meta": ("rl2 maml pearl", "meta"),

@@ -16,6 +16,7 @@ from handiwork import registry
 RUNS = {
     "ppo": (toys.TINY["ppo"], "reach,push", 400),
     "sac": (replace(toys.TINY["sac"], shove_chance=0), "Pendulum-v1", 400),  # has worker processes
+    "td3": (tiny.TD3, "reach,push", 400),
     "bc": (tiny.BC, "reach,push", 5000),
     "dagger": (tiny.DAGGER, "reach,push", 900),
     "camera": (tiny.CAMERA, "push", 160),

@@ -3,15 +3,20 @@ import pytest
 import toys
 
 import handiwork
-from handiwork import InputError, PPOConfig, SACConfig
+from handiwork import InputError, PPOConfig, SACConfig, TD3Config
 
 SHARED = {"gamma": 0.5, "hidden_sizes": (32,), "learning_rate": 3e-3}
 
 
 @pytest.mark.parametrize(
     ("config", "steps"),
-    [(PPOConfig(**SHARED, rollout_steps=16), 30_000), (SACConfig(**SHARED, batch_size=64), 5000)],
-    ids=["ppo", "sac"],
+    [
+        (PPOConfig(**SHARED, rollout_steps=16), 30_000),
+        (SACConfig(**SHARED, batch_size=64), 5000),
+        # The reward is a step in the action, so TD3 needs noise that reaches both sides.
+        (TD3Config(**SHARED, batch_size=64, exploration_noise=1.0), 3000),
+    ],
+    ids=["ppo", "sac", "td3"],
 )
 def test_terminations_end_the_value_and_time_limits_do_not(tmp_path, config, steps):
     run = toys.train(tmp_path, config, task="Exit-v0", steps=steps, num_goals=50, threads=1)

@@ -10,13 +10,13 @@ import handiwork
 from handiwork import HyPEConfig, HyPERConfig, InputError
 from handiwork.algos.inverse import discriminator
 from handiwork.algos.inverse.averaging import averaged
-from handiwork.algos.inverse.endings import health_rule
 from handiwork.algos.inverse.expert import Expert
 from handiwork.algos.inverse.hyper import held_out_by_position
-from handiwork.algos.inverse.schedules import Segments, length_at, share_at
+from handiwork.algos.inverse.schedules import ShareSchedule, length_at, share_at
+from handiwork.algos.inverse.terminations import health_rule
 from handiwork.learn.networks import dense_params
 from handiwork.learn.optimisers import descend, fresh_adam
-from handiwork.sim.suites import Suite
+from handiwork.sim.suites import find_suite
 
 
 def test_optimistic_adam_follows_the_formula_which_optax_departs_from():
@@ -56,7 +56,7 @@ def test_the_discriminators_loss_by_hand():
     ],
 )
 def test_a_schedule_however_typed(typed):
-    schedule = Segments().check("share", typed)
+    schedule = ShareSchedule().check("share", typed)
     shares = [share_at(schedule, update) for update in (0, 100_000, 600_000, 10**7)]
     assert shares == pytest.approx([0.2, 0.15, 0.055, 0.01])
 
@@ -72,7 +72,7 @@ def test_a_schedule_however_typed(typed):
 )
 def test_a_malformed_schedule_names_its_segment(typed, message):
     with pytest.raises(InputError, match=message):
-        Segments().check("share", typed)
+        ShareSchedule().check("share", typed)
 
 
 def test_rates_and_lengths():
@@ -96,11 +96,7 @@ def test_every_cell_of_a_maze_has_its_share_held_out():
 
 @pytest.mark.parametrize("task", ["Ant-v5", "Hopper-v5", "Humanoid-v5", "Walker2d-v5"])
 def test_imagined_episodes_end_when_gymnasium_ends_them(task):
-    env, healthy, endings = (
-        gymnasium.make(task),
-        health_rule(Suite(task, (task,), gymnasium=True)),
-        0,
-    )
+    env, healthy, endings = gymnasium.make(task), health_rule(find_suite(task)), 0
     env.reset(seed=0)
     env.action_space.seed(0)
     while endings < 3:
@@ -112,7 +108,7 @@ def test_imagined_episodes_end_when_gymnasium_ends_them(task):
 
 
 @pytest.mark.parametrize(("terminated", "share"), [(False, 160 / 200), (True, 10 / 50)])
-def test_demonstrations_that_were_cut_short_are_held_at_their_end(tmp_path, terminated, share):
+def test_demonstrations_that_were_truncated_are_padded(tmp_path, terminated, share):
     table = toys.demonstrations("Line-v0", lambda obs: np.ones(1), 5)
     table["observations"] = np.arange(50.0)[:, None]
     table["terminals"][-1] = terminated
@@ -122,7 +118,7 @@ def test_demonstrations_that_were_cut_short_are_held_at_their_end(tmp_path, term
     )
     with closing(handiwork.make("Line-v0", threads=1)) as pool:
         expert = Expert(str(tmp_path / "d.npz"), pool, False, None, None)
-    steps = expert.sample_held(np.zeros(4000, int), 200, np.random.default_rng(0))
+    steps = expert.sample_padded(np.zeros(4000, int), 200, np.random.default_rng(0))
     assert np.mean(steps.obs >= 40) == pytest.approx(share, abs=0.03)
     assert not steps.rewards.any()
 
@@ -132,17 +128,17 @@ def test_demonstrations_that_were_cut_short_are_held_at_their_end(tmp_path, term
     [("raw", [0, -1, -3]), ("scaled", [1, 0, -2]), ("bounded", [0.859, 0, -0.491])],
 )
 def test_the_forms_of_the_reward(form, expected):
-    """The cost is x, the expert's is 1, and the spread is a half, as is 1 - gamma."""
+    """The cost is x, the expert's is 1, and the std is a half, as is 1 - gamma."""
     config = HyPEConfig(discriminator_sizes=(1,), reward_form=form, gamma=0.5)
-    judge = discriminator.Discriminator(config, 2, np.random.default_rng(0))
+    learned_cost = discriminator.Discriminator(config, 2, np.random.default_rng(0))
     layers = [(np.eye(2, 1, dtype="f4"), np.zeros(1, "f4")), (np.eye(1, dtype="f4"), np.zeros(1))]
-    judge.restore(judge.state() | {"scale": np.array([1.0, 0.5], "f4")})
-    judge.learned = judge.learned._replace(members=(dense_params(layers),))
-    rewards = judge.rewards(np.array([[0], [1], [3]], "f4"), np.zeros((3, 1), "f4"))
+    learned_cost.restore(learned_cost.state() | {"scale": np.array([1.0, 0.5], "f4")})
+    learned_cost.learned = learned_cost.learned._replace(members=(dense_params(layers),))
+    rewards = learned_cost.rewards(np.array([[0], [1], [3]], "f4"), np.zeros((3, 1), "f4"))
     np.testing.assert_allclose(rewards, expected, atol=1e-3)
 
 
-def test_a_trembling_hand_slips_as_often_as_asked():
+def test_random_actions_are_as_frequent_as_asked():
     with closing(handiwork.make("Line-v0", envs_per_task=1000, tremble=0.3, threads=1)) as pool:
         before = pool.reset()[0].copy()
         moves = (pool.step(np.zeros((1000, 1)))[0] - before)[:, 0]

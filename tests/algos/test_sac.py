@@ -10,7 +10,7 @@ from scipy.stats import norm
 
 from handiwork import InputError, SACConfig
 from handiwork.learn import sac
-from handiwork.learn.sac import Recipe
+from handiwork.learn.actor_critic import Batch
 from handiwork.sim.suites import find_suite
 
 
@@ -48,7 +48,7 @@ def test_each_task_tunes_its_own_temperature():
     settings = {"gamma": 0.0, "scale_rewards": False, "initial_temperature": 0.1}
     learner, _ = learn(lambda a, t: -k[t] * (a**2).sum(1), 100, target_entropy=entropy, **settings)
     variance = math.exp(2 * entropy) / (2 * math.pi * math.e)
-    temperatures = np.exp(learner.learned.acting["log_temperature"])
+    temperatures = np.exp(learner.agent.learned.acting["log_temperature"])
     np.testing.assert_allclose(temperatures, 2 * k * variance, rtol=0.3)
 
 
@@ -59,30 +59,29 @@ def test_a_constant_reward_under_a_time_limit_teaches_the_endless_value():
 
 
 def test_hand_worked_targets():
-    config = SACConfig(num_tasks=2, hidden_sizes=(4,), num_critics=3, initial_temperature=0.01)
-    config = Recipe.of(config)
-    state = sac.initial_state(config, 3, 1, 2, np.random.default_rng(0))
-    state = jax.tree.map(np.zeros_like, state)  # the actor has mean 0 and deviation 1
+    base = SACConfig(hidden_sizes=(4,), num_critics=3).base_recipe()
+    recipe = sac.Recipe(**base, initial_temperature=0.01, target_entropy=-1.0)
+    state = sac.initial_state(recipe, 3, 1, 2, np.random.default_rng(0))
+    state = jax.tree.map(np.zeros_like, state)  # the actor has mean 0 and std 1
     for target, value in zip(state.targets, (7.0, 5.0, 6.0), strict=True):
         target["params"]["layer_1"]["bias"] += value
     state.acting["log_temperature"][:] = np.log([0.5, 2.0])
     draws = np.array([0.0, 1.0, 1.0])
-    batch = sac.Batch(
+    batch = Batch(
         *(None, np.array([0, 1, 1]), None),
         rewards=np.array([1.0, 2.0, 3.0]),
         discounts=np.array([0.9, 0.5, 0.0]),
         next_inputs=np.zeros((3, 3)),
-        noise=None,
         next_noise=draws[:, None],
     )
     log_probs = norm.logpdf(draws) - np.log(1 - np.tanh(draws) ** 2)
     expected = [1 + 0.9 * (5 - 0.5 * log_probs[0]), 2 + 0.5 * (5 - 2 * log_probs[1]), 3]
-    np.testing.assert_allclose(sac.critic_targets(config, state, batch), expected, rtol=1e-5)
+    np.testing.assert_allclose(sac.critic_targets(recipe, state, batch), expected, rtol=1e-5)
 
 
 def test_nothing_is_learned_before_learning_starts():
     assert learn(lambda a, t: 1.0, 3, learning_starts=600)[1] == {}
-    assert learn(lambda a, t: 1.0, 4, learning_starts=600)[0].learned.updates == 64
+    assert learn(lambda a, t: 1.0, 4, learning_starts=600)[0].agent.learned.updates == 64
 
 
 def test_a_round_in_which_the_actor_rests_reports_only_the_critics():

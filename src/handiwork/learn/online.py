@@ -19,13 +19,13 @@ class OnlineConfig(NetworkConfig):
     }
 
     solved_share: Annotated[float | None, Positive(1.0)] = None
-    """A solved task's share of the data, relative to a failing one's. 1 shares equally."""
+    """Task sampling weight of a solved task, relative to an unsolved one. 1 samples equally."""
     retry_chance: Annotated[float, Between(0.0, 0.99)] = 0.0
-    """Chance that a failed episode's goal is played again, which dwells on rare hard starts."""
+    """Probability that a failed episode's goal is repeated, which oversamples hard starts."""
     shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
-    """Chance per step that a failing task's arm is overridden. The default depends on the tasks."""
+    """Temporally extended exploration: probability per step of a random move on unsolved tasks."""
     shove_steps: Annotated[int, Whole(1, 50)] = 12
-    """A shove lasts from half this many steps to this many."""
+    """Longest random move of temporally extended exploration, in steps; the shortest is half."""
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if not suite.spec.sawyer and self.shove_chance:
@@ -41,17 +41,17 @@ class RewardConfig(OnlineConfig):
     }
 
     gamma: Annotated[float | None, Between(0.0, 1.0)] = None
-    """The discount: 0.99, or on Meta-World 0.98 for PPO and 0.97 for SAC."""
+    """Discount factor: 0.99, or on Meta-World 0.98 for PPO and 0.97 for SAC and TD3."""
     critic_layer_norm: bool = True
-    """Normalise the critic's hidden layers."""
+    """Layer normalisation in the critic's hidden layers."""
     reward: Annotated[str | None, OneOf(tuple(REWARDS))] = None
-    """dense, the task's own; compressed, its log and a bonus; or success, which pays 1 and ends."""
+    """Reward: dense (the task's own), compressed (its log and a bonus) or success (1, and ends)."""
     critic_warmup: Annotated[float, Between(0.0, 1.0)] = 0.1
-    """With --model-path: the share of the budget in which only the critic learns from reward."""
+    """Fine-tuning: the fraction of the budget in which only the critic learns from reward."""
     actor_rate_share: Annotated[float, Positive(1.0)] = 0.2
-    """With --model-path: the actor's step size, relative to the critic's."""
+    """Fine-tuning: the actor's learning rate, relative to the critic's."""
     cloning_weight: Annotated[float, Between(0.0, 1e6)] = 1.0
-    """With --model-path: the pull towards that policy's actions, which fades to zero."""
+    """Fine-tuning: weight of a behavioural cloning loss to the starting policy; it decays to 0."""
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if not suite.spec.sawyer and self.reward == "compressed":
@@ -64,7 +64,7 @@ class RewardConfig(OnlineConfig):
 
 
 def taught_all(start: NetworkPolicy | None, suite: Suite) -> bool:
-    """Whether ``start`` was taught each of these Meta-World tasks, and so mostly succeeds."""
+    """Whether ``start`` learned all these Meta-World tasks by imitation, so mostly succeeds."""
     if start is None or not suite.spec.sawyer:
         return False
     return start.taught and set(suite.tasks) <= set(start.tasks)

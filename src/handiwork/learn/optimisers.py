@@ -1,4 +1,4 @@
-"""A step of Adam, plain or optimistic. The caller gives the rate, so no schedule is compiled in."""
+"""A step of Adam or Optimistic Adam. The caller gives the rate, so no schedule is compiled in."""
 
 from typing import Any
 
@@ -30,8 +30,8 @@ def descend(
 ) -> tuple[Any, Any]:
     """The new parameters and moments.
 
-    Optimism is from Daskalakis et al., arXiv 1711.00141. Optax's own has none in its first step,
-    which is the only step of an optimiser that is made anew for each.
+    Optimistic Adam is from Daskalakis et al., arXiv 1711.00141. Optax's own is plain in its first
+    step, which is the only step of an optimiser that is made anew for each.
     """
     if weight_decay:
         gradients = jax.tree.map(lambda g, p: g + weight_decay * p, gradients, params)

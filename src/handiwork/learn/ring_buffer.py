@@ -1,15 +1,25 @@
-"""The latest rows of some arrays."""
+"""A ring buffer: the latest rows of some arrays."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from handiwork.files import Arrays, Tree
+from handiwork.sim.pool import Ints
+
+
+def next_slots(added: int, count: int, capacity: int) -> Ints:
+    """Where ``count`` new rows go, in a ring buffer that has been given ``added`` rows."""
+    return np.arange(added, added + count) % capacity
+
+
+def recent_slots(added: Any, ages: Ints, capacity: int) -> Ints:
+    """Where the rows of these ages are. The newest has age 0."""
+    return (added - 1 - ages) % capacity
 
 
 class RingBuffer:
-    """Give it zeros: their memory is touched only as it fills."""
+    """Pass arrays of zeros, which take memory only as the buffer fills."""
 
     def __init__(self, capacity: int, arrays: Arrays) -> None:
         self._capacity, self._arrays, self._added = capacity, arrays, 0
@@ -25,7 +35,7 @@ class RingBuffer:
         for name, array in self._arrays.items():
             array[: len(self)] = state[name]
 
-    def _claim(self, count: int) -> NDArray[Any]:
+    def _claim(self, count: int) -> Ints:
         """Slots for that many new rows."""
         self._added += count
-        return np.arange(self._added - count, self._added) % self._capacity
+        return next_slots(self._added - count, count, self._capacity)

@@ -1,7 +1,7 @@
-"""SAC's state, losses and update, as pure functions (Haarnoja et al., arXiv 1812.05905).
+"""Soft actor-critic (Haarnoja et al., arXiv 1812.05905): its state, losses and update.
 
-Each task has its own temperature, as in MT-SAC (Yu et al., arXiv 1910.10897). Targets sum several
-rewards with no off-policy correction, and take the entropy bonus at the bootstrap alone.
+Each task has its own temperature, as in MT-SAC (Yu et al., arXiv 1910.10897). Targets are n-step
+returns with no off-policy correction, and take the entropy bonus at the bootstrap alone.
 """
 
 import math
@@ -14,32 +14,37 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from handiwork.learn.explorer import Anchors
-from handiwork.learn.networks import Mlp, Params, initial_params
+from handiwork.learn.actor_critic import (
+    Agent,
+    BaseRecipe,
+    Batch,
+    Metrics,
+    Schedule,
+    counted,
+    critic_loss,
+    initial_networks,
+    own_head,
+    q_values,
+    with_cloning,
+)
+from handiwork.learn.networks import Params, dense_layers, dense_params
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.stored import stored_as
+from handiwork.policy.encoder import Float32s
+from handiwork.policy.network import Layers, forward
+from handiwork.sim.pool import Ints
 
-Metrics = dict[str, jax.Array]
+__all__ = ["Batch", "Metrics", "Schedule", "critic_loss"]  # PEARL builds its update from these
 
 LOG_STD_RANGE = (-20.0, 2.0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """What the compiled update depends on."""
-
-    widths: tuple[int, ...]
-    initialisation: str
-    critic_layer_norm: bool
-    num_critics: int
-    tau: float
-    actor_every: int
+class Recipe(BaseRecipe):
     initial_temperature: float
     target_entropy: float  # per action dimension
-    heads: int = 1
     tune_temperature: bool = True
     target_every: int = 1
-    optimistic: bool = False
 
     @classmethod
     def of(cls, config: object, **others: Any) -> Self:
@@ -59,78 +64,26 @@ class State(NamedTuple):
     updates: Any
 
 
-class Batch(NamedTuple):
-    """Transitions as the networks see them, of shape (batch, ...)."""
-
-    inputs: Any
-    task_ids: Any
-    actions: Any
-    rewards: Any
-    discounts: Any
-    next_inputs: Any
-    noise: Any  # standard normal, shaped like the actions
-    next_noise: Any
-    anchors: Anchors | None = None  # with actions for outputs
-    pairs: tuple[Any, Any] | None = None  # other inputs, and an expert's actions on them
-
-
-class Schedule(NamedTuple):
-    """What follows a schedule."""
-
-    actor_rate: Any
-    critic_rate: Any
-    cloning_weight: Any = 0.0
-    critic_trusted: Any = 1.0  # 0 while it warms up, when the actor only clones
-
-
-def _actor(recipe: Recipe, actions: int) -> Mlp:
-    return Mlp(recipe.widths, recipe.heads * 2 * actions)
-
-
-def _critic(recipe: Recipe) -> Mlp:
-    return Mlp(recipe.widths, recipe.heads, recipe.critic_layer_norm)
-
-
 def initial_state(
     recipe: Recipe, inputs: int, actions: int, tasks: int, rng: np.random.Generator
 ) -> State:
-    draw = partial(initial_params, last_gain=0.01, scheme=recipe.initialisation, rng=rng)
-    acting = {
-        "actor": draw(_actor(recipe, actions), inputs),
-        "log_temperature": np.full(tasks, math.log(recipe.initial_temperature), np.float32),
-    }
-    critics = tuple(draw(_critic(recipe), inputs + actions) for _ in range(recipe.num_critics))
-    adams = fresh_adam(acting), fresh_adam(critics)
-    return State(acting, critics, critics, *adams, np.int32(0))
-
-
-def _own_head(recipe: Recipe, outputs: Any, task_ids: jax.Array) -> jax.Array:
-    if recipe.heads == 1:
-        return outputs
-    heads = outputs.reshape(len(outputs), recipe.heads, -1)
-    return (heads * jax.nn.one_hot(task_ids, recipe.heads)[..., None]).sum(axis=1)
+    actor, critics = initial_networks(recipe, inputs, actions, 2 * actions, rng)
+    log_temperature = np.full(tasks, math.log(recipe.initial_temperature), np.float32)
+    acting = {"actor": actor, "log_temperature": log_temperature}
+    return State(acting, critics, critics, fresh_adam(acting), fresh_adam(critics), np.int32(0))
 
 
 def sample(
     recipe: Recipe, actor: Params, inputs: jax.Array, task_ids: jax.Array, noise: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Squashed Gaussian actions, and their log-densities."""
-    outputs = _own_head(recipe, _actor(recipe, noise.shape[-1]).apply(actor, inputs), task_ids)
+    outputs = own_head(recipe, actor, inputs, task_ids, 2 * noise.shape[-1])
     means, log_std = jnp.split(outputs, 2, axis=-1)
     log_std = jnp.clip(log_std, *LOG_STD_RANGE)
     draws = means + jnp.exp(log_std) * noise
     log_slopes = 2.0 * (math.log(2.0) - draws - jax.nn.softplus(-2.0 * draws))  # log(1 - tanh²)
     log_probs = -0.5 * (noise**2 + math.log(2 * math.pi)) - log_std - log_slopes
     return jnp.tanh(draws), log_probs.sum(axis=-1)
-
-
-def q_values(
-    recipe: Recipe, critics: tuple[Params, ...], inputs: Any, task_ids: Any, actions: Any
-) -> jax.Array:
-    """Shape (critics, batch). On a CPU, separate networks run faster than one under ``vmap``."""
-    joined = jnp.concatenate([inputs, actions], axis=-1)
-    outputs = (_critic(recipe).apply(critic, joined) for critic in critics)
-    return jnp.stack([_own_head(recipe, output, task_ids)[:, 0] for output in outputs])
 
 
 def critic_targets(recipe: Recipe, state: State, batch: Batch) -> jax.Array:
@@ -141,18 +94,14 @@ def critic_targets(recipe: Recipe, state: State, batch: Batch) -> jax.Array:
     return batch.rewards + batch.discounts * (values - temperatures * log_probs)
 
 
-def critic_loss(
-    recipe: Recipe, critics: tuple[Params, ...], batch: Batch, targets: jax.Array
-) -> tuple[jax.Array, Metrics]:
-    values = q_values(recipe, critics, batch.inputs, batch.task_ids, batch.actions)
-    loss = ((values - targets) ** 2).mean()
-    return loss, {"losses/qf_loss": loss, "losses/qf_values": values.mean()}
-
-
 def acting_loss(
     recipe: Recipe, acting: Params, critics: tuple[Params, ...], batch: Batch, schedule: Schedule
 ) -> tuple[jax.Array, Metrics]:
     """The actor's loss plus the temperatures'; neither reaches the other's parameters."""
+
+    def best_actions(inputs: jax.Array) -> jax.Array:
+        return sample(recipe, acting["actor"], inputs, batch.task_ids, 0.0 * batch.noise)[0]
+
     actions, log_probs = sample(recipe, acting["actor"], batch.inputs, batch.task_ids, batch.noise)
     values = q_values(recipe, critics, batch.inputs, batch.task_ids, actions).min(axis=0)
     log_temperatures = acting["log_temperature"][batch.task_ids]
@@ -161,15 +110,7 @@ def acting_loss(
     surplus = -jax.lax.stop_gradient(log_probs) - recipe.target_entropy * actions.shape[-1]
     temperature_loss = (log_temperatures * surplus).mean()
     total = actor_loss + recipe.tune_temperature * temperature_loss
-    if anchors := batch.anchors:
-        modes, _ = sample(recipe, acting["actor"], batch.inputs, batch.task_ids, 0.0 * batch.noise)
-        cloning = (anchors.known * ((modes - anchors.outputs) ** 2).sum(axis=-1)).mean()
-        total = schedule.critic_trusted * total + schedule.cloning_weight * cloning
-    if batch.pairs:
-        inputs, wanted = batch.pairs
-        modes, _ = sample(recipe, acting["actor"], inputs, batch.task_ids, 0.0 * wanted)
-        total += schedule.cloning_weight * ((modes - wanted) ** 2).mean()
-    return total, {
+    return with_cloning(total, best_actions, batch, schedule), {
         "losses/actor_loss": actor_loss,
         "losses/alpha_loss": temperature_loss,
         "alpha": temperatures.mean(),
@@ -181,15 +122,7 @@ def acting_loss(
 def update(
     recipe: Recipe, state: State, batches: Batch, schedule: Schedule
 ) -> tuple[State, Metrics]:
-    """Take a gradient step on each batch of shape (updates, batch, ...).
-
-    Each metric is a pair: its sum, and how many steps measured it. The actor may sit all out.
-    """
-
     move = partial(descend, optimistic=recipe.optimistic)
-
-    def counted(metrics: Metrics) -> Metrics:
-        return {name: jnp.array([value, 1.0]) for name, value in metrics.items()}
 
     def update_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
         gradient = jax.grad(partial(acting_loss, recipe), has_aux=True)
@@ -221,3 +154,43 @@ def update(
 
     state, metrics = jax.lax.scan(step, state, batches)
     return state, {name: pairs.sum(axis=0) for name, pairs in metrics.items()}
+
+
+class SAC(Agent):
+    learned: State
+
+    def __init__(
+        self, recipe: Recipe, inputs: int, actions: int, tasks: int, rng: np.random.Generator
+    ) -> None:
+        self._recipe, self._rng = recipe, rng
+        self.learned = initial_state(recipe, inputs, actions, tasks, rng)
+
+    def learn(self, batches: Batch, schedule: Schedule) -> Metrics:
+        noise, next_noise = self._rng.standard_normal((2, *batches.actions.shape), np.float32)
+        batches = batches._replace(noise=noise, next_noise=next_noise)
+        jax.block_until_ready(self.learned)  # so that no more than one call waits in memory
+        self.learned, metrics = update(self._recipe, self.learned, batches, schedule)
+        return metrics
+
+    def explore(self, inputs: Float32s, task_ids: Ints | None = None) -> tuple[Float32s, Float32s]:
+        layers = self._layers(self.learned.acting["actor"])
+        means, log_std = np.split(forward(layers, inputs, task_ids, self._recipe.heads), 2, axis=-1)
+        log_std = log_std.clip(*LOG_STD_RANGE)
+        noise = self._rng.standard_normal(means.shape, np.float32)
+        return np.tanh(means + np.exp(log_std) * noise), log_std
+
+    def actor(self) -> Layers:
+        *hidden, last = self._layers(self.learned.acting["actor"])
+        kernel, bias = (self._halves(a)[..., 0, :].reshape(*a.shape[:-1], -1) for a in last)
+        return [*hidden, (kernel, bias)]
+
+    def start_from(self, layers: Layers, log_std: Float32s) -> None:
+        kernel, bias = dense_layers(self.learned.acting["actor"])[-1]
+        for ours, theirs in zip((kernel, bias), layers[-1], strict=True):
+            self._halves(ours)[..., 0, :] = theirs.reshape(*theirs.shape[:-1], -1, len(log_std))
+        self._halves(bias)[:, 1] = log_std
+        self.learned.acting["actor"] = dense_params([*layers[:-1], (kernel, bias)])
+
+    def _halves(self, array: Float32s) -> Float32s:
+        """A view of the actor's last kernel or bias as (..., heads, mean or log std, actions)."""
+        return array.reshape(*array.shape[:-1], self._recipe.heads, 2, -1)

@@ -1,4 +1,4 @@
-"""A moving average of the actor's weights, whose memory lengthens as training goes on."""
+"""An exponential moving average of the actor's weights, whose decay rises during training."""
 
 import numpy as np
 

@@ -1,11 +1,11 @@
-"""Cloning the expert into an inner learner's actor, before it learns from reward."""
+"""Behavioural cloning, which pretrains an inner learner's actor."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from handiwork.learn.networks import Mlp, Params, dense_params
+from handiwork.learn.networks import Mlp, dense_params
 from handiwork.learn.optimisers import descend
 from handiwork.policy.network import Layers
 
@@ -16,8 +16,8 @@ def clone(layers: Layers, adam: Any, inputs: Any, actions: Any, rate: Any) -> tu
     network = Mlp(tuple(len(bias) for _, bias in layers[:-1]), actions.shape[-1])
 
     def error(layers: Layers, inputs: Any, actions: Any) -> jax.Array:
-        params: Params = dense_params(layers)
-        return ((jnp.tanh(jnp.asarray(network.apply(params, inputs))) - actions) ** 2).mean()
+        outputs = jnp.asarray(network.apply(dense_params(layers), inputs))
+        return ((jnp.tanh(outputs) - actions) ** 2).mean()
 
     def step(state: Any, batch: Any) -> tuple[Any, jax.Array]:
         loss, gradients = jax.value_and_grad(error)(state[0], *batch)

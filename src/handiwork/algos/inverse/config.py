@@ -7,20 +7,17 @@ from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.algos.inverse.expert import Expert
-from handiwork.algos.inverse.schedules import Ramp, Segments
+from handiwork.algos.inverse.schedules import LengthSchedule, ShareSchedule
 from handiwork.errors import InputError
-from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
+from handiwork.learn.algorithm import Learner, Needs
 from handiwork.learn.collector import MAX_ROLLOUT, Collector
+from handiwork.learn.off_policy_config import ActorCriticConfig
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Location, OneOf, Positive, Whole, Widths
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import Suite
 from handiwork.user_modules import import_named
 
-_INNER = {
-    "sac": "handiwork.algos.inverse.inner_sac:InnerSAC",
-    "td3": "handiwork.algos.inverse.inner_td3:InnerTD3",
-}
 _INNER_METHODS = ("update", "act", "actor", "take_actor", "restart_optimisers", "state", "restore")
 _FOR_SAC = "target_every initial_temperature tune_temperature target_entropy total_entropy"
 _FOR_TD3 = "q_weight exploration_noise policy_noise noise_clip actor_decay critic_decay critic_clip"
@@ -34,19 +31,6 @@ _FOR_REWARD = f"""
 """
 BASELINES = ("hype", "mm", "filter", "hype_filter", "bc_reg", "bc")
 MAX_IMAGINED = 50_000_000
-# Defaults for Gymnasium, tuned on 70,000 steps of a gait, and for Meta-World, on ten episodes.
-_TUNED: dict[str, tuple[Any, Any]] = {
-    "envs_per_task": (4, 8),  # over all tasks
-    "batch_size": (256, 128),
-    "learning_rate": (2e-3, 1e-3),
-    "target_entropy": (-2.0, -1.5),
-    "expert_share": ("0.5", "0.25"),
-    "probe_share": (0.8, 0.25),
-    "discriminator_rate": (3e-4, 1e-3),
-    "discriminator_steps": (4, 1),
-    "cost_slope": (0.4, 0.0),
-    "reward_form": ("scaled", "bounded"),
-}
 
 
 def is_maze(suite: Suite) -> bool:
@@ -54,9 +38,9 @@ def is_maze(suite: Suite) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InverseConfig(NetworkConfig):
+class InverseConfig(ActorCriticConfig):
     structure: ClassVar[tuple[str, ...]] = (
-        *NetworkConfig.structure,
+        *ActorCriticConfig.structure,
         *("demo_steps", "observed", "inner", "buffer_size", "num_critics", "critic_layer_norm"),
         *("discriminator_sizes", "num_discriminators", "hide_places", "averaging"),
     )
@@ -76,143 +60,121 @@ class InverseConfig(NetworkConfig):
     }
 
     demos: Annotated[str | None, Location()] = None
-    """A folder that `handiwork demos` wrote, a Minari dataset's, minari:ID or an .npz file."""
+    """Demonstrations: a folder from `handiwork demos` or Minari, minari:ID, or an .npz file."""
     demo_steps: Annotated[int | None, Whole(1, 10**9)] = None
-    """Use this many steps of each task's demonstrations, and refuse fewer. By default, all."""
+    """Demonstration steps to use for each task; fewer are refused. By default, all of them."""
     keep_failed: bool = False
-    """Also use the episodes that are marked as failed."""
+    """Also learn from the demonstrations that are marked as failed."""
     observed: Annotated[int | None, Whole(1, 100_000)] = None
-    """Learn from only this many leading values of a Gymnasium observation."""
+    """Truncate a Gymnasium observation to this many leading values."""
     hide_places: bool = True
-    """With offsets as inputs, hide from all networks where on the table things are."""
-    expert_share: Annotated[str | None, Segments()] = None
-    """The expert's share of each batch, or segments of [first share, last share, last update]."""
+    """Translation invariance: with --inputs offsets, hide absolute positions on the table."""
+    expert_share: Annotated[str | None, ShareSchedule()] = None
+    """Expert fraction of each minibatch, or a schedule of [first, last, last update] segments."""
     reset_chance: Annotated[float | None, Between(0.0, 1.0)] = None
-    """Chance that a real episode starts from a moment of a demonstration: 0, but for FILTER."""
+    """Probability that an episode resets to a demonstration's state: 0, except in FILTER."""
     bc_weight: Annotated[float | None, Between(0.0, 1e6)] = None
-    """Weight of the actor's squared error on expert pairs."""
+    """Weight of the behavioural cloning loss: the actor's squared error on expert actions."""
     bc_init_steps: Annotated[int | None, Whole(0, 10**9)] = None
-    """Updates of plain cloning before any other."""
+    """Behavioural cloning updates that pretrain the actor."""
     learning_starts: Annotated[int, Whole(0, 10**9)] = 0
-    """Steps before the first update from reward; the first episodes are random anyway."""
-    rollout_steps: Annotated[int, Whole(1, 100_000)] = 32
-    """Steps per environment between rounds of updates."""
+    """Environment steps before the first RL update; the first episodes are random anyway."""
     rollout_updates: Annotated[int, Whole(0, 100_000)] = 64
-    """Updates after each rollout."""
+    """Gradient updates after each rollout."""
     batch_size: Annotated[int | None, Whole(1, 100_000)] = None
-    """Transitions in an update."""
-    buffer_size: Annotated[int, Whole(1, 10**9)] = 1_000_000
-    """Real transitions that the replay holds."""
+    """Minibatch size: transitions per gradient update."""
     averaging: bool = False
-    """Keep a moving average of the actor's weights as the policy."""
+    """Save an exponential moving average (EMA) of the actor's weights as the policy."""
 
     inner: str | None = None
-    """What maximises the learned reward: sac, td3 (the default in mazes) or MODULE:CLASS."""
-    learning_rate: Annotated[float | None, Positive()] = None
-    """Its step size at the start."""
+    """RL algorithm for the learned reward: sac, td3 (the default in mazes) or MODULE:CLASS."""
     round_decay: bool = False
-    """Lower that to zero from each discriminator round to the next."""
+    """Decay the policy's learning rate to zero from each discriminator round to the next."""
     decay_horizon: Annotated[int | None, Whole(1, 10**9)] = None
-    """With --round-decay: reach zero after this many updates instead."""
+    """With --round-decay: the number of updates after which the learning rate reaches zero."""
     restart_optimisers: bool = False
-    """Clear its optimisers' moments at each discriminator round."""
+    """Reset the Adam moments of the actor and the critics at each discriminator round."""
     optimistic: bool = False
-    """Use Optimistic Adam, for the discriminator too."""
+    """Use Optimistic Adam for the actor, the critics and the discriminator."""
     gamma: Annotated[float, Between(0.0, 0.9999)] = 0.97
-    """Discount."""
-    tau: Annotated[float, Positive(1.0)] = 0.02
-    """How far the target networks move at each of their updates."""
-    num_critics: Annotated[int, Whole(1, 50)] = 2
-    """Q networks. Targets use the lowest of their values."""
-    critic_layer_norm: bool = True
-    """Normalise the critics' hidden layers."""
-    actor_every: Annotated[int, Whole(1, 1000)] = 2
-    """Critic updates for each of the actor."""
+    """Discount factor."""
     target_every: Annotated[int, Whole(1, 1000)] = 1
-    """SAC: critic updates for each of the targets."""
+    """SAC: critic updates per target network update."""
     initial_temperature: Annotated[float, Positive(1e6)] = 0.001
-    """SAC: the entropy's first weight."""
+    """SAC: initial entropy coefficient (alpha)."""
     tune_temperature: bool = True
-    """SAC: adjust that weight towards the target entropy."""
+    """SAC: tune the entropy coefficient automatically, towards the target entropy."""
     target_entropy: Annotated[float | None, Between(-20.0, math.log(2.0))] = None
-    """SAC: the entropy to aim at, per action dimension."""
+    """SAC: target entropy per action dimension."""
     total_entropy: Annotated[float | None, Between(-1e4, 1e4)] = None
-    """SAC: that entropy over all dimensions, in its place."""
+    """SAC: target entropy summed over the action dimensions, instead of --target-entropy."""
     q_weight: Annotated[float, Between(0.0, 1e6)] = 2.5
-    """TD3: weight of the normalised value in the actor's loss; TD3+BC's alpha."""
+    """TD3: weight of the normalised Q value in the actor's loss (TD3+BC's alpha)."""
     exploration_noise: Annotated[float, Between(0.0, 10.0)] = 0.1
-    """TD3: deviation of the noise that it acts with."""
+    """TD3: standard deviation of the Gaussian exploration noise."""
     policy_noise: Annotated[float, Between(0.0, 10.0)] = 0.2
-    """TD3: deviation of the noise on the targets' actions."""
+    """TD3: standard deviation of the noise for target policy smoothing."""
     noise_clip: Annotated[float, Between(0.0, 10.0)] = 0.5
-    """TD3: limit on that noise."""
+    """TD3: limit on the size of the noise for target policy smoothing."""
     actor_decay: Annotated[float, Between(0.0, 1.0)] = 0.0
-    """TD3: the actor's weight decay."""
+    """TD3: weight decay of the actor."""
     critic_decay: Annotated[float, Between(0.0, 1.0)] = 0.0
-    """TD3: the critics' weight decay."""
+    """TD3: weight decay of the critics."""
     critic_clip: Annotated[float | None, Positive()] = None
-    """TD3: limit on the norm of the critics' gradient."""
+    """TD3: gradient clipping, as the largest norm of the critics' gradient."""
 
     discriminator_sizes: Annotated[tuple[int, ...], Widths()] = (128, 128)
-    """The widths of the network that learns the cost."""
+    """Hidden layer widths of the discriminator, the network that learns the cost."""
     num_discriminators: Annotated[int, Whole(1, 50)] = 1
-    """The cost is the lowest of this many networks' outputs."""
+    """Discriminator ensemble size. The cost is the lowest of the members' outputs."""
     discriminator_rate: Annotated[float | None, Positive()] = None
-    """Their step size at the start."""
+    """The discriminator's initial learning rate."""
     discriminator_every: Annotated[int, Whole(1, 10**9)] = 64
-    """Policy updates between discriminator rounds."""
+    """Policy updates between rounds of discriminator updates."""
     discriminator_steps: Annotated[int | None, Whole(1, 10_000)] = None
-    """Updates in a round: by default 1 in Meta-World, and otherwise 4."""
+    """Discriminator updates per round: by default 1 on Meta-World and 4 elsewhere."""
     discriminator_batch_size: Annotated[int, Whole(1, 100_000)] = 256
-    """Pairs from each side in an update."""
+    """Discriminator minibatch size: this many expert samples, and as many policy samples."""
     discriminator_episodes: Annotated[int, Whole(0, 100)] = 0
-    """Play this many more episodes per task for each round, outside the budget."""
+    """Fresh episodes per task for each discriminator round, which --steps does not count."""
     discriminator_window: Annotated[int, Whole(1, 10**9)] = 1_000_000
-    """With none of those: the learner's side is each task's last steps, up to this many."""
+    """Without fresh episodes, the discriminator samples this many latest steps of each task."""
     probe_share: Annotated[float | None, Between(0.0, 1.0)] = None
-    """The share of that side that is the learner's actions in the expert's states."""
+    """Fraction of the discriminator's policy samples that are policy actions in expert states."""
     hold_endings: bool = True
-    """For the discriminator, a demonstration that was cut short stays at its end."""
+    """For the discriminator, pad a truncated demonstration by repeating its last steps."""
     discriminator_restarts: bool = False
-    """Give each round a new optimiser, at the rate divided by the rounds so far."""
+    """Reset the discriminator's Adam each round, and divide its learning rate by the rounds."""
     discriminator_decay: Annotated[float, Between(0.0, 1.0)] = 0.0
-    """Weight decay."""
+    """Weight decay of the discriminator."""
     gradient_penalty: Annotated[float, Between(0.0, 1e6)] = 10.0
-    """Weight of the loss that holds the cost's slope near the next setting."""
+    """Weight of the gradient penalty, which holds the cost's gradient norm near --cost-slope."""
     cost_slope: Annotated[float | None, Between(0.0, 1e6)] = None
-    """By default 0.4. At 0, as in Meta-World, it is steep only where the two sides differ."""
+    """Target gradient norm of the gradient penalty: 0 on Meta-World and 0.4 elsewhere."""
     cost_clip: Annotated[float | None, Positive()] = None
-    """Limit on the size of the cost."""
+    """Clip the learned cost to plus or minus this value."""
     reward_form: Annotated[str | None, OneOf(("raw", "scaled", "bounded"))] = None
-    """Minus the cost: raw; centred and scaled; or, as in Meta-World, also bounded."""
+    """Reward normalisation: raw (minus the cost), scaled, or bounded (Meta-World's default)."""
     absorbing: bool = True
-    """Value an episode's end as its last reward for ever, so that ending is no gain in itself."""
+    """Absorbing states: a termination repeats its last reward for ever, so it gains nothing."""
     ending_cost: Annotated[float, Between(0.0, 1e6)] = 6.0
-    """Taken from the value of an episode's end, unless a demonstration has one."""
+    """Termination penalty, which applies only if no demonstration ends in a termination."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if self.demos is None:
             raise InputError(f"{self.name} needs --demos; `handiwork demos` records them")
-        td3 = self.inner.strip().lower() == "td3" if self.inner else is_maze(suite)
-        tuned = {name: pair[suite.spec.sawyer] for name, pair in _TUNED.items()}
-        return tuned | {
-            "envs_per_task": math.ceil(tuned["envs_per_task"] / len(suite.tasks)),
-            "hidden_sizes": (128, 128),
-            "inner": "td3" if is_maze(suite) else "sac",
-            "bc_weight": float(td3 and self.hybrid),
-            "bc_init_steps": 10_000 if is_maze(suite) else 0,
-            "reset_chance": 0.0,
-        }
+        tables = "all", "metaworld" if suite.spec.sawyer else "gymnasium"
+        values = HyPEConfig.tuned(*tables, *["maze"] * is_maze(suite))
+        td3 = (self.inner or values["inner"]).strip().lower() == "td3"
+        envs_per_task = math.ceil(values.pop("num_envs") / len(suite.tasks))
+        return values | {"envs_per_task": envs_per_task, "bc_weight": float(td3 and self.hybrid)}
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if self.observed and suite.spec.sawyer:
             raise InputError(f"observed is for Gymnasium environments, not for {suite.name}")
         config = super().resolved(suite, start)
-        for name in ("batch_size", "buffer_size", "discriminator_batch_size"):
-            if getattr(config, name) < len(suite.tasks):
-                raise InputError(f"{name} must be at least the {len(suite.tasks)} tasks")
-        assert config.envs_per_task
-        if (steps := len(suite.tasks) * config.envs_per_task * self.rollout_steps) > MAX_ROLLOUT:
+        config.check_room_for_tasks("batch_size", "buffer_size", "discriminator_batch_size")
+        if (steps := config.round_steps) > MAX_ROLLOUT:
             raise InputError(
                 f"tasks * envs_per_task * rollout_steps is {steps:,}; the most is {MAX_ROLLOUT:,}"
             )
@@ -225,7 +187,7 @@ class InverseConfig(NetworkConfig):
 
     @property
     def hybrid(self) -> bool:
-        """Whether batches ever hold the expert's steps."""
+        """Whether minibatches ever hold expert transitions."""
         return self.expert_share != "0.0"
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
@@ -242,7 +204,7 @@ class InverseConfig(NetworkConfig):
             raise InputError(
                 f"observed is {self.observed}, and {pool.tasks[0]} has {pool.sizes[0]} values"
             )
-        self.inner_class()
+        self.own_inner_learner()
         expert = self.expert(pool)
         if self.reset_chance:
             with closing(pool.sibling(1, 0)) as spare:
@@ -252,10 +214,12 @@ class InverseConfig(NetworkConfig):
         assert self.demos
         return Expert(self.demos, pool, self.keep_failed, self.demo_steps, self.observed)
 
-    def inner_class(self) -> Any:
+    def own_inner_learner(self) -> Any:
+        """The user's class that ``inner`` names, or None for sac and td3."""
         assert self.inner is not None
+        if (name := self.inner.strip()).lower() in ("sac", "td3"):
+            return None
         choices = "inner must be sac, td3, or MODULE:CLASS for a module of yours"
-        name = _INNER.get(self.inner.strip().lower(), self.inner.strip())
         if ":" not in name:
             raise InputError(f"{choices}, not {self.inner!r}")
         try:
@@ -275,7 +239,7 @@ class InverseConfig(NetworkConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class HyPEConfig(InverseConfig):
-    """Inverse RL whose learner trains on a mix of the expert's steps and its own."""
+    """Model-free inverse RL: the policy trains on a mix of expert transitions and its own."""
 
     name: ClassVar[str] = "hype"
     example: ClassVar[str] = "--task Hopper-v5 --demos DIR"
@@ -286,7 +250,7 @@ class HyPEConfig(InverseConfig):
     }
 
     baseline: Annotated[str, OneOf(BASELINES)] = "hype"
-    """hype or hype_filter; or with no expert share, mm, filter, bc_reg or bc."""
+    """The method: hype or hype_filter; or, with no expert data in RL, mm, filter, bc_reg or bc."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         values = super().defaults(suite, start)
@@ -313,7 +277,7 @@ class HyPEConfig(InverseConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class HyPERConfig(InverseConfig):
-    """Inverse RL inside learned dynamics, with imagined episodes that start at expert states."""
+    """Model-based inverse RL: the policy trains on model rollouts, some from expert states."""
 
     name: ClassVar[str] = "hyper"
     example: ClassVar[str] = "--task Hopper-v5 --demos DIR"
@@ -322,58 +286,56 @@ class HyPERConfig(InverseConfig):
         *("num_models", "num_elites", "model_sizes", "model_every", "imagined_per_step"),
         *("imagined_lengths", "epoch_steps", "kept_epochs"),
     )
-    needs: ClassVar[Needs] = {
-        "backward": ("--expert-starts above 0", lambda s: s.expert_starts),
-    }
+    needs: ClassVar[Needs] = {"backward": ("--expert-starts above 0", lambda s: s.expert_starts)}
 
     rollout_updates: Annotated[int, Whole(0, 100_000)] = 192
-    """Updates after each rollout."""
+    """Gradient updates after each rollout."""
     batch_size: Annotated[int | None, Whole(1, 100_000)] = 128
-    """Transitions in an update."""
+    """Minibatch size: transitions per gradient update."""
     explore: bool = True
-    """Sample real actions. If not, they are the actor's best once learning has started."""
+    """Sample actions in the real environment. If off, act greedily once learning has started."""
     num_models: Annotated[int, Whole(1, 50)] = 2
-    """Dynamics models in the ensemble."""
+    """Size of the ensemble of dynamics models."""
     num_elites: Annotated[int, Whole(1, 50)] = 2
-    """Those of them with the least error imagine."""
+    """Elite models: this many with the lowest validation error make the model rollouts."""
     model_sizes: Annotated[tuple[int, ...], Widths()] = (128, 128, 128)
-    """Their layers' widths."""
+    """Hidden layer widths of each dynamics model."""
     model_rate: Annotated[float, Positive()] = 2e-3
-    """Their step size."""
+    """Learning rate of the dynamics models."""
     model_rate_horizon: Annotated[int | None, Whole(1, 10**9)] = None
-    """Lower that along a cosine to 1e-9, over this many batches."""
+    """Cosine decay of the dynamics models' learning rate to 1e-9, over this many updates."""
     model_decay: Annotated[float, Between(0.0, 1.0)] = 0.0
-    """Their weight decay."""
+    """Weight decay of the dynamics models."""
     model_beta: Annotated[float, Between(0.0, 1.0)] = 1.0
-    """Weigh each error by its variance to this power, so that impacts are fitted, not excused."""
+    """Beta-NLL: weigh a model's errors by their variance to this power, so impacts are fitted."""
     model_batch_size: Annotated[int, Whole(1, 100_000)] = 256
-    """Transitions for each model in an update."""
+    """Minibatch size of each dynamics model."""
     model_clip: Annotated[float | None, Positive()] = None
-    """Limit on the size of a predicted mean change."""
+    """Clip the mean change that a dynamics model predicts to plus or minus this value."""
     model_every: Annotated[int, Whole(1, 10**9)] = 1000
-    """Real steps between fitting the models and imagining anew."""
+    """Real steps between refitting the dynamics models and making new model rollouts."""
     patience: Annotated[int, Whole(1, 1000)] = 10
-    """A fit ends after this many epochs in a row that gain under 1% in validation."""
+    """Early stopping: a model fit ends after this many epochs in a row that gain under 1%."""
     fit_updates: Annotated[int | None, Whole(1, 10**9)] = 200
-    """It also ends after about this many updates. None sets no limit."""
+    """Approximate limit on the updates in one fit of the dynamics models. None sets no limit."""
     validation_share: Annotated[float, Between(0.01, 0.5)] = 0.05
-    """The share of the transitions that is held out."""
+    """Fraction of the transitions that is held out to validate the dynamics models."""
     pretrain_updates: Annotated[int, Whole(0, 10**9)] = 6000
-    """First fit the models on the demonstrations alone, for at most this many updates."""
+    """Pretrain the dynamics models on the demonstrations for at most this many updates."""
     imagined_per_step: Annotated[int, Whole(1, 100_000)] = 20
-    """Imagined rollouts for each real step."""
-    imagined_lengths: Annotated[tuple[int, ...], Ramp()] = (0, 1, 1, 1)
-    """A B C D: from epoch A to epoch B, their length goes from C to D."""
+    """Model rollouts per real step."""
+    imagined_lengths: Annotated[tuple[int, ...], LengthSchedule()] = (0, 1, 1, 1)
+    """Model rollout length, as A B C D: from epoch A to epoch B it goes from C to D."""
     epoch_steps: Annotated[int, Whole(1, 10**9)] = 1000
-    """Real steps in such an epoch."""
+    """Real steps in an epoch of --imagined-lengths and --kept-epochs."""
     kept_epochs: Annotated[int, Whole(1, 1000)] = 2
-    """Epochs for which imagined steps are kept."""
+    """Epochs for which the replay buffer of model rollouts keeps a transition."""
     expert_starts: Annotated[float, Between(0.0, 1.0)] = 0.25
-    """Chance that a batch of rollouts starts from the expert's states, not the learner's."""
+    """Probability that a round of model rollouts starts from expert states, not the policy's."""
     backward: bool = False
-    """Take those from the demonstrations' ends at first, and move towards their starts."""
+    """Backward curriculum: expert start states move from the demonstrations' ends to starts."""
     real_share: Annotated[float, Between(0.0, 1.0)] = 0.6
-    """The share of the learner's side of a batch that is real, not imagined."""
+    """Fraction of a minibatch's non-expert transitions that are real, not from the models."""
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if self.num_elites > self.num_models:

@@ -1,4 +1,4 @@
-"""The learned cost: low on the expert's steps, high on the learner's, and of bounded slope."""
+"""The discriminator: a cost that is low for the expert and high for the policy, as in WGAN-GP."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from handiwork.learn.stored import from_stored, stored_as, to_stored
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import Layers
 
-_MEMORY = 0.9  # what a round leaves of the earlier ones' statistics
+_MOMENTUM = 0.9  # of the moving averages that normalise the reward
 
 
 @stored_as("members adam")
@@ -26,7 +26,7 @@ class State(NamedTuple):
 
 @partial(jax.jit, static_argnums=0)
 def cost(config: InverseConfig, members: tuple[Params, ...], pairs: Any) -> jax.Array:
-    """Of inputs joined with actions, (..., size) to (...)."""
+    """The cost (...) of state-action pairs (..., size)."""
     network = Mlp(config.discriminator_sizes, 1)
     lowest = jnp.stack([jnp.asarray(network.apply(m, pairs))[..., 0] for m in members]).min(axis=0)
     return lowest.clip(-config.cost_clip, config.cost_clip) if config.cost_clip else lowest
@@ -35,12 +35,12 @@ def cost(config: InverseConfig, members: tuple[Params, ...], pairs: Any) -> jax.
 def loss(
     config: InverseConfig, members: tuple[Params, ...], expert: Any, learner: Any, mix: Any
 ) -> tuple[jax.Array, jax.Array]:
-    """And, for logging and scaling: both sides' mean costs, the costs' deviation, the penalty."""
+    """The loss; and the expert's and the policy's mean cost, the costs' std, and the penalty."""
     assert config.cost_slope is not None
     costs = cost(config, members, jnp.stack([expert, learner]))
-    between = mix[:, None] * expert + (1.0 - mix[:, None]) * learner
-    slopes = jax.grad(lambda pairs: cost(config, members, pairs).sum())(between)
-    penalty = ((jnp.sqrt((slopes**2).sum(axis=-1) + 1e-12) - config.cost_slope) ** 2).mean()
+    interpolated = mix[:, None] * expert + (1.0 - mix[:, None]) * learner
+    gradients = jax.grad(lambda pairs: cost(config, members, pairs).sum())(interpolated)
+    penalty = ((jnp.sqrt((gradients**2).sum(axis=-1) + 1e-12) - config.cost_slope) ** 2).mean()
     means = costs.mean(axis=1)
     total = means[0] - means[1] + config.gradient_penalty * penalty
     return total, jnp.array([*means, costs.std(), penalty])
@@ -49,12 +49,12 @@ def loss(
 @partial(jax.jit, static_argnums=0)
 def update(config: InverseConfig, state: State, batches: Any, rate: Any) -> tuple[State, jax.Array]:
     def step(state: State, batch: Any) -> tuple[State, jax.Array]:
-        gradients, figures = jax.grad(partial(loss, config), has_aux=True)(state.members, *batch)
+        gradients, stats = jax.grad(partial(loss, config), has_aux=True)(state.members, *batch)
         moved = descend(*state, gradients, rate, config.optimistic, config.discriminator_decay)
-        return State(*moved), figures
+        return State(*moved), stats
 
-    state, figures = jax.lax.scan(step, state, batches)
-    return state, figures.mean(axis=0)
+    state, stats = jax.lax.scan(step, state, batches)
+    return state, stats.mean(axis=0)
 
 
 class Discriminator:
@@ -67,15 +67,15 @@ class Discriminator:
         )
         self.learned = State(members, fresh_adam(members))
         self.rounds = 0
-        self._centre_and_spread = np.array([0.0, 1.0], np.float32)
+        self._mean_and_std = np.array([0.0, 1.0], np.float32)
 
     def rewards(self, inputs: Float32s, actions: Float32s) -> Float32s:
         pairs = np.concatenate([inputs, actions], axis=-1)
         costs = np.asarray(cost(self._config, self.learned.members, pairs))
         if self._config.reward_form == "raw":
             return -costs
-        centre, spread = self._centre_and_spread
-        rewards = (centre - costs) / spread
+        mean, std = self._mean_and_std
+        rewards = (mean - costs) / std
         if self._config.reward_form == "bounded":
             rewards = np.expm1(np.minimum(rewards, 1.0))
         return rewards * np.float32(1.0 - self._config.gamma)
@@ -84,17 +84,17 @@ class Discriminator:
         """Learn from pairs of shape (updates, batch, size)."""
         config = self._config
         assert config.discriminator_rate
-        rate = config.discriminator_rate * (1.0 - progress if config.anneal else 1.0)
+        rate = config.discriminator_rate * config.decay_at(progress)
         if config.discriminator_restarts:
             rate = config.discriminator_rate / max(self.rounds, 1)
             self.learned = self.learned._replace(adam=fresh_adam(self.learned.members))
         mix = self._rng.random(expert.shape[:-1], np.float32)
         batches = expert, learner, mix
-        self.learned, figures = update(config, self.learned, batches, np.float32(rate))
-        of_expert, of_learner, spread, penalty = np.asarray(figures).tolist()
-        kept = _MEMORY if self.rounds else 0.0
-        newest = np.array([of_expert, max(spread, 1e-3)], np.float32)
-        self._centre_and_spread = kept * self._centre_and_spread + (1 - kept) * newest
+        self.learned, stats = update(config, self.learned, batches, np.float32(rate))
+        of_expert, of_learner, std, penalty = np.asarray(stats).tolist()
+        kept = _MOMENTUM if self.rounds else 0.0
+        newest = np.array([of_expert, max(std, 1e-3)], np.float32)
+        self._mean_and_std = kept * self._mean_and_std + (1 - kept) * newest
         self.rounds += 1
         return {"losses/cost_gap": of_learner - of_expert, "losses/gradient_penalty": penalty}
 
@@ -103,8 +103,8 @@ class Discriminator:
 
     def state(self) -> Tree:
         learned = to_stored(self.learned)
-        return {"learned": learned, "rounds": self.rounds, "scale": self._centre_and_spread}
+        return {"learned": learned, "rounds": self.rounds, "scale": self._mean_and_std}
 
     def restore(self, state: Tree) -> None:
         self.learned = from_stored(self.learned, state["learned"])
-        self.rounds, self._centre_and_spread = state["rounds"], state["scale"]
+        self.rounds, self._mean_and_std = state["rounds"], state["scale"]

@@ -1,7 +1,7 @@
 """An ensemble of Gaussian dynamics models (Chua et al., arXiv 1805.12114).
 
-Each predicts the change of the observation, in units of its spread in the demonstrations. In
-place of a reward, which must not reach this learner, the last output says whether an episode ends.
+Each predicts the change of the observation, in units of its std in the demonstrations. In
+place of a reward, which must not reach this learner, the last output says whether it terminates.
 """
 
 import math
@@ -43,7 +43,7 @@ class State(NamedTuple):
 
 
 def predict(config: HyPERConfig, member: Params, pairs: Any, size: int) -> tuple[Any, Any, Any]:
-    """The change's mean and log-variance, and the logit of an ending."""
+    """The change's mean and log-variance, and the logit of a termination."""
     network = Mlp(config.model_sizes, 2 * size + 1, activation=jax.nn.silu)
     outputs = jnp.asarray(network.apply(member, pairs))
     low, high = _LOG_VARIANCE
@@ -53,9 +53,9 @@ def predict(config: HyPERConfig, member: Params, pairs: Any, size: int) -> tuple
 
 def loss(config: HyPERConfig, member: Params, batch: Examples) -> jax.Array:
     means, log_variance, logits = predict(config, member, batch.pairs, batch.changes.shape[-1])
-    surprise = (means - batch.changes) ** 2 * jnp.exp(-log_variance) + log_variance
-    surprise *= jax.lax.stop_gradient(jnp.exp(config.model_beta * log_variance))
-    return surprise.mean() + optax.sigmoid_binary_cross_entropy(logits, batch.ended).mean()
+    nll = (means - batch.changes) ** 2 * jnp.exp(-log_variance) + log_variance
+    nll *= jax.lax.stop_gradient(jnp.exp(config.model_beta * log_variance))
+    return nll.mean() + optax.sigmoid_binary_cross_entropy(logits, batch.ended).mean()
 
 
 def rate_at(config: HyPERConfig, updates: Any) -> Any:
@@ -114,8 +114,8 @@ class Dynamics:
     ) -> float:
         """Learn from the rows that are not held out. Return the elites' error on the others."""
         config, rng = self._config, self._rng
-        rows, checks = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-        validation = examples(rng.choice(checks if len(checks) else rows, _MOST_VALIDATED))
+        rows, others = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        validation = examples(rng.choice(others if len(others) else rows, _MOST_VALIDATED))
         # An epoch never outlasts the limit, which therefore holds however much data there is.
         updates = min(len(rows) / config.model_batch_size, most or math.inf)
         calls, shape = math.ceil(updates / _UPDATES_PER_CALL), (config.num_models, len(rows))
@@ -141,22 +141,20 @@ class Dynamics:
         return float(kept[self.elites].mean())
 
     def imagine(self, pairs: Float32s) -> tuple[Float32s, NDArray[np.bool_]]:
-        """A change and an ending for each row, from an elite chosen at random for it."""
+        """A change and a termination for each row, from an elite chosen at random for it."""
         order, share = self._rng.permutation(len(pairs)), -(-len(pairs) // len(self.elites))
         changes = np.zeros((len(pairs), len(self.scale)), np.float32)
         logits = np.zeros(len(pairs), np.float32)
-        dealt = np.resize(order, (len(self.elites), share))
-        for elite, rows in zip(self._rng.permutation(self.elites), dealt, strict=True):
+        split = np.resize(order, (len(self.elites), share))
+        for elite, rows in zip(self._rng.permutation(self.elites), split, strict=True):
             noise = self._rng.standard_normal((share, len(self.scale)), np.float32)
             member = self.learned.members[elite]
-            changes[rows], logits[rows] = _draw(
-                self._config, member, pairs[rows], noise, self.scale
-            )
+            drawn = _draw(self._config, member, pairs[rows], noise, self.scale)
+            changes[rows], logits[rows] = drawn
         return changes, self._rng.logistic(size=len(pairs)) < logits
 
     def state(self) -> Tree:
-        learned = to_stored(self.learned)
-        return {"learned": learned, "elites": self.elites, "scale": self.scale}
+        return {"learned": to_stored(self.learned), "elites": self.elites, "scale": self.scale}
 
     def restore(self, state: Tree) -> None:
         self.learned = from_stored(self.learned, state["learned"])

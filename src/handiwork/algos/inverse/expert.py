@@ -1,4 +1,4 @@
-"""Demonstrations as an inverse learner has them: with no rewards, and as places to start from."""
+"""Demonstrations for inverse RL: transitions with no rewards, and states to reset to."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -15,8 +15,8 @@ from handiwork.sim.actions import unit_actions
 from handiwork.sim.pool import Floats, Ints, Pool
 
 MIN_STEPS = 50  # of a task
-_HELD = 10  # the last steps of an episode, which stand for its staying there
-_INSIDE = 1.0 - 1e-5  # tanh never reaches its bounds
+_REPEATED = 10  # the last steps of a truncated episode, which pad it
+_MAX_ACTION = 1.0 - 1e-5  # tanh never reaches its bounds
 
 
 class Expert:
@@ -36,21 +36,20 @@ class Expert:
         self._episode_tasks = np.array([pool.tasks.index(e.task) for e in self.episodes])
         parts = zip(*(_transitions(e, pool, observed) for e in self.episodes), strict=True)
         steps = Transitions(*(np.concatenate(part, dtype=np.float32) for part in parts))
-        self.task_ids = np.repeat(self._episode_tasks, self._lengths)
-        self.steps = steps
+        self.steps, self.task_ids = steps, np.repeat(self._episode_tasks, self._lengths)
         self.digest = hashlib.sha256(steps.obs.tobytes() + steps.actions.tobytes()).hexdigest()
 
     def sample(self, task_ids: Ints, rng: np.random.Generator) -> Transitions:
         rows = draw_rows(self.task_ids, task_ids, rng)
         return Transitions(*(part[rows] for part in self.steps))
 
-    def sample_held(self, task_ids: Ints, horizon: int, rng: np.random.Generator) -> Transitions:
-        """As if each episode that was cut off before ``horizon`` stayed where it was."""
+    def sample_padded(self, task_ids: Ints, horizon: int, rng: np.random.Generator) -> Transitions:
+        """As if each episode that was truncated before ``horizon`` repeated its last steps."""
         episodes = draw_rows(self._episode_tasks, task_ids, rng)
         lengths = self._lengths[episodes]
-        cut_off = self.steps.discounts[self._firsts[episodes] + lengths - 1] > 0
-        steps = rng.integers(np.maximum(lengths, horizon * cut_off))
-        last = lengths - 1 - rng.integers(np.minimum(lengths, _HELD))
+        truncated = self.steps.discounts[self._firsts[episodes] + lengths - 1] > 0
+        steps = rng.integers(np.maximum(lengths, horizon * truncated))
+        last = lengths - 1 - rng.integers(np.minimum(lengths, _REPEATED))
         rows = self._firsts[episodes] + np.where(steps < lengths, steps, last)
         return Transitions(*(part[rows] for part in self.steps))
 
@@ -64,10 +63,10 @@ class Expert:
         return self.steps.obs[self._firsts[episodes] + steps.astype(np.int64)]
 
     def enter(self, pool: Pool, env: int, rng: np.random.Generator) -> Floats:
-        """Put an environment at a random moment of its task's demonstrations."""
+        """Put an environment in a random state of its task's demonstrations."""
         episode = self.episodes[draw_rows(self._episode_tasks, pool.task_ids[[env]], rng)[0]]
-        moments = min(len(episode.actions), pool.settings.max_episode_steps)
-        return episode.enter(pool, int(rng.integers(moments)), env)
+        steps = min(len(episode.actions), pool.settings.max_episode_steps)
+        return episode.enter(pool, int(rng.integers(steps)), env)
 
     def check_resets(self, pool: Pool) -> None:
         """Refuse, before training, episodes that ``pool`` cannot be put into."""
@@ -94,15 +93,15 @@ class Expert:
 
 
 @dataclass(frozen=True)
-class ExpertStarts(Wrapper):
-    """Begins some of a collector's episodes inside a demonstration."""
+class ExpertResets(Wrapper):
+    """Starts some of a collector's episodes from a demonstration's state, as in FILTER."""
 
     expert: Expert
-    chance: float
+    probability: float
     rng: np.random.Generator
 
     def start_episodes(self, collector: Collector, endings: Endings) -> None:
-        moving = endings.ended & (self.rng.random(len(endings.ended)) < self.chance)
+        moving = endings.ended & (self.rng.random(len(endings.ended)) < self.probability)
         for env in np.flatnonzero(moving):
             self.expert.enter(collector.pool, int(env), self.rng)
         collector.note_resumed(moving)
@@ -113,7 +112,7 @@ def _transitions(episode: Demonstration, pool: Pool, observed: int | None) -> Tr
     if pool.hides_goal:
         obs[:, -3:] = 0.0
     discounts[-1] = not episode.terminated
-    actions = unit_actions(episode.actions, pool.action_bounds).clip(-_INSIDE, _INSIDE)
+    actions = unit_actions(episode.actions, pool.action_bounds).clip(-_MAX_ACTION, _MAX_ACTION)
     return Transitions(obs[:-1], actions, episode.rewards, discounts, obs[1:])  # type: ignore[arg-type]
 
 

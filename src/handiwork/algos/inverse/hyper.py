@@ -1,7 +1,7 @@
-"""HyPER: HyPE whose learner trains in learned dynamics, often from the expert's states.
+"""HyPER: HyPE whose policy trains on model rollouts (imagined steps), often from expert states.
 
 Real steps only fit the models and the discriminator. The models also learn from the
-demonstrations, so they are right where the expert goes before the learner ever gets there.
+demonstrations, so they are right where the expert goes before the policy ever gets there.
 """
 
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from handiwork.algos.inverse.config import HyPERConfig, is_maze
 from handiwork.algos.inverse.dynamics import Dynamics, Examples
-from handiwork.algos.inverse.endings import health_rule
-from handiwork.algos.inverse.hype import HyPE, side_by_side
+from handiwork.algos.inverse.hype import HyPE, joined_batches
 from handiwork.algos.inverse.schedules import length_at
+from handiwork.algos.inverse.terminations import health_rule
 from handiwork.files import Tree
 from handiwork.learn.collector import Collector
 from handiwork.learn.replay import Replay, Transitions
@@ -50,9 +50,9 @@ class HyPER(HyPE):
         self._dynamics.restore(state["dynamics"])
         self._imagined.restore(state["imagined"])
 
-    def _gather(self, progress: float) -> dict[str, float]:
+    def _add_experience(self, progress: float) -> dict[str, float]:
         config, counts = self._config, self._counts
-        self._play(self._exploit if self._started and not config.explore else self._explore)
+        self._collect(self._act_greedily if self._started and not config.explore else self._explore)
         steps = self._collector.env_steps
         due = steps // config.model_every > counts["fitted_at"] // config.model_every
         if not self._started or (counts["fits"] and not due):
@@ -69,7 +69,7 @@ class HyPER(HyPE):
         kept = max(self._config.kept_imagined(self._length) // self._tasks, 1)
         count = round(self._config.real_share * task_ids.shape[1])
         real = self._replay.sample(task_ids[:, :count], self._rng)
-        return side_by_side(
+        return joined_batches(
             real, self._imagined.sample_newest(task_ids[:, count:], self._rng, kept)
         )
 
@@ -78,9 +78,8 @@ class HyPER(HyPE):
         epoch = self._collector.env_steps // self._config.epoch_steps
         return length_at(self._config.imagined_lengths, epoch)
 
-    def _exploit(self, obs: Floats, task_ids: Ints) -> Float32s:
-        inputs = self._encoder(obs[:, : self._config.observed], task_ids)
-        return np.tanh(forward(self._inner.actor(), inputs))
+    def _act_greedily(self, obs: Floats, task_ids: Ints) -> Float32s:
+        return np.tanh(forward(self._inner.actor(), self._inputs(obs, task_ids)))
 
     def _examples(self, steps: Transitions, task_ids: Ints) -> Callable[[Ints], Examples]:
         def of_rows(rows: Ints) -> Examples:
@@ -93,7 +92,7 @@ class HyPER(HyPE):
 
     def _pretrain(self) -> None:
         steps, share = self._expert.steps, self._config.validation_share
-        held_out = _every(len(steps.obs), share)
+        held_out = _spaced(len(steps.obs), share)
         if is_maze(self._pool.settings.suite):
             held_out = held_out_by_position(steps.obs[:, :2], share)
         examples = self._examples(steps, self._expert.task_ids)
@@ -103,12 +102,12 @@ class HyPER(HyPE):
         """On the demonstrations, the real steps, and one more expert step for each of those."""
         expert, sizes, share = self._expert, self._replay.sizes, self._config.validation_share
         task_ids = np.repeat(np.arange(self._tasks), sizes)
-        places = np.concatenate([np.arange(size) for size in sizes])
-        both = zip(expert.steps, self._replay.take(task_ids, places), strict=True)
+        slots = np.concatenate([np.arange(size) for size in sizes])
+        both = zip(expert.steps, self._replay.take(task_ids, slots), strict=True)
         steps = Transitions(*map(np.concatenate, both))
         examples = self._examples(steps, np.concatenate([expert.task_ids, task_ids]))
-        held_out = np.concatenate([_every(size, share) for size in (len(expert.task_ids), *sizes)])
-        again = self._rng.integers(len(expert.task_ids), size=len(places))
+        held_out = np.concatenate([_spaced(size, share) for size in (len(expert.task_ids), *sizes)])
+        again = self._rng.integers(len(expert.task_ids), size=len(slots))
         mixed = np.concatenate([np.arange(len(held_out)), again])
         most = self._config.fit_updates
         return self._dynamics.fit(lambda rows: examples(mixed[rows]), held_out[mixed], most)
@@ -132,23 +131,23 @@ class HyPER(HyPE):
 
     def _roll_out(self, obs: Float32s, task_ids: Ints) -> None:
         """Ended rows are carried along unused, so that one compiled shape serves."""
-        going = np.ones(len(obs), bool)
+        running = np.ones(len(obs), bool)
         for _ in range(self._length):
             inputs = self._encoder(obs, task_ids)
             actions = self._inner.act(inputs)
             changes, ended = self._dynamics.imagine(np.hstack([inputs, actions]))
-            sound = (np.abs(obs + changes) < _FARTHEST).all(axis=1)
-            next_obs = np.where(sound[:, None], obs + changes, obs)
-            ended = ~sound | (~self._healthy(next_obs) if self._healthy else ended)
-            unpaid = np.zeros(len(obs), np.float32)
-            steps = Transitions(obs, actions, unpaid, np.float32(1) - ended, next_obs)
-            self._imagined.store(task_ids[going], Transitions(*(part[going] for part in steps)))
-            going &= ~ended
-            obs = np.where(going[:, None], next_obs, obs)
+            stable = (np.abs(obs + changes) < _FARTHEST).all(axis=1)
+            next_obs = np.where(stable[:, None], obs + changes, obs)
+            ended = ~stable | (~self._healthy(next_obs) if self._healthy else ended)
+            rewards = np.zeros(len(obs), np.float32)
+            steps = Transitions(obs, actions, rewards, np.float32(1) - ended, next_obs)
+            self._imagined.store(task_ids[running], Transitions(*(part[running] for part in steps)))
+            running &= ~ended
+            obs = np.where(running[:, None], next_obs, obs)
 
 
-def _every(count: int, share: float) -> NDArray[np.bool_]:
-    """Evenly spaced rows. Each stays held out as more are added, so none leaks into training."""
+def _spaced(count: int, share: float) -> NDArray[np.bool_]:
+    """That fraction of the rows. Each stays held out as more are added, so none is trained on."""
     return np.diff(np.floor(np.arange(count + 1) * share)) > 0
 
 
@@ -157,5 +156,5 @@ def held_out_by_position(positions: Float32s, share: float) -> NDArray[np.bool_]
     spans = np.maximum(np.ptp(positions, axis=0), 1e-9)
     cells = ((positions - positions.min(axis=0)) / spans * _POSITION_BINS).astype(np.int64)
     held_out = np.zeros(len(positions), bool)
-    held_out[np.lexsort(cells.clip(0, _POSITION_BINS - 1).T)] = _every(len(positions), share)
+    held_out[np.lexsort(cells.clip(0, _POSITION_BINS - 1).T)] = _spaced(len(positions), share)
     return held_out

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from handiwork.files import Tree
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import Layers
@@ -17,15 +15,15 @@ class Batches(NamedTuple):
     rewards: Any
     discounts: Any
     next_inputs: Any
-    cloning_inputs: Any  # expert pairs, or None where bc_weight is 0
+    cloning_inputs: Any  # expert states and actions, or None where bc_weight is 0
     cloning_actions: Any
 
 
 class InnerLearner(Protocol):
-    """Built as ``Class(config, input size, action size, rng)``. It draws from that stream alone."""
+    """Built as ``Class(config, input size, action size, rng)``. It uses no other generator."""
 
     def update(self, batches: Batches, rate: float) -> dict[str, Any]:
-        """Make an update on each batch, at this step size; give metrics."""
+        """Take a gradient step on each batch, at this learning rate. Return metrics."""
 
     def act(self, inputs: Float32s) -> Float32s:
         """Exploring actions within ±1."""
@@ -34,19 +32,13 @@ class InnerLearner(Protocol):
         """The kernels and biases of a ReLU network, the tanh of whose output is the best action."""
 
     def take_actor(self, layers: Layers) -> None:
-        """Go on from a cloned `actor`."""
+        """Continue from an `actor` that behavioural cloning has trained."""
 
     def restart_optimisers(self) -> None:
-        """Forget the gradients so far."""
+        """Reset the optimisers' moments."""
 
     def state(self) -> Tree:
         """Nested dicts of NumPy arrays and JSON values."""
 
     def restore(self, state: Tree) -> None:
-        """Take up what `state` gave."""
-
-
-def means_of(pairs: dict[str, Any]) -> dict[str, float]:
-    """Metrics from pairs of a sum and a count, without those that nothing measured."""
-    pairs = {name: np.asarray(pair) for name, pair in pairs.items()}
-    return {name: float(total / count) for name, (total, count) in pairs.items() if count}
+        """Load what `state` returned."""

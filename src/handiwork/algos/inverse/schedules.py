@@ -18,7 +18,7 @@ _SUFFIXES = {"k": "e3", "m": "e6"}
 
 
 @dataclass(frozen=True)
-class Segments(Rule):
+class ShareSchedule(Rule):
     """One share for the whole run, or linear segments. Its normal form is JSON text."""
 
     def check(self, name: str, value: Any) -> str:
@@ -64,7 +64,7 @@ _parsed = cache(json.loads)
 
 
 @dataclass(frozen=True)
-class Ramp(Rule):
+class LengthSchedule(Rule):
     """From epoch a to epoch b, a length goes from c to d."""
 
     def check(self, name: str, value: Any) -> tuple[int, ...]:
@@ -79,5 +79,5 @@ class Ramp(Rule):
         return first, last, *lengths
 
 
-def length_at(ramp: tuple[int, ...], epoch: float) -> int:
-    return int(np.interp(epoch, ramp[:2], ramp[2:]))
+def length_at(schedule: tuple[int, ...], epoch: float) -> int:
+    return int(np.interp(epoch, schedule[:2], schedule[2:]))

@@ -1,4 +1,4 @@
-"""When an imagined episode ends: Gymnasium's own rules, read from an observation."""
+"""When a model rollout terminates: Gymnasium's own rules, applied to an observation."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ _HEALTHY: dict[str, Rule] = {
 
 
 def health_rule(suite: Suite) -> Rule | None:
-    """None where no rule is known, and the models must predict endings themselves."""
+    """None where no rule is known, and the models must predict terminations themselves."""
     if not suite.spec.terminates or is_maze(suite):
         return lambda obs: np.ones(len(obs), bool)
     return _HEALTHY.get(suite.tasks[0].rpartition("-v")[0])

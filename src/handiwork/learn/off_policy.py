@@ -1,0 +1,119 @@
+"""The learner of SAC and TD3: it explores, fills the replay buffer, and feeds an agent batches."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from handiwork.files import Tree
+from handiwork.learn.actor_critic import Agent, Batch, Schedule, equal_calls, means_of
+from handiwork.learn.algorithm import Learner
+from handiwork.learn.allocation import shares
+from handiwork.learn.collector import Collector
+from handiwork.learn.explorer import Explorer
+from handiwork.learn.off_policy_config import OffPolicyConfig
+from handiwork.learn.replay import Replay
+from handiwork.policy.encoder import Float32s
+from handiwork.policy.network import NetworkPolicy
+from handiwork.sim.actions import unit_actions
+from handiwork.sim.pool import Floats, Ints
+
+
+class OffPolicyLearner(Learner):
+    def __init__(
+        self,
+        config: OffPolicyConfig,
+        collector: Collector,
+        seed: int,
+        start: NetworkPolicy | None,
+        make_agent: Callable[[int, int, int, np.random.Generator], Agent],
+    ) -> None:
+        assert config.gamma is not None
+        self._config, self._collector, self._gamma = config, collector, config.gamma
+        self._explorer = explorer = Explorer(config, collector, seed, start, config.reward)
+        self._rng = explorer.rng
+        tasks, actions = explorer.num_tasks, explorer.action_size
+        self.agent = make_agent(explorer.encoder.size, actions, tasks, self._rng)
+        self._replay = Replay(
+            config.buffer_size, tasks, config.n_step, config.gamma, explorer.warm_up
+        )
+        self._log_std = np.zeros((tasks, actions), np.float32)  # typical, in the last rollout
+        if explorer.start:
+            self.agent.start_from(explorer.start.layers, explorer.start.log_std.mean(axis=0))
+
+    def policy(self) -> NetworkPolicy:
+        return self._explorer.policy(self.agent.actor(), self._log_std.copy(), squash=True)
+
+    def iterate(self, progress: float) -> dict[str, float]:
+        config, explorer = self._config, self._explorer
+        warming = explorer.start is not None and progress < config.critic_warmup
+        started = self._collector.env_steps >= config.learning_starts
+        act = self._act_as_start if warming else self._act if started else self._act_at_random
+        rollout, _ = explorer.explore(act, config.rollout_steps)
+        self._replay.add(rollout)
+        explorer.adapt(rollout)
+        if self._collector.env_steps < config.learning_starts or not self._replay.sizes.all():
+            return {}
+        rate = config.learning_rate_at(progress)
+        share = config.actor_rate_share if explorer.start else 1.0
+        schedule = Schedule(
+            *map(np.float32, (share * rate, rate, config.cloning_at(progress), not warming))
+        )
+        # JAX returns at once, so each call's batches are drawn while the previous call runs.
+        calls = equal_calls(config.round_updates, config.batch_size)
+        return means_of([self.agent.learn(self._batches(updates), schedule) for updates in calls])
+
+    def state(self) -> Tree:
+        return {
+            "learned": self.agent.state(),
+            "explorer": self._explorer.state(),
+            "replay": self._replay.state(),
+            "log_std": self._log_std,
+        }
+
+    def restore(self, state: Tree) -> None:
+        self.agent.restore(state["learned"])
+        self._explorer.restore(state["explorer"])
+        self._replay.restore(state["replay"])
+        self._log_std[:] = state["log_std"]
+
+    def _act(self, obs: Floats, task_ids: Ints) -> Float32s:
+        inputs = self._explorer.encoder(obs, task_ids)
+        actions, self._log_std[task_ids] = self.agent.explore(inputs, task_ids)
+        return actions
+
+    def _act_at_random(self, obs: Floats, task_ids: Ints) -> Float32s:
+        return self._rng.uniform(-1, 1, (len(obs), self._explorer.action_size)).astype(np.float32)
+
+    def _act_as_start(self, obs: Floats, task_ids: Ints) -> Float32s:
+        """The starting policy may clip where the actor squashes, until cloning closes the gap."""
+        start = self._explorer.start
+        assert start
+        return unit_actions(start.sample(None, obs, task_ids, self._rng)[1], start.action_bounds)
+
+    def _batches(self, updates: int) -> Batch:
+        config, encoder = self._config, self._explorer.encoder
+        assert config.solved_share
+        counts = shares(config.batch_size, self._collector.success_rates(), config.solved_share)
+        task_ids = np.tile(np.repeat(np.arange(len(counts)), counts), (updates, 1))
+        drawn = self._replay.sample(task_ids, self._rng)
+        inputs, start = encoder(drawn.obs, task_ids), self._explorer.start
+        if (anchors := self._explorer.anchors(inputs, task_ids)) and start:
+            actions = np.tanh(anchors.outputs) if start.squash else anchors.outputs.clip(-1.0, 1.0)
+            anchors = anchors._replace(outputs=actions)
+        return Batch(
+            inputs=inputs,
+            task_ids=task_ids.astype(np.int32),
+            actions=drawn.actions,
+            rewards=drawn.rewards * self._reward_scales()[task_ids],
+            discounts=drawn.discounts,
+            next_inputs=encoder(drawn.next_obs, task_ids),
+            anchors=anchors,
+        )
+
+    def _reward_scales(self) -> Float32s:
+        """For each task, the factor that gives a steady reward of typical size a value of 1."""
+        config, sizes = self._config, self._replay.reward_sizes()
+        if not config.scale_rewards:
+            return np.ones(len(sizes), np.float32)
+        share = max(1.0 - self._gamma**config.n_step, 1e-3)
+        return (share / np.where(sizes > 1e-8, sizes, 1.0)).astype(np.float32)

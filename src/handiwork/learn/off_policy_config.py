@@ -1,0 +1,108 @@
+"""The settings that SAC and TD3 share, alone and inside inverse RL."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+from handiwork.errors import InputError
+from handiwork.learn.algorithm import Needs, NetworkConfig
+from handiwork.learn.collector import MAX_ROLLOUT
+from handiwork.learn.online import RewardConfig, taught_all
+from handiwork.policy.network import NetworkPolicy
+from handiwork.settings import Between, Positive, Whole
+from handiwork.sim.suites import Suite
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticConfig(NetworkConfig):
+    rollout_steps: Annotated[int, Whole(1, 100_000)] = 32
+    """Rollout length: steps per environment between rounds of gradient updates."""
+    buffer_size: Annotated[int, Whole(1, 10**9)] = 1_000_000
+    """Replay buffer capacity in transitions, split equally between the tasks."""
+    num_critics: Annotated[int, Whole(1, 50)] = 2
+    """Number of Q networks. Targets use the lowest of their values (clipped double Q-learning)."""
+    critic_layer_norm: bool = True
+    """Layer normalisation in the critics' hidden layers."""
+    tau: Annotated[float, Positive(1.0)] = 0.02
+    """Polyak averaging rate: how far the target networks move at each of their updates."""
+    actor_every: Annotated[int, Whole(1, 1000)] = 2
+    """Policy delay: critic updates per actor update."""
+
+    @property
+    def round_steps(self) -> int:
+        assert self.num_tasks and self.envs_per_task
+        return self.num_tasks * self.envs_per_task * self.rollout_steps
+
+    def base_recipe(self) -> dict[str, Any]:
+        """The keywords that `actor_critic.BaseRecipe` requires."""
+        return {
+            "widths": self.widths,
+            "initialisation": self.initialisation,
+            "critic_layer_norm": self.critic_layer_norm,
+            "num_critics": self.num_critics,
+            "tau": self.tau,
+            "actor_every": self.actor_every,
+        }
+
+    def check_room_for_tasks(self, *sizes: str) -> None:
+        for name in sizes:
+            if getattr(self, name) < self.num_tasks:
+                raise InputError(f"{name} must be at least the {self.num_tasks} tasks")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicyConfig(ActorCriticConfig, RewardConfig):
+    """The base of SAC and TD3, when they learn from the environment's reward."""
+
+    structure: ClassVar[tuple[str, ...]] = (
+        *RewardConfig.structure,
+        *("num_critics", "multi_head", "buffer_size", "n_step", "gamma", "scale_rewards"),
+    )
+    needs: ClassVar[Needs] = {"multi_head": ("several tasks", lambda s: len(s.suite.tasks) > 1)}
+
+    learning_rate: Annotated[float, Positive()] = 1e-3
+    """Adam's initial learning rate."""
+    steps_per_update: Annotated[float | None, Between(0.01, 1e6)] = None
+    """Environment steps per gradient update: 16 on Meta-World and 2 elsewhere."""
+    learning_starts: Annotated[int, Whole(0, 10**9)] = 0
+    """Steps of random actions before the first update; the first episodes are random anyway."""
+    batch_size: Annotated[int, Whole(1, 100_000)] = 256
+    """Minibatch size: transitions per gradient update, over all tasks."""
+    n_step: Annotated[int, Whole(1, 50)] = 3
+    """N-step returns: the number of rewards that a target sums before it bootstraps."""
+    multi_head: bool = False
+    """Multi-head networks: give the actor and each critic an output layer per task."""
+    scale_rewards: bool = True
+    """Reward scaling: scale each task's rewards so that its Q values are of order one."""
+
+    def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
+        values = self.tuned("metaworld" if suite.spec.sawyer else "gymnasium")
+        if suite.spec.sawyer:
+            values["envs_per_task"] = max(4, math.ceil(32 / len(suite.tasks)))
+        return values | (self.tuned("imitation") if taught_all(start, suite) else {})
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        config = super().resolved(suite, start)
+        config.check_room_for_tasks("batch_size", "buffer_size")
+        if not config.round_steps / MAX_ROLLOUT <= 1 <= config.round_updates:
+            raise InputError(
+                f"tasks * envs_per_task * rollout_steps is {config.round_steps:,}; it must be "
+                f"from steps_per_update ({config.steps_per_update:g}) to {MAX_ROLLOUT:,}"
+            )
+        return config
+
+    @property
+    def round_updates(self) -> int:
+        assert self.steps_per_update
+        return int(self.round_steps / self.steps_per_update + 1e-9)
+
+    @property
+    def heads(self) -> int:
+        assert self.num_tasks
+        return self.num_tasks if self.multi_head else 1
+
+    def default_steps(self, suite: Suite) -> int:
+        return 260_000 + 40_000 * len(suite.tasks) if suite.spec.sawyer else 200_000
+
+    def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
+        return super().network_of(start) | {"multi_head": start.heads > 1}
