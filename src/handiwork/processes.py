@@ -12,7 +12,7 @@ from io import BufferedReader
 from pkgutil import resolve_name
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from handiwork.errors import HandiworkError, InputError
 from handiwork.user_modules import import_named, plugins
@@ -57,7 +57,7 @@ class Process:
         stderr: IO[bytes] | int | None = None,
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        self._process: Any = subprocess.Popen(
+        self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, json.dumps([sys.path, function, *arguments])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -66,18 +66,19 @@ class Process:
             env={**os.environ, **(environment or {})},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
-        self.replies = BufferedReader(self._process.stdout)
-        _inputs.add(self._process.stdin)
+        self._requests, self._output = cast(Any, (self._process.stdin, self._process.stdout))
+        self.replies: IO[bytes] = BufferedReader(self._output)
+        _inputs.add(self._requests)
 
     def send(self, request: bytes) -> None:
         with suppress(BrokenPipeError):  # the missing reply then shows that it died
             while request:
-                request = request[self._process.stdin.write(request) :]
+                request = request[self._requests.write(request) :]
 
     def close(self, timeout: float = 2.0) -> int:
         """Give it ``timeout`` seconds to end by itself, then kill it. Return its exit status."""
-        self._process.stdin.close()
-        self._process.stdout.close()
+        self._requests.close()
+        self._output.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout)
         self._process.kill()

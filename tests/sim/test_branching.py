@@ -2,6 +2,7 @@ import copy
 import multiprocessing
 import pickle
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -141,3 +142,27 @@ def test_the_example_planner_solves(task):
     file = TESTS.parent / "examples" / "plan.py"
     assert len(file.read_text().splitlines()) < 100
     assert runpy.run_path(str(file))["solve"](task) < 150
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "env"),
+    [
+        ("push", {"num_goals": 5, "vary": "mass=1:2"}, None),
+        ("push", {"num_goals": 5, "vary": "mass=1:2"}, 0),
+        ("Pendulum-v1", {}, None),
+    ],
+)
+def test_a_refused_restore_changes_nothing(task, options, env):
+    pool = handiwork.make(task, 2, threads=1, **options)
+    pool.reset()
+    saved = pool.snapshot(env)
+    pool.step(pool.action_space.sample())
+    before = pool.snapshot().arrays
+    for name, array in saved.arrays.items():
+        variants = [saved.arrays | {name: np.concatenate([array, array])}]
+        if name != "drawn":  # without it, a snapshot is of an episode that does not vary
+            variants.append({key: a for key, a in saved.arrays.items() if key != name})
+        for arrays in variants:
+            with pytest.raises(InputError, match=r"another scene|a row of"):
+                pool.restore(replace(saved, arrays=arrays))
+            np.testing.assert_equal(pool.snapshot().arrays, before)

@@ -42,7 +42,7 @@ def test_stock_frames_are_meta_worlds_own_to_the_pixel(tmp_path):
         ours = [pool.frames(camera, [1])["rgb"][0] for pool in (stock, two)]
         two.frames(replace(camera, size=32, markers=False))  # another scene, size and option
         ours.append(two.frames(camera, 1)["rgb"][0])
-        (back_end,) = two._rig._darkroom._back_ends.names
+        (back_end,) = two._cameras._stock._back_ends.names
     variables = os.environ | {"MUJOCO_GL": back_end}
     subprocess.run([sys.executable, "-c", STOCK, file], env=variables, check=True)
     np.testing.assert_array_equal(ours, [np.load(file)] * 3)

@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 import handiwork
 from handiwork import InputError
-from handiwork.sim.metaworld.hindsight import AIMS
+from handiwork.sim.metaworld.hindsight import GOAL_TESTS
 from handiwork.sim.suites import ALL_TASKS
 
 
@@ -94,9 +94,9 @@ def test_an_episode_ends_on_success_and_pays_only_then():
 
 
 def test_compute_reward_is_each_tasks_own_success():
-    assert len(AIMS) == 44 and AIMS.keys() <= set(ALL_TASKS)
+    assert len(GOAL_TESTS) == 44 and GOAL_TESTS.keys() <= set(ALL_TASKS)
     policy = handiwork.load("zoo:mt50")
-    for task in AIMS:
+    for task in GOAL_TESTS:
         pool, paid = handiwork.make(task, 2, num_goals=2, goal_dict=True, goal_order="fixed"), []
         plain = handiwork.make(task, 2, num_goals=2, goal_order="fixed")
         pool.reset()

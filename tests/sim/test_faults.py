@@ -52,7 +52,7 @@ def test_a_full_arena_stops_a_native_step_on_any_thread():
     saved, actions, model = pool.snapshot(), np.ones((4, 4)), pool._scenes[0].model
     expected, usual, messages = pool.step(actions)[0], model.narena, ""
     pool.restore(saved)
-    pool._steppers._benches.clear()
+    pool._steppers._thread_data.clear()
     for size in 2048, 8192, 40_000:
         set_arena(model, size)
         with pytest.raises(HandiworkError, match=r"failed in environment 0 \(push-v3\)") as caught:

@@ -99,7 +99,7 @@ def test_fixtures_joints_and_lists_work_and_an_edit_is_seen(button):
         ('{"stand"', '{"stnad"', "line 14: start names 'stnad'"),
         (", 0.6, 0)", ", 0.6)", "line 14: start must give stand 3 numbers"),
         ('type="cylinder"', 'kind="cylinder"', "line 8: .*kind"),
-        ('"key", "travel"', '"knob", "travel"', "line 12: the scene has no 'knob'"),
+        ('"key", "travel"', '"parameter", "travel"', "line 12: the scene has no 'parameter'"),
         ('"stand")', '"hand")', "line 4: beside the arm.*hand"),
         ("def success", "def solved", "must define success"),
     ],

@@ -12,7 +12,7 @@ from handiwork import InputError
 from handiwork.cli import main
 from handiwork.sim.metaworld import varying
 from handiwork.sim.metaworld.scenes import load_model
-from handiwork.sim.variation import KNOBS, MASS, NEUTRAL, Draws, Ranges
+from handiwork.sim.variation import MASS, NEUTRAL, PARAMETERS, Draws, Ranges
 
 ALL = {"mass": (0.3, 3), "friction": (0.3, 2), "damping": (0.5, 2), "size": (0.7, 1.3)}
 ALL |= {"action_delay": (0, 4), "observation_noise": (0, 0.01)}
@@ -40,7 +40,7 @@ def test_both_simulators_vary_alike():
 
 def test_neutral_values_and_looks_change_nothing_and_each_factor_something():
     usual = play()
-    neutral = {name: knob.neutral for name, knob in KNOBS.items()}
+    neutral = {name: parameter.neutral for name, parameter in PARAMETERS.items()}
     np.testing.assert_array_equal(play(vary=neutral | {"colour": 1, "lighting": 2}), usual)
     for name in "mass", "friction", "damping", "size":
         assert np.abs(play(vary={name: 0.5}) - usual)[..., 4:7].max() > 1e-3, name

@@ -10,12 +10,7 @@ from handiwork.settings import Point
 from handiwork.sim.cameras import Camera, as_camera
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import GOAL_ORDERS, PoolSpec, View
-from handiwork.sim.suites import (
-    OFFICIAL_GOAL_SEED,
-    OFFICIAL_GOALS,
-    Suite,
-    find_suite,
-)
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
 from handiwork.sim.ur5.names import ACTION_SPACES
 from handiwork.sim.variation import Ranges
 
@@ -77,10 +72,10 @@ def make(
         hide_goal: Keep the goal out of observations and pictures; by default, on the ML suites.
         end_on_success: Terminate an episode at its first success.
         sparse_reward: Pay 1 for a step of success, and otherwise 0.
-        goal_dict: Give dict observations, sparse rewards and ``compute_reward``, for hindsight.
-        vary: What each episode draws anew, such as ``{"mass": (0.5, 2), "action_delay": (0, 3)}``.
+        goal_dict: For hindsight replay: dict observations, sparse rewards and ``compute_reward``.
+        vary: Domain randomization: ranges such as ``{"mass": (0.5, 2), "action_delay": (0, 3)}``.
         camera: Give dict observations, with this camera's channels beside ``"observation"``.
-        tremble: The chance that a step takes a uniformly random action instead of the one given.
+        tremble: The probability that a uniformly random action replaces the one given.
         action_space: For a UR5 scene: ``"tool_lin"`` or ``"tool_lin_ori"``; by default its own.
     """
     suite = find_suite(task, split)
@@ -112,9 +107,8 @@ def make(
     _check_options(spec, view)
     if seed is not None:
         seed = check_integer("seed", seed, 0, MAX_SEED)
-    threads = check_integer(
-        "threads", usable_cores() if threads is None else threads, 1, MAX_THREADS
-    )
+    threads = usable_cores() if threads is None else threads
+    threads = check_integer("threads", threads, 1, MAX_THREADS)
 
     # Each simulator's imports take a second or so, and only one is needed.
     if sim == "ur5":
@@ -124,7 +118,7 @@ def make(
     if sim == "gymnasium":
         from handiwork.sim.gymnasium.pool import GymnasiumPool
 
-        return GymnasiumPool(spec, seed, one_hot, threads)
+        return GymnasiumPool(spec, seed, view, threads)
     if sim == "stock":
         from handiwork.sim.metaworld.stock_pool import StockPool
 

@@ -14,7 +14,7 @@ import mujoco
 
 from handiwork.errors import HandiworkError
 
-_SPOILING = re.compile("arena|huge value in Q")  # the texts of `mju_warningText`
+_FAILURES = re.compile("arena|huge value in Q")  # the texts of `mju_warningText`
 _thread = threading.local()
 _pass_on = mujoco.get_mju_user_warning() or logging.getLogger(__name__).warning
 
@@ -27,24 +27,24 @@ class PhysicsError(HandiworkError):
 
 
 @contextmanager
-def sound_physics() -> Iterator[None]:
+def checked_physics() -> Iterator[None]:
     """Raise `PhysicsError` if the MuJoCo calls that this thread makes inside go wrong."""
-    outer, spoiled = getattr(_thread, "spoiled", None), list[str]()
-    _thread.spoiled = spoiled
+    outer, failures = getattr(_thread, "failures", None), list[str]()
+    _thread.failures = failures
     try:
         yield
     except mujoco.FatalError as error:
-        spoiled.append(str(error))
+        failures.append(str(error))
     finally:
-        _thread.spoiled = outer
-    if spoiled:
-        raise PhysicsError(spoiled[0])
+        _thread.failures = outer
+    if failures:
+        raise PhysicsError(failures[0])
 
 
 def _warned(message: str) -> None:
-    spoiled = getattr(_thread, "spoiled", None)
-    if spoiled is not None and _SPOILING.search(message):
-        spoiled.append(message)
+    failures = getattr(_thread, "failures", None)
+    if failures is not None and _FAILURES.search(message):
+        failures.append(message)
     else:
         _pass_on(message)
 

@@ -4,6 +4,7 @@ Numba's own cache is a pickle that it trusts, and it misses edits to the files t
 calls into. So we keep the optimised LLVM code as text, which loads in milliseconds.
 """
 
+import ctypes
 import inspect
 import sys
 from collections.abc import Callable
@@ -68,6 +69,14 @@ def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
     folder = Path(inspect.getfile(sys.modules[function.__module__])).parent
     texts = stored(f"code/{function.__module__}.{function.__name__}", translate, folder)
     return load_code(texts["code"].tobytes().decode(), texts["name"].tobytes().decode())
+
+
+@cache
+def compile_nogil(function: Callable[..., None]) -> Callable[..., None]:
+    """``function``, which takes only integers, as a ctypes function that runs without the GIL."""
+    count = function.__code__.co_argcount
+    address = compile_to_c(function, numba.types.void(*[numba.types.intp] * count))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_ssize_t] * count)(address)
 
 
 def load_code(code: str, name: str) -> int:

@@ -18,8 +18,7 @@ from handiwork.files import Arrays
 from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.cameras import Camera
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
-from handiwork.sim.spec import PoolSpec
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
+from handiwork.sim.spec import PoolSpec, View
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -52,29 +51,27 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     """
 
     restarts = True  # a single environment waits for its user's reset
-    _arguments: tuple[Any, ...]  # what makes another like it
     _workers: Sequence[Any] = ()  # other processes that hold some of its environments
 
     def __init__(
-        self, spec: PoolSpec, seed: int | None, one_hot: bool, spaces: tuple[Box, Box] | None = None
+        self, spec: PoolSpec, seed: int | None, view: View, threads: int, spaces: tuple[Box, Box]
     ) -> None:
-        """``spaces`` are one environment's flat observations and actions; Meta-World's if None."""
-        observations, actions = spaces or _metaworld_spaces()
+        """``spaces`` are one environment's flat observations and actions."""
+        observations, actions = spaces
+        self._arguments = spec, seed, view, threads  # which every subclass takes
+        self.threads = threads
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
         self.tasks = spec.suite.tasks
         self.num_goals = spec.num_goals
-        self.hides_goal = spec.suite.hides_goal
+        self.hides_goal = view.hide_goal
         self.num_envs = len(self.tasks) * spec.envs_per_task
         self.settings = spec
-        self._one_hot = np.eye(len(self.tasks)) if one_hot else None
-        extra = (0, len(self.tasks) if one_hot else 0)
-        low, high = (
-            np.pad(observations.low, extra),
-            np.pad(observations.high, extra, constant_values=1),
-        )
-        self.single_observation_space = Box(low, high, dtype=np.float64)
+        self._one_hot = np.eye(len(self.tasks)) if view.one_hot else None
+        extra = (0, len(self.tasks) if view.one_hot else 0)
+        low = np.pad(observations.low, extra)
+        high = np.pad(observations.high, extra, constant_values=1)
+        self._set_observation_space(Box(low, high, dtype=np.float64))
         self.single_action_space = actions
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.action_space.seed(seed)
         self.sizes = len(low), actions.low.size  # of an observation and of an action
@@ -87,6 +84,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self._goals = np.full(self.num_envs, -1)
         self._steps = np.zeros(self.num_envs, np.int64)
         self._obs = np.zeros((self.num_envs, *observations.shape))
+        self.paused = np.zeros(self.num_envs, bool)
 
     @property
     def reports_success(self) -> bool:
@@ -119,10 +117,8 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """
         self._check_open()
         options = options or {}
-        if unknown := options.keys() - {"goals", "draws", "reset_mask"}:
-            raise InputError(
-                f"unknown reset option {unknown.pop()!r}; use goals, draws or reset_mask"
-            )
+        for name in options.keys() - {"goals", "draws", "reset_mask"}:
+            raise InputError(f"unknown reset option {name!r}; use goals, draws or reset_mask")
         envs = np.arange(self.num_envs)
         if options.get("reset_mask") is not None:
             self._check_started("a reset_mask")
@@ -143,9 +139,8 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self, actions: ArrayLike
     ) -> tuple[Observations, Floats, NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]:
         """Advance every environment. ``info`` describes this step even where an episode ended."""
-        self._check_open()
         self._check_started("step()")
-        self._obs, outcomes = self._advance(self._trembled(self._check_actions(actions)))
+        self._obs, outcomes = self._advance(self._with_random_actions(self._check_actions(actions)))
         self._steps += 1
         terminated, truncated = self._endings(outcomes)
         truncated |= self._steps >= self.settings.max_episode_steps
@@ -159,7 +154,6 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     def snapshot(self, env: int | None = None) -> Snapshot:
         """Copy the pool's state, its random stream included, or that of one environment."""
-        self._check_open()
         self._check_started("snapshot()")
         if env is not None:
             return self._snapshot_of(check_integer("env", env, 0, self.num_envs - 1))
@@ -180,11 +174,10 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             raise InputError("envs goes with a snapshot of one environment, as snapshot(env) gives")
         else:
             saved.check_fits(self.settings)
-            if any(saved.arrays.get(n, a).shape != a.shape for n, a in self._state().items()):
-                raise InputError("the snapshot is of another scene; has the task's file changed?")
+            saved.check_shapes(self._shapes(saved.arrays))
             self._load(saved.arrays)
             self.np_random.bit_generator.state = copy.deepcopy(saved.random_state)
-            self._started = True
+            self._started, self.paused[:] = True, False
             self._after_restore()
         return self.observations()
 
@@ -199,7 +192,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
         """Each of the camera's channels, for all environments or for ``envs``."""
-        raise InputError(f"{self.tasks[0]} has no cameras of ours; `handiwork video` films it")
+        raise InputError(f"{self.tasks[0]} has no cameras of ours; `handiwork video` renders it")
 
     def close(self, **kwargs: Any) -> None:
         """In a forked process, this leaves the pool's processes and windows to the parent."""
@@ -222,7 +215,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def sibling(self, envs_per_task: int, seed: int) -> "Pool":
         """For learners: a new pool like this one, on one core."""
         spec, _, view, _ = self._arguments
-        kind: Any = type(self)  # every subclass takes these four
+        kind: Any = type(self)
         return kind(replace(spec, envs_per_task=envs_per_task), seed, view, 1)
 
     def show(self) -> None:
@@ -238,6 +231,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     def pause(self, mask: NDArray[np.bool_]) -> None:
         """For scoring: these environments' results are not needed until their next episodes."""
+        self.paused |= mask
 
     def rows(self) -> Floats | None:
         """Each environment's whole state, where the simulator keeps that in a row of numbers."""
@@ -293,6 +287,10 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             "observations": self._obs,
         }
 
+    def _shapes(self, saved: Arrays) -> dict[str, tuple[int, ...]]:
+        """The shape of each array that `_load` would read from ``saved``."""
+        return {name: array.shape for name, array in self._state().items()}
+
     def _streams(self) -> list[np.random.BitGenerator]:
         return [self.np_random.bit_generator, self.action_space.np_random.bit_generator]
 
@@ -316,13 +314,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         where = f"{self._describe(env)}, goal {self._goals[env]}, at step {self._steps[env] + 1}"
         return HandiworkError(f"{failure(where, reason)}; reset or restore the pool")
 
-    def _trembled(self, actions: Actions) -> Actions:
+    def _with_random_actions(self, actions: Actions) -> Actions:
         if not self.settings.tremble:
             return actions
-        slips = self.np_random.random((self.num_envs, 1)) < self.settings.tremble
+        replaced = self.np_random.random((self.num_envs, 1)) < self.settings.tremble
         low, high = self.action_bounds
         random = self.np_random.uniform(low, high, actions.shape)
-        return np.where(slips, random, actions).astype(np.float32)
+        return np.where(replaced, random, actions).astype(np.float32)
 
     def _describe(self, env: int) -> str:
         return f"environment {env} ({self.tasks[self._task_ids[env]]})"
@@ -335,18 +333,22 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             goals = self._next_goals(envs)
         self._task_ids[envs] = self._next_task_ids[envs]
         self._goals[envs] = goals
-        self._steps[envs] = 0
+        self._steps[envs], self.paused[envs] = 0, False
         self._obs[envs] = self._start(envs)
 
-    def _sensed(self) -> Floats:
+    def _measured(self) -> Floats:
         return self._obs.copy()
 
     def observations(self) -> Observations:
         """What the last reset or step gave."""
-        obs = self._sensed()
+        obs = self._measured()
         if self.hides_goal:
             obs[:, -3:] = 0.0
         return obs if self._one_hot is None else np.hstack([obs, self._one_hot[self._task_ids]])
+
+    def _set_observation_space(self, space: Any) -> None:
+        self.single_observation_space = space
+        self.observation_space = batch_space(space, self.num_envs)
 
     def _check_open(self) -> None:
         if self.closed:
@@ -358,8 +360,15 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             )
 
     def _check_started(self, use: str) -> None:
+        self._check_open()
         if not self._started:
             raise InputError(f"call reset() before {use}")
+
+    def _check_entry(self, env: int, step: int = 0) -> Ints:
+        """The one environment that is to enter an episode at ``step``."""
+        self._check_started("entering an episode")
+        check_integer("step", step, 0, self.settings.max_episode_steps - 1)
+        return np.array([check_integer("env", env, 0, self.num_envs - 1)])
 
     def _check_actions(self, actions: ArrayLike) -> Actions:
         wanted = (self.num_envs, self.action_bounds.shape[1])
@@ -386,7 +395,9 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         return array
 
     def _check_envs(self, envs: Any) -> Ints:
-        """One index, some indices or a mask."""
+        """One index, some indices, a mask, or None for all."""
+        if envs is None:
+            return np.arange(self.num_envs)
         try:
             return np.atleast_1d(np.arange(self.num_envs)[np.asarray(envs)]).ravel()
         except (IndexError, ValueError):
@@ -419,11 +430,3 @@ def _by_environment(obs: Observations, ended: NDArray[np.bool_]) -> Any:
     for env in np.flatnonzero(ended):
         each[env] = {key: array[env] for key, array in obs.items()}
     return each
-
-
-def _metaworld_spaces() -> tuple[Box, Box]:
-    # Hand and gripper have the stock bounds. Goals get none: the stock ones exclude real goals.
-    low = [-0.525, 0.348, -0.0525, -1.0] + [-np.inf] * 14
-    high = [0.525, 1.025, 0.7, 1.0] + [np.inf] * 14
-    bounds = np.array(low * 2 + [-np.inf] * 3), np.array(high * 2 + [np.inf] * 3)
-    return Box(*bounds, (OBSERVATION_SIZE,), np.float64), Box(-1.0, 1.0, (ACTION_SIZE,), np.float32)

@@ -1,11 +1,11 @@
 """The reset seeds of Gymnasium and UR5 tasks, whose goals are numbered starts."""
 
+from functools import cached_property
+
 import numpy as np
-from gymnasium.spaces import Box
 
 from handiwork.files import Arrays
 from handiwork.sim.pool import Ints, Pool
-from handiwork.sim.spec import PoolSpec
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED
 
 _GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio
@@ -23,11 +23,9 @@ def reset_seed(goal_seed: int, goal: int) -> int:
 class SeededPool(Pool):
     """Goal ``i`` is the start with the seed ``reset_seed(goal_seed, i)``."""
 
-    def __init__(
-        self, spec: PoolSpec, seed: int | None, one_hot: bool, spaces: tuple[Box, Box]
-    ) -> None:
-        super().__init__(spec, seed, one_hot, spaces)
-        self._first_seeds = np.full(self.num_envs, reset_seed(spec.goal_seed, 0))
+    @cached_property
+    def _first_seeds(self) -> Ints:
+        return np.full(self.num_envs, reset_seed(self.settings.goal_seed, 0))
 
     def _seeds(self) -> Ints:
         """Those of the episodes under way."""

@@ -61,6 +61,14 @@ class Snapshot:
                     field, theirs, ours = "suite or split", theirs.name, ours.name
                 raise InputError(f"the snapshot has another {field}: {theirs}, against {ours} here")
 
+    def check_shapes(self, shapes: dict[str, tuple[int, ...]]) -> None:
+        for name, shape in shapes.items():
+            if name not in self.arrays or self.arrays[name].shape != shape:
+                raise InputError(
+                    f"the snapshot is of another scene, as it has no {name} of shape {shape}; has "
+                    "the task's file changed?"
+                )
+
 
 Stored = Snapshot | str | os.PathLike[str]
 

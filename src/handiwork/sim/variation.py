@@ -1,4 +1,4 @@
-"""What may vary from one episode to the next, and the values that episodes have drawn.
+"""Domain randomization: the parameters that may vary, and the values that episodes have drawn.
 
 An episode's values and its noise are functions of one whole number, its key. So they survive a
 snapshot, and come out the same on either simulator and in a pool of any size.
@@ -23,25 +23,25 @@ MAX_DELAY = 8
 KEYS = 2**31
 
 
-class Knob(NamedTuple):
+class Parameter(NamedTuple):
     neutral: float
     lowest: float
     highest: float
 
 
-KNOBS = {
-    "mass": Knob(1.0, 0.05, 20.0),
-    "friction": Knob(1.0, 0.01, 10.0),
-    "damping": Knob(1.0, 0.1, 10.0),
-    "size": Knob(1.0, 0.5, 1.5),
-    "colour": Knob(0.0, 0.0, 1.0),
-    "lighting": Knob(1.0, 0.1, 3.0),
-    "action_delay": Knob(0, 0, MAX_DELAY),
-    "observation_noise": Knob(0.0, 0.0, 0.1),
+PARAMETERS = {
+    "mass": Parameter(1.0, 0.05, 20.0),
+    "friction": Parameter(1.0, 0.01, 10.0),
+    "damping": Parameter(1.0, 0.1, 10.0),
+    "size": Parameter(1.0, 0.5, 1.5),
+    "colour": Parameter(0.0, 0.0, 1.0),
+    "lighting": Parameter(1.0, 0.1, 3.0),
+    "action_delay": Parameter(0, 0, MAX_DELAY),
+    "observation_noise": Parameter(0.0, 0.0, 0.1),
 }
 # The columns of an episode's drawn values. Those before COLOUR scale the model.
-MASS, FRICTION, DAMPING, SIZE, COLOUR, LIGHTING, DELAY, NOISE, KEY = range(len(KNOBS) + 1)
-NEUTRAL = np.array([*(knob.neutral for knob in KNOBS.values()), 0.0])
+MASS, FRICTION, DAMPING, SIZE, COLOUR, LIGHTING, DELAY, NOISE, KEY = range(len(PARAMETERS) + 1)
+NEUTRAL = np.array([*(parameter.neutral for parameter in PARAMETERS.values()), 0.0])
 _POSITIONS = np.array([0, 1, 2, 4, 5, 6, 11, 12, 13])  # in an observation's current values
 _PREVIOUS = 18
 
@@ -52,24 +52,24 @@ class Ranges(Rule):
 
     def check(self, name: str, value: Any) -> tuple[str, ...]:
         return tuple(
-            f"{knob}={_text(low)}" + f":{_text(high)}" * (high != low)
-            for knob, (low, high) in read_ranges(name, value).items()
+            f"{key}={_text(low)}" + f":{_text(high)}" * (high != low)
+            for key, (low, high) in read_ranges(name, value).items()
         )
 
 
 def read_ranges(name: str, value: Any) -> dict[str, tuple[float, float]]:
     ranges = {}
-    for knob, ends in named_numbers(name, value).items():
+    for key, ends in named_numbers(name, value).items():
         if not 1 <= len(ends) <= 2:
-            raise InputError(f"{name}: {knob} takes one number or two, as in {knob}=LOW:HIGH")
+            raise InputError(f"{name}: {key} takes one number or two, as in {key}=LOW:HIGH")
         if ends[0] > ends[-1]:
-            raise InputError(f"{name}: the range of {knob} is empty, as {ends[0]:g} > {ends[1]:g}")
-        ranges[knob] = ends[0], ends[-1]
+            raise InputError(f"{name}: the range of {key} is empty, as {ends[0]:g} > {ends[1]:g}")
+        ranges[key] = ends[0], ends[-1]
     return ranges
 
 
 def named_numbers(name: str, value: Any) -> dict[str, list[float]]:
-    """Checked numbers for each knob named, in the order of `KNOBS`."""
+    """Checked numbers for each parameter named, in the order of `PARAMETERS`."""
     if value is None:
         return {}
     if isinstance(value, Mapping):
@@ -81,13 +81,13 @@ def named_numbers(name: str, value: Any) -> dict[str, list[float]]:
             raise InputError(f"write {name} as in mass=0.5:2, not {junk.strip()!r}")
         given = list(zip(parts[::2], map(_numbers, parts[1::2]), strict=True))
     found: dict[str, list[float]] = {}
-    for key, numbers in given:
-        spelled = re.sub(r"colou?rs?", "colour", str(key).lower())
-        if (knob := check_choice(f"a name in {name}", spelled, tuple(KNOBS))) in found:
-            raise InputError(f"{name} has {knob} twice")
-        check: Any = check_integer if knob == "action_delay" else check_number
-        found[knob] = [check(f"{name}: {knob}", number, *KNOBS[knob][1:]) for number in numbers]
-    return {knob: found[knob] for knob in KNOBS if knob in found}
+    for typed, numbers in given:
+        spelled = re.sub(r"colou?rs?", "colour", str(typed).lower())
+        if (key := check_choice(f"a name in {name}", spelled, tuple(PARAMETERS))) in found:
+            raise InputError(f"{name} has {key} twice")
+        check: Any = check_integer if key == "action_delay" else check_number
+        found[key] = [check(f"{name}: {key}", number, *PARAMETERS[key][1:]) for number in numbers]
+    return {key: found[key] for key in PARAMETERS if key in found}
 
 
 def _numbers(text: str) -> list[Any]:
@@ -145,7 +145,7 @@ class Draws:
         values = np.tile(NEUTRAL, (len(keys), 1))
         values[:, KEY] = keys
         for name, (low, high) in self._ranges.items():
-            share = uniform(keys, column := list(KNOBS).index(name))
+            share = uniform(keys, column := list(PARAMETERS).index(name))
             whole = np.floor(low + (high + 1 - low) * share)
             values[:, column] = whole if column == DELAY else low + (high - low) * share
         return values

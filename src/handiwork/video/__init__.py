@@ -1,1 +1,1 @@
-"""Videos of policies: filming episodes, laying them out, and encoding them."""
+"""Videos of policies: rendering episodes, laying them out, and encoding them."""

@@ -1,4 +1,4 @@
-"""Filming recorded episodes in worker processes, with whichever OpenGL back end works."""
+"""Rendering recorded episodes in worker processes, with whichever OpenGL back end works."""
 
 import math
 import os
@@ -18,7 +18,7 @@ from handiwork.processes import in_processes
 from handiwork.progress import Progress
 from handiwork.settings import OneOf, Settings, Whole
 from handiwork.sim.cameras import CAMERAS
-from handiwork.sim.cameras.opengl import DRAWING, BackEnds
+from handiwork.sim.cameras.opengl import JOBS, BackEnds
 from handiwork.sim.factory import usable_cores
 
 MAX_FRAMES = 500  # a longer episode is sped up
@@ -64,10 +64,12 @@ class Renderer:
         self._back_ends = BackEnds(os.environ.pop("MUJOCO_GL", ""))
 
     @contextmanager
-    def film(self, episodes: Sequence[Demonstration], look: VideoSettings) -> Iterator[list[Clip]]:
+    def film(
+        self, episodes: Sequence[Demonstration], settings: VideoSettings
+    ) -> Iterator[list[Clip]]:
         with TemporaryDirectory(prefix="handiwork-") as folder:
             jobs = [Path(folder, f"{number}.safetensors") for number in range(len(episodes))]
-            clips = [_prepare(*pair, look) for pair in zip(episodes, jobs, strict=True)]
+            clips = [_prepare(*pair, settings) for pair in zip(episodes, jobs, strict=True)]
             self._draw([str(job) for job in jobs])
             yield clips
 
@@ -75,7 +77,9 @@ class Renderer:
         processes = min(usable_cores(), _MAX_PROCESSES)
 
         def work(variables: dict[str, str]) -> None:
-            with closing(in_processes(f"{DRAWING}:film", jobs, processes, variables)) as finished:
+            with closing(
+                in_processes(f"{JOBS}:render_video", jobs, processes, variables)
+            ) as finished:
                 for count, _ in enumerate(finished, start=1):
                     bar.update(count / len(jobs), f"{count}/{len(jobs)} episodes")
 
@@ -83,15 +87,15 @@ class Renderer:
             self._back_ends.attempt(work)
 
 
-def _prepare(episode: Demonstration, job: Path, look: VideoSettings) -> Clip:
+def _prepare(episode: Demonstration, job: Path, settings: VideoSettings) -> Clip:
     length = len(episode.actions)
-    stride = max(look.steps_per_frame, math.ceil(length / MAX_FRAMES))
+    stride = max(settings.steps_per_frame, math.ceil(length / MAX_FRAMES))
     steps = [*range(0, length - 1, stride), length - 1]
-    header = asdict(look) | {"task": episode.task, "suite": episode.suite}
+    header = asdict(settings) | {"task": episode.task, "suite": episode.suite}
     if episode.rows is None:
         header["seed"] = episode.seed
         save_arrays(job, "drawing", header, {"actions": episode.actions, "shown": np.array(steps)})
     else:
         rows = np.array([episode.rows.at(step) for step in steps])
         save_arrays(job, "drawing", header, {"rows": rows})
-    return Clip(episode, steps, look.size, job.with_suffix(".rgb"))
+    return Clip(episode, steps, settings.size, job.with_suffix(".rgb"))

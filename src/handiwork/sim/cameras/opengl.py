@@ -18,7 +18,7 @@ from handiwork.sim.cameras import Camera
 from handiwork.sim.pool import Floats
 
 Result = TypeVar("Result")
-DRAWING = "handiwork.sim.cameras.drawing"
+JOBS = "handiwork.sim.cameras.opengl_jobs"
 
 
 class BackEnds:
@@ -52,12 +52,12 @@ def _variables(name: str) -> dict[str, str]:
 
 
 def _draws(name: str) -> bool:
-    with closing(Worker(f"{DRAWING}:probe", _variables(name))) as worker, suppress(WorkerDiedError):
+    with closing(Worker(f"{JOBS}:probe", _variables(name))) as worker, suppress(WorkerDiedError):
         return bool(worker.ask(None))
     return False
 
 
-class Darkroom:
+class StockRenderer:
     """Draws stock frames. Its process starts with the first."""
 
     def __init__(self) -> None:
@@ -65,15 +65,15 @@ class Darkroom:
         self._worker: Worker | None = None
         self._pid = os.getpid()
 
-    def draw(self, source: str, camera: Camera, posed: Floats, hide_goal: bool) -> Arrays:
+    def draw(self, source: str, camera: Camera, poses: Floats, hide_goal: bool) -> Arrays:
         if self._pid != os.getpid():  # forked: that process draws for the parent
             self._worker, self._pid = None, os.getpid()
         with TemporaryDirectory(prefix="handiwork-") as folder:
             out = Path(folder, "frames")
-            job = {"source": source, "camera": asdict(camera), "poses": posed.tolist()}
+            job = {"source": source, "camera": asdict(camera), "poses": poses.tolist()}
 
             def ask(variables: dict[str, str]) -> None:
-                self._worker = self._worker or Worker(f"{DRAWING}:photograph", variables)
+                self._worker = self._worker or Worker(f"{JOBS}:render_frames", variables)
                 try:
                     self._worker.ask(job | {"hide_goal": hide_goal, "out": str(out)})
                 except BaseException:

@@ -1,4 +1,4 @@
-"""What the parts of a scene count as in a segmentation, and the looks that an episode draws."""
+"""What the parts of a scene count as in a segmentation, and their colours in a varied episode."""
 
 from typing import Any, NamedTuple
 

@@ -37,14 +37,14 @@ def box(size: Floats, cell: float) -> Mesh:
 
 
 def cylinder(radius: float, half_length: float) -> Mesh:
-    return _lathed(np.array([0, 1, 1, 0]) * radius, np.array([1, 1, -1, -1]) * half_length)
+    return _revolved(np.array([0, 1, 1, 0]) * radius, np.array([1, 1, -1, -1]) * half_length)
 
 
 def capsule(radii: Floats, half_length: float) -> Mesh:
     """With no length, an ellipsoid."""
     angles = np.linspace(0, np.pi / 2, 5)
     out, up = np.sin(angles), np.cos(angles) * radii[2] + half_length
-    vertices, faces = _lathed(np.append(out, out[::-1]), np.append(up, -up[::-1]))
+    vertices, faces = _revolved(np.append(out, out[::-1]), np.append(up, -up[::-1]))
     return Mesh(vertices * (radii[0], radii[1], 1.0), faces)
 
 
@@ -63,7 +63,7 @@ def simplified(mesh: Mesh) -> Mesh:
     return simpler
 
 
-def _lathed(radii: Floats, heights: Floats) -> Mesh:
+def _revolved(radii: Floats, heights: Floats) -> Mesh:
     """An outline from the top down, turned about z."""
     angles = np.linspace(0, 2 * np.pi, _AROUND + 1)
     x, y = radii[:, None] * np.cos(angles), radii[:, None] * np.sin(angles)

@@ -7,15 +7,8 @@ from gymnasium.error import Error as GymnasiumError
 from gymnasium.spaces import Box
 
 from handiwork.errors import HandiworkError, InputError
-from handiwork.sim.faults import sound_physics
-from handiwork.sim.gymnasium.spaces import (
-    MAX_ACTION,
-    flat,
-    flat_space,
-    has_bounds,
-    pose_size,
-    set_pose,
-)
+from handiwork.sim.faults import checked_physics
+from handiwork.sim.gymnasium import spaces
 from handiwork.sim.pool import Floats
 
 # A command is one of these, a seed, and an action or a pose.
@@ -36,15 +29,15 @@ class Group:
         except (GymnasiumError, ImportError, TypeError) as error:
             raise InputError(f"cannot make {spec.id}: {error}") from None
         seen = self._envs[0].observation_space
-        self.observations = self._box("observations", flat_space(seen) or seen)
+        self.observations = self._box("observations", spaces.flat_space(seen) or seen)
         self.actions = self._box("actions", self._envs[0].action_space)
-        if self.actions.dtype.kind != "f" or not has_bounds(self.actions):
+        if self.actions.dtype.kind != "f" or not spaces.has_bounds(self.actions):
             raise InputError(
-                f"{spec.id} needs real actions within finite bounds, under ±{MAX_ACTION:g} and "
-                f"under their type's largest number; give it the range that it acts on, in place "
-                f"of {self.actions}"
+                f"{spec.id} needs real actions within finite bounds, under ±{spaces.MAX_ACTION:g} "
+                f"and under their type's largest number; give it the range that it acts on, in "
+                f"place of {self.actions}"
             )
-        self.pose_size = pose_size(self._envs[0])
+        self.pose_size = spaces.pose_size(self._envs[0])
         self.command_size = 2 + max(self.actions.low.size, self.pose_size)
         self.reply_size = OUTCOMES + self.observations.low.size
 
@@ -54,20 +47,19 @@ class Group:
         space = self.actions
         actions = commands[:, 2 : 2 + space.low.size].reshape(-1, *space.shape).astype(space.dtype)
         actions = actions.clip(space.low, space.high)
+        each = zip(self._envs, commands, actions, replies, strict=True)
         try:
-            with sound_physics():
-                for env, command, action, reply in zip(
-                    self._envs, commands, actions, replies, strict=True
-                ):
+            with checked_physics():
+                for env, command, action, reply in each:
                     if command[0] == RESET:
-                        reply[OUTCOMES:] = flat(env.reset(seed=int(command[1]))[0])
+                        reply[OUTCOMES:] = spaces.flat(env.reset(seed=int(command[1]))[0])
                     elif command[0] == STEP:
                         obs, reward, terminated, truncated, info = env.step(action)
                         success = info.get("success", info.get("is_success", np.nan))
                         reply[:OUTCOMES] = np.asarray(reward).item(), success, terminated, truncated
-                        reply[OUTCOMES:] = flat(obs)
+                        reply[OUTCOMES:] = spaces.flat(obs)
                     elif command[0] == POSE:
-                        set_pose(env, command[2 : 2 + self.pose_size])
+                        spaces.set_pose(env, command[2 : 2 + self.pose_size])
         except Exception as error:
             raise HandiworkError(f"{self._id} failed: {type(error).__name__}: {error}") from error
         return replies

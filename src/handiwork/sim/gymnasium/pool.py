@@ -1,7 +1,6 @@
 """The pool interface over any Gymnasium environment with box spaces, on several processes."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -9,15 +8,14 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import ArrayLike, NDArray
 
-from handiwork.errors import InputError, check_integer
+from handiwork.errors import InputError
 from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
 from handiwork.sim.gymnasium import group as rows
 from handiwork.sim.gymnasium.worker import GroupProcess, portable
-from handiwork.sim.pool import Floats, Ints, Observations
+from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.seeding import SeededPool
-from handiwork.sim.snapshots import Stored, as_snapshot
-from handiwork.sim.spec import PoolSpec
+from handiwork.sim.spec import PoolSpec, View
 
 _log = logging.getLogger(__name__)
 
@@ -29,7 +27,7 @@ class GymnasiumPool(SeededPool):
     Restoring plays them again.
     """
 
-    def __init__(self, spec: PoolSpec, seed: int | None, one_hot: bool, threads: int) -> None:
+    def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
         env_spec = gymnasium.registry[spec.suite.tasks[0]]
         processes = min(threads, spec.envs_per_task)
         if processes > 1 and not portable(env_spec):
@@ -44,8 +42,7 @@ class GymnasiumPool(SeededPool):
         self._edges = np.cumsum([own, *others])[:-1]
         self._workers = [GroupProcess(env_spec, count, group.reply_size) for count in others]
         spaces = _flat(group.observations, np.float64), _flat(group.actions, np.float32)
-        super().__init__(spec, seed, one_hot, spaces)
-        self._arguments = spec, seed, one_hot, threads
+        super().__init__(spec, seed, view, threads, spaces)
         self._played = np.zeros((self.num_envs, 1, *spaces[1].shape), "f4")  # grows with episodes
         self._success_seen = np.zeros(1, bool)
         self._poses = np.zeros((self.num_envs, group.pose_size))
@@ -56,7 +53,7 @@ class GymnasiumPool(SeededPool):
         return bool(self._success_seen[0])
 
     def replay(self, env: int, seed: int, actions: Actions) -> Floats:
-        envs = self._entering(env, len(actions))
+        envs = self._check_entry(env, len(actions))
         self._begin_from_seed(envs, seed)
         self._make_room(len(actions))
         self._played[env, : len(actions)], self._steps[env] = actions, len(actions)
@@ -65,7 +62,7 @@ class GymnasiumPool(SeededPool):
         return self.observations()
 
     def pose(self, env: int, step: int, pose: Floats, obs: Floats) -> Floats:
-        envs = self._entering(env, step)
+        envs = self._check_entry(env, step)
         if len(pose) != self._group.pose_size:
             raise InputError(
                 f"qpos, qvel and any goals have {len(pose)} values, and {self.tasks[0]} takes "
@@ -78,24 +75,10 @@ class GymnasiumPool(SeededPool):
         self._steps[env], self._obs[env] = step, obs
         return self.observations()
 
-    def restore(self, saved: Stored, envs: ArrayLike | None = None) -> Observations:
-        saved = as_snapshot(saved)
-        if (played := saved.arrays.get("played")) is not None:
-            self._played = _lengthened(self._played, played.shape[1])
-            played = _lengthened(played, self._played.shape[1])
-            saved = replace(saved, arrays=saved.arrays | {"played": played})
-        return super().restore(saved, envs)
-
     def _make_room(self, steps: int) -> None:
         if steps > self._played.shape[1]:
             room = min(1 << (steps - 1).bit_length(), self.settings.max_episode_steps)
             self._played = _lengthened(self._played, max(room, steps))
-
-    def _entering(self, env: int, step: int) -> Ints:
-        self._check_open()
-        self._check_started("entering an episode")
-        check_integer("step", step, 0, self.settings.max_episode_steps - 1)
-        return np.array([check_integer("env", env, 0, self.num_envs - 1)])
 
     def close_extras(self, **kwargs: Any) -> None:
         for worker in self._workers:
@@ -144,9 +127,18 @@ class GymnasiumPool(SeededPool):
         played = {"played": self._played, "success_seen": self._success_seen}
         return super()._state() | played | {"poses": self._poses, "posed_at": self._posed_at}
 
+    def _shapes(self, saved: Arrays) -> dict[str, tuple[int, ...]]:
+        steps = np.shape(saved.get("played", self._played))[1:2]  # it may have any number
+        shapes = super()._shapes(saved) | {"played": (self.num_envs, *steps, self.sizes[1])}
+        if not saved.keys() & {"poses", "posed_at"}:
+            del shapes["poses"], shapes["posed_at"]
+        return shapes
+
     def _load(self, arrays: Arrays) -> None:
+        self._played = _lengthened(self._played, arrays["played"].shape[1])
+        played = _lengthened(arrays["played"], self._played.shape[1])
         unposed = {"poses": np.zeros_like(self._poses), "posed_at": np.full(self.num_envs, -1)}
-        super()._load(unposed | arrays)
+        super()._load(unposed | arrays | {"played": played})
 
     def _after_restore(self) -> None:
         obs = self._run(rows.RESET, np.arange(self.num_envs))[:, rows.OUTCOMES :]

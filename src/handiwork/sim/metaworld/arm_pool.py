@@ -1,4 +1,4 @@
-"""What the native and the stock pool share: orders of goals, varied episodes, and pictures."""
+"""What the native and the stock pool share: the order of goals, randomization and cameras."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import InputError
@@ -18,15 +17,15 @@ from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import Camera, as_camera
 from handiwork.sim.metaworld import hindsight, varying
 from handiwork.sim.metaworld.own.definition import read_source
-from handiwork.sim.metaworld.poses import TARGET, Poser
+from handiwork.sim.metaworld.poses import TARGET, Kinematics
 from handiwork.sim.metaworld.scenes import load_model
 from handiwork.sim.pool import INFO_KEYS, Floats, Ints, Observations, Pool
 from handiwork.sim.spec import PoolSpec, View
-from handiwork.sim.suites import find_task, is_own
-from handiwork.sim.variation import KNOBS, NEUTRAL, Draws
+from handiwork.sim.suites import ACTION_SIZE, find_task, is_own
+from handiwork.sim.variation import NEUTRAL, PARAMETERS, Draws
 
 if TYPE_CHECKING:
-    from handiwork.sim.cameras.rig import Rig
+    from handiwork.sim.cameras.camera_set import CameraSet
 
 SUCCESS = INFO_KEYS.index("success")
 _GOAL = slice(36, 39)
@@ -34,57 +33,52 @@ _GOAL = slice(36, 39)
 
 class ArmPool(Pool):
     def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
-        super().__init__(spec, seed, view.one_hot)
-        self.hides_goal, self.camera = view.hide_goal, view.camera
-        self.threads = threads
+        super().__init__(spec, seed, view, threads, _flat_spaces())
+        self.camera = view.camera
         self.metadata["render_modes"], self.render_mode = ["rgb_array"], "rgb_array"
         self._draws = Draws(spec.vary, self.num_envs)
-        self._aim = hindsight.aim_of(self.tasks[0]) if view.goal_dict else None
-        self._rig: Rig | None = None
+        self._goal_test = hindsight.goal_test_of(self.tasks[0]) if view.goal_dict else None
+        self._cameras: CameraSet | None = None
         # Users' files are read once, so that a later edit changes nothing in this pool.
         self._sources = {task: read_source(spec.suite.source(task)) for task in self.tasks}
-        models = map(load_model, self._sources.values())
-        if "size" in variation.read_ranges("vary", spec.vary) and not any(
-            map(varying.resizable, models)
-        ):
+        resizable = (varying.resizable(load_model(source)) for source in self._sources.values())
+        if "size" in variation.read_ranges("vary", spec.vary) and not any(resizable):
             raise InputError(
                 f"vary: size needs a loose sphere, cylinder or box, as push-v3 has; "
                 f"{spec.suite.name} has none"
             )
         if view.camera or view.goal_dict:
-            self.single_observation_space = self._dict_space()
-            self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+            self._set_observation_space(self._dict_space())
 
     @property
     def drawn(self) -> dict[str, Floats]:
         """The values that each environment's episode drew, by their names in ``vary``."""
-        return dict(zip(KNOBS, self._draws.values.T.copy(), strict=False))
+        return dict(zip(PARAMETERS, self._draws.values.T.copy(), strict=False))
 
     def compute_reward(
         self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
     ) -> Floats:
         """With ``goal_dict``: 1 where the task would count as solved, and 0 elsewhere."""
-        if self._aim is None:
+        if self._goal_test is None:
             raise InputError("compute_reward needs a pool made with goal_dict=True")
-        return self._aim.reached(achieved_goal, desired_goal)
+        return self._goal_test.reached(achieved_goal, desired_goal)
 
     def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
-        self._check_open()
         self._check_started("frames()")
-        chosen = np.arange(self.num_envs) if envs is None else self._check_envs(envs)
+        chosen = self._check_envs(envs)
         return self.draw(camera, self._task_ids[chosen], self.poses(chosen))
 
     def render(self) -> tuple[NDArray[np.uint8], ...]:
         """Each environment's RGB frame, from the pool's camera or else from ``Camera()``."""
         return tuple(self.frames(replace(self.camera or Camera(), channels=("rgb",)))["rgb"])
 
-    def draw(self, camera: Camera | None, task_ids: Ints, posed: Floats) -> Arrays:
+    def draw(self, camera: Camera | None, task_ids: Ints, poses: Floats) -> Arrays:
         """For learners: the frames of any `poses` of these tasks."""
-        from handiwork.sim.cameras.rig import Rig
+        from handiwork.sim.cameras.camera_set import CameraSet
 
         camera = as_camera(camera or self.camera or Camera())
-        self._rig = self._rig or Rig(list(self._sources.values()), self.threads)
-        return self._rig.draw(camera, task_ids, posed, self.hides_goal)
+        self._cameras = self._cameras or CameraSet(list(self._sources.values()), self.threads)
+        return self._cameras.draw(camera, task_ids, poses, self.hides_goal)
 
     def segment_names(self, task: str | None = None) -> list[str]:
         """What each number in a task's ``segmentation`` stands for."""
@@ -99,8 +93,8 @@ class ArmPool(Pool):
         return np.hstack([self._draws.values[envs], self._rows_of(envs)])
 
     def close_extras(self, **kwargs: Any) -> None:
-        if self._rig:
-            self._rig.close()
+        if self._cameras:
+            self._cameras.close()
 
     @abstractmethod
     def _rows_of(self, envs: Ints) -> Floats:
@@ -138,45 +132,64 @@ class ArmPool(Pool):
     def _state(self) -> Arrays:
         return super()._state() | self._draws.state()
 
+    def _shapes(self, saved: Arrays) -> dict[str, tuple[int, ...]]:
+        """Drawn values come from any pool that has them, and otherwise become neutral."""
+        drawn = {"drawn": self._draws.values.shape, "pending": self._draws.pending.shape}
+        shapes = super()._shapes(saved) | drawn
+        return {name: s for name, s in shapes.items() if "drawn" in saved or name not in drawn}
+
     def _load(self, arrays: Arrays) -> None:
         self._draws.active = "drawn" in arrays
         self._draws.values[:], self._draws.pending[:] = NEUTRAL, 0.0
         super()._load(arrays)
 
-    def _sensed(self) -> Floats:
+    def _measured(self) -> Floats:
         if self._draws.active and self._draws.values[:, variation.NOISE].any():
             return variation.with_noise(self._obs, self._draws.values, self._steps)
-        return super()._sensed()
+        return super()._measured()
 
     def observations(self) -> Observations:
         obs = super().observations()
-        if not (self.camera or self._aim):
+        if not (self.camera or self._goal_test):
             return obs
         parts = {"observation": obs}
-        if self._aim:
-            parts = {"observation": np.delete(obs, _GOAL, axis=1), **self._goal_points(self._aim)}
+        if self._goal_test:
+            parts = {
+                "observation": np.delete(obs, _GOAL, axis=1),
+                **self._goal_points(self._goal_test),
+            }
         return parts | (self.frames() if self.camera else {})
 
-    def _goal_points(self, aim: hindsight.Aim) -> Arrays:
-        posed = self.poses(np.arange(self.num_envs))
-        achieved, desired = self._obs[:, 4:7] + aim.offset, posed[:, TARGET].copy()
-        if aim.height is not None:
-            desired[:, 2] = aim.height
-        for point, pose in zip(achieved, posed if aim.sites else (), strict=False):
-            self._poser.take(pose)
-            point[:] = np.mean([self._poser.data.site(name).xpos for name in aim.sites], axis=0)
+    def _goal_points(self, test: hindsight.GoalTest) -> Arrays:
+        poses = self.poses(np.arange(self.num_envs))
+        achieved, desired = self._obs[:, 4:7] + test.offset, poses[:, TARGET].copy()
+        if test.height is not None:
+            desired[:, 2] = test.height
+        for point, pose in zip(achieved, poses if test.sites else (), strict=False):
+            self._kinematics.set_pose(pose)
+            point[:] = np.mean(
+                [self._kinematics.data.site(name).xpos for name in test.sites], axis=0
+            )
         return {"achieved_goal": achieved, "desired_goal": desired}
 
     @cached_property
-    def _poser(self) -> Poser:
-        return Poser(load_model(self.tasks[0]))
+    def _kinematics(self) -> Kinematics:
+        return Kinematics(load_model(self.tasks[0]))
 
     def _dict_space(self) -> spaces.Dict:
         flat: Any = self.single_observation_space
         parts = {"observation": flat}
-        if self._aim:
+        if self._goal_test:
             low, high = np.delete(flat.low, _GOAL), np.delete(flat.high, _GOAL)
             parts["observation"] = spaces.Box(low, high, dtype=np.float64)
             for name in "achieved_goal", "desired_goal":
                 parts[name] = spaces.Box(-np.inf, np.inf, (3,), np.float64)
         return spaces.Dict(parts | (self.camera.spaces() if self.camera else {}))
+
+
+def _flat_spaces() -> tuple[spaces.Box, spaces.Box]:
+    # Hand and gripper have the stock bounds. Goals get none: the stock ones exclude real goals.
+    low = [-0.525, 0.348, -0.0525, -1.0] + [-np.inf] * 14
+    high = [0.525, 1.025, 0.7, 1.0] + [np.inf] * 14
+    bounds = np.array(low * 2 + [-np.inf] * 3), np.array(high * 2 + [np.inf] * 3)
+    return spaces.Box(*bounds, dtype=np.float64), spaces.Box(-1.0, 1.0, (ACTION_SIZE,), np.float32)

@@ -78,7 +78,7 @@ def share_model(model: Any, own: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
 
 
 @intrinsic
-def take_ticket(typing_context: Any, counter: Any) -> Any:
+def fetch_and_add(typing_context: Any, counter: Any) -> Any:
     """Atomically add one to ``counter[0]`` and return what it was."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

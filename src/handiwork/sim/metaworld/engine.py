@@ -1,6 +1,5 @@
-"""The compiled step: load a row into a bench, run the physics, observe, reward, store the row."""
+"""The compiled step: load a row into MuJoCo, run the physics, observe, reward, store the row."""
 
-import ctypes
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,20 +10,20 @@ from llvmlite import ir
 from numba import carray, types
 from numba.extending import intrinsic
 
-from handiwork.sim.jit import compilable, compile_to_c, pointer
+from handiwork.sim.jit import compilable, compile_nogil, compile_to_c, pointer
 from handiwork.sim.metaworld import rows
-from handiwork.sim.metaworld.bench import BENCH, PATCH
-from handiwork.sim.metaworld.capi import mj_getState, mj_setState, take_ticket
+from handiwork.sim.metaworld.capi import fetch_and_add, mj_getState, mj_setState
 from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Outcome, Vec
 from handiwork.sim.metaworld.guard import MESSAGE_BYTES, advance
-from handiwork.sim.metaworld.sensing import doubles, orientation, position, spoiled, touching
+from handiwork.sim.metaworld.sensing import doubles, orientation, physics_failed, position, touching
 from handiwork.sim.metaworld.shaping import distance, shifted
+from handiwork.sim.metaworld.thread_data import PATCH, THREAD_DATA
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
 from handiwork.sim.variation import NEUTRAL
 
 PHYSICS_STEPS = 5
-_BENCH_BYTES = BENCH.itemsize
-TICKET_SPACING = 16  # int64s: a cache line or two between the threads' counters
+_DATA_BYTES = THREAD_DATA.itemsize
+COUNTER_SPACING = 16  # int64s: a cache line or two between the threads' counters
 OUTCOME_SIZE = len(Outcome._fields)
 
 _DRAWN_SIZE = len(NEUTRAL)
@@ -38,7 +37,7 @@ JOB_ARRAYS = (
 JOB = np.dtype(
     [
         *[(name, np.int64) for name in ("envs", "row_size", "horizon", "threads")],
-        *[(name, np.intp) for name in ("tickets", "faults", *JOB_ARRAYS)],
+        *[(name, np.intp) for name in ("counters", "faults", *JOB_ARRAYS)],
     ],
     align=True,
 )
@@ -73,9 +72,7 @@ def compile_reward(reward: Callable[[Frame], Outcome]) -> int:
 
 
 def compile_step() -> Callable[[int, int, int], None]:
-    """`_work` as a ctypes function, which runs without the GIL."""
-    address = compile_to_c(_work, types.void(types.intp, types.intp, types.intp))
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_ssize_t] * 3)(address)
+    return compile_nogil(_work)
 
 
 def stored_frame(fault: Any) -> Frame:
@@ -91,50 +88,50 @@ def stored_frame(fault: Any) -> Frame:
     return read(_FRAME)
 
 
-def _work(job_address: int, thread: int, benches_address: int) -> None:
-    """Step environments until none is left. Threads share a job, each with its own benches.
+def _work(job_address: int, thread: int, data_address: int) -> None:
+    """Step environments until none is left. Threads share a job, each with its own data.
 
     A thread starts on its own share, whose tasks are in its core's cache, then helps the others.
     It stops at its first fault.
     """
     job = carray(pointer(job_address), 1, JOB)[0]
-    tickets = carray(pointer(job.tickets), (job.threads, TICKET_SPACING), np.int64)
+    counters = carray(pointer(job.counters), (job.threads, COUNTER_SPACING), np.int64)
     task_ids = carray(pointer(job.task_ids), job.envs, np.int64)
     fault = carray(pointer(job.faults), job.threads, FAULT)[thread]
     for turn in range(job.threads):
         share = (thread + turn) % job.threads
         first, end = share * job.envs // job.threads, (share + 1) * job.envs // job.threads
-        env = first + take_ticket(tickets[share])
+        env = first + fetch_and_add(counters[share])
         while env < end:
-            bench = carray(pointer(benches_address + task_ids[env] * _BENCH_BYTES), 1, BENCH)[0]
-            _step(job, env, bench, fault)
+            local = carray(pointer(data_address + task_ids[env] * _DATA_BYTES), 1, THREAD_DATA)[0]
+            _step(job, env, local, fault)
             if fault.kind:
                 fault.env, fault.task = env, task_ids[env]
                 return
-            env = first + take_ticket(tickets[share])
+            env = first + fetch_and_add(counters[share])
 
 
 @compilable
-def _step(job: Any, env: int, bench: Any, fault: Any) -> None:
+def _step(job: Any, env: int, local: Any, fault: Any) -> None:
     before = _row_of(job.rows, env, job.row_size)
     row = _row_of(job.next_rows, env, job.row_size)
     for index in range(job.row_size):
         row[index] = before[index]
     if carray(pointer(job.paused), job.envs, np.uint8)[env]:
         return
-    _vary(bench, _row_of(job.drawn, env, _DRAWN_SIZE))
+    _vary(local, _row_of(job.drawn, env, _DRAWN_SIZE))
     actions = carray(pointer(job.actions), (job.envs, job.horizon, ACTION_SIZE), np.float32)[env]
     for step in range(job.horizon):
         action, slot = actions[step], env * job.horizon + step
-        if not _simulate(bench, row, action, np.intp(fault.message.ctypes.data)):
+        if not _simulate(local, row, action, np.intp(fault.message.ctypes.data)):
             fault.kind, fault.step = PHYSICS_FAILED, step
             return
         obs = _row_of(job.observations, slot, OBSERVATION_SIZE)
-        _observe(bench, row, obs)
+        _observe(local, row, obs)
         if carray(pointer(job.steps), job.envs, np.int64)[env] + step == 0:
             _put(row, rows.OBJ_FIRST, _vec(obs, 4))
-        frame = _frame(bench, row, obs, np.float64(action[3]))
-        result = _call_reward(bench.reward, frame)
+        frame = _frame(local, row, obs, np.float64(action[3]))
+        result = _call_reward(local.reward, frame)
         outcomes = _row_of(job.outcomes, slot, OUTCOME_SIZE)
         for index in range(OUTCOME_SIZE):
             if not math.isfinite(result[index]):
@@ -145,79 +142,79 @@ def _step(job: Any, env: int, bench: Any, fault: Any) -> None:
 
 
 @compilable
-def _vary(bench: Any, drawn: Any) -> None:
-    """Scale the bench's model by an episode's factors, as `varying.apply` does."""
-    for patch in carray(pointer(bench.patches), bench.patch_count, PATCH):
+def _vary(local: Any, drawn: Any) -> None:
+    """Scale this thread's model by an episode's factors, as `varying.apply` does."""
+    for patch in carray(pointer(local.patches), local.patch_count, PATCH):
         factor = 1.0 / drawn[patch.factor] if patch.inverse else drawn[patch.factor]
         doubles(patch.address, 1)[0] = patch.value * factor
 
 
 @compilable
-def _simulate(bench: Any, row: Any, action: Any, message: Any) -> bool:
+def _simulate(local: Any, row: Any, action: Any, message: Any) -> bool:
     """Advance the row's physics by one action, and return whether that went well."""
     state = np.intp(row.ctypes.data) + 8 * rows.PHYSICS
-    mj_setState(bench.model, bench.data, state, rows.STATE)
-    fixtures = doubles(bench.fixtures, bench.fixtures_size)
-    for index in range(bench.fixtures_size):
-        fixtures[index] = row[rows.PHYSICS + bench.state_size + index]
+    mj_setState(local.model, local.data, state, rows.STATE)
+    fixtures = doubles(local.fixtures, local.fixtures_size)
+    for index in range(local.fixtures_size):
+        fixtures[index] = row[rows.PHYSICS + local.state_size + index]
 
-    mocap, bounds = doubles(bench.mocap_pos, 3), bench.mocap_bounds
+    mocap, bounds = doubles(local.mocap_pos, 3), local.mocap_bounds
     for axis in range(3):
         # The stock step scales the action in float32, and only then adds it.
         move = np.float32(_clip(np.float64(action[axis]), -1.0, 1.0)) * np.float32(0.01)
         mocap[axis] = _clip(mocap[axis] + move, bounds[0, axis], bounds[1, axis])
-    quat, ctrl = doubles(bench.mocap_quat, 4), doubles(bench.ctrl, 2)
+    quat, ctrl = doubles(local.mocap_quat, 4), doubles(local.ctrl, 2)
     quat[0], quat[1], quat[2], quat[3] = 1.0, 0.0, 1.0, 0.0
     ctrl[0], ctrl[1] = action[3], -action[3]
 
     # Its `mj_forward` is not only for the observation: it also moves the solver's warm start.
-    if advance(bench.model, bench.data, PHYSICS_STEPS, message) or spoiled(bench):
+    if advance(local.model, local.data, PHYSICS_STEPS, message) or physics_failed(local):
         return False
-    mj_getState(bench.model, bench.data, state, rows.STATE)
+    mj_getState(local.model, local.data, state, rows.STATE)
     return True
 
 
 @compilable
-def _observe(bench: Any, row: Any, obs: Any) -> None:
-    _put(obs, 0, position(bench.hand))
-    obs[3] = min(distance(position(bench.right_claw), position(bench.left_claw)) / 0.1, 1.0)
-    angle = doubles(bench.joint, 1)[0]
-    swing_x, swing_y = bench.swing * math.sin(angle), -bench.swing * math.cos(angle)
-    _put(obs, 4, shifted(position(bench.obj.position), swing_x, swing_y, 0.0))
-    obs[7], obs[8], obs[9], obs[10] = orientation(bench.obj)
-    _put(obs, 11, position(bench.second_obj.position))
-    obs[14], obs[15], obs[16], obs[17] = orientation(bench.second_obj)
+def _observe(local: Any, row: Any, obs: Any) -> None:
+    _put(obs, 0, position(local.hand))
+    obs[3] = min(distance(position(local.right_claw), position(local.left_claw)) / 0.1, 1.0)
+    angle = doubles(local.joint, 1)[0]
+    swing_x, swing_y = local.swing * math.sin(angle), -local.swing * math.cos(angle)
+    _put(obs, 4, shifted(position(local.obj.position), swing_x, swing_y, 0.0))
+    obs[7], obs[8], obs[9], obs[10] = orientation(local.obj)
+    _put(obs, 11, position(local.second_obj.position))
+    obs[14], obs[15], obs[16], obs[17] = orientation(local.second_obj)
     for index in range(rows.FRAME_SIZE):
         obs[rows.FRAME_SIZE + index] = row[rows.PREVIOUS + index]
         row[rows.PREVIOUS + index] = obs[index]
     _put(obs, 2 * rows.FRAME_SIZE, _vec(row, rows.TARGET))
-    bounds = bench.observation_bounds
+    bounds = local.observation_bounds
     for index in range(OBSERVATION_SIZE):
         obs[index] = _clip(obs[index], bounds[0, index], bounds[1, index])
 
 
 @compilable
-def _frame(bench: Any, row: Any, obs: Any, grip: float) -> Frame:
-    left, right = position(bench.left_tip), position(bench.right_tip)
+def _frame(local: Any, row: Any, obs: Any, grip: float) -> Frame:
+    left, right = position(local.left_tip), position(local.right_tip)
     # Positional, because Numba cannot compile a call with this many keywords.
     return Frame(
         _vec(obs, 0),  # hand
         obs[3],  # opening
         Vec((left.x + right.x) / 2.0, (left.y + right.y) / 2.0, (left.z + right.z) / 2.0),  # tcp
-        position(bench.left_pad),  # left_pad
-        position(bench.right_pad),  # right_pad
+        position(local.left_pad),  # left_pad
+        position(local.right_pad),  # right_pad
         grip,  # grip
         _vec(obs, 4),  # obj
         (obs[7], obs[8], obs[9], obs[10]),  # quat
         _vec(obs, 11),  # second_obj
-        touching(bench),  # touching
-        doubles(bench.joint, 1)[0],  # joint
+        touching(local),  # touching
+        doubles(local.joint, 1)[0],  # joint
         (
-            position(bench.mark_0),
-            position(bench.mark_1),
-            position(bench.mark_2),
-            position(bench.mark_3),
-            position(bench.mark_4),
+            position(local.mark_0),
+            position(local.mark_1),
+            position(local.mark_2),
+            position(local.mark_3),
+            position(local.mark_4),
         ),
         _vec(row, rows.TARGET),  # target
         _vec(row, rows.OBJ_START),  # obj_start

@@ -69,7 +69,7 @@ def geom(name: str) -> Part:
 
 
 @dataclass(frozen=True)
-class Seen:
+class Observed:
     """An observed object. The benchmark reports orientation in one of three ways."""
 
     position: Part
@@ -81,8 +81,8 @@ class Seen:
 @dataclass(frozen=True)
 class Task:
     reward: Callable[[Frame], Outcome]
-    obj: Seen
-    second_obj: Seen | None = None
+    obj: Observed
+    second_obj: Observed | None = None
     held: str | None = None  # a geom
     joint: str | None = None
     marks: tuple[Part, ...] = ()
@@ -91,7 +91,7 @@ class Task:
 
     def geoms(self) -> set[str]:
         """The geoms that must stay in the scene even if nothing collides with them."""
-        seen = [each for each in (self.obj, self.second_obj) if each]
-        parts = [*self.marks, *(part for each in seen for part in (each.position, each.xyzw))]
+        observed = [each for each in (self.obj, self.second_obj) if each]
+        parts = [*self.marks, *(part for each in observed for part in (each.position, each.xyzw))]
         names = {part.name for part in parts if part and part.kind == "geom"}
         return names | ({self.held} if self.held else set())

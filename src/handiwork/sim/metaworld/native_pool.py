@@ -5,16 +5,16 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from handiwork.errors import HandiworkError, InputError, check_integer
+from handiwork.errors import HandiworkError, InputError
 from handiwork.files import Arrays
 from handiwork.sim import variation
 from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.metaworld import rows
 from handiwork.sim.metaworld.arm_pool import SUCCESS, ArmPool
 from handiwork.sim.metaworld.engine import OUTCOME_SIZE
-from handiwork.sim.metaworld.preparing import prepare
+from handiwork.sim.metaworld.loading import prepare
 from handiwork.sim.metaworld.steppers import Steppers
 from handiwork.sim.pool import Floats, Ints, Rollouts, failure
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
@@ -32,7 +32,6 @@ class NativePool(ArmPool):
     ) -> None:
         super().__init__(spec, seed, view, threads)
         self._scenes, rewards = prepare(spec, list(self._sources.values()), threads, progress)
-        self._arguments = spec, seed, view, threads
         self._steppers = Steppers(self._scenes, rewards, threads)
         self._row_sizes = [scene.start_rows.shape[1] for scene in self._scenes]
         row_size = max(self._row_sizes)
@@ -45,7 +44,6 @@ class NativePool(ArmPool):
         self._actions = np.zeros((self.num_envs, 1, ACTION_SIZE), np.float32)
         self._next_obs = np.zeros_like(self._obs)
         self._outcomes = np.zeros((self.num_envs, OUTCOME_SIZE))
-        self._paused = np.zeros(self.num_envs, bool)
         self._jobs = [
             self._steppers.job(
                 task_ids=self._task_ids,
@@ -56,7 +54,7 @@ class NativePool(ArmPool):
                 next_rows=after,
                 observations=self._next_obs,
                 outcomes=self._outcomes,
-                paused=self._paused,
+                paused=self.paused,
             )
             for before, after in ((self._rows, self._next_rows), (self._next_rows, self._rows))
         ]
@@ -89,21 +87,15 @@ class NativePool(ArmPool):
             obs[..., -3:] = 0.0
         return Rollouts(obs, self._rewards(outcomes), outcomes[..., SUCCESS] > 0)
 
-    def pause(self, mask: NDArray[np.bool_]) -> None:
-        self._paused |= mask
-
     def rows(self) -> Floats:
         return self._rows.copy()
 
     def enter(self, env: int, task: str, goal: int, step: int, row: Floats, obs: Floats) -> Floats:
-        self._check_open()
-        self._check_started("entering an episode")
-        env = check_integer("env", env, 0, self.num_envs - 1)
-        step = check_integer("step", step, 0, self.settings.max_episode_steps - 1)
+        envs = self._check_entry(env, step)
         task_id = self._fitting(task, row.size)
         shown = np.append(obs[:-3], row[rows.TARGET :][:3])  # the recording may have hidden it
-        self._task_ids[env] = task_id
-        self._put(env, {"goals": goal, "steps": step, "rows": row, "observations": shown})
+        self._task_ids[envs] = task_id
+        self._put(envs, {"goals": goal, "steps": step, "rows": row, "observations": shown})
         return self.observations()
 
     def bookmarks(self, envs: Ints) -> Floats:
@@ -118,10 +110,10 @@ class NativePool(ArmPool):
         goals, obs, row, drawn, pending = np.hsplit(bookmarks, edges)
         # Never step 0, at which the engine notes where the object starts.
         step = max(self.settings.max_episode_steps - steps, 1)
-        moments = {"goals": goals[:, 0], "steps": step, "rows": row, "observations": obs}
+        states = {"goals": goals[:, 0], "steps": step, "rows": row, "observations": obs}
         if drawn.size:
-            moments |= {"drawn": drawn, "pending": pending.reshape(len(envs), -1, ACTION_SIZE)}
-        self._put(envs, moments)
+            states |= {"drawn": drawn, "pending": pending.reshape(len(envs), -1, ACTION_SIZE)}
+        self._put(envs, states)
         return self.observations()
 
     def close_extras(self, **kwargs: Any) -> None:
@@ -136,7 +128,7 @@ class NativePool(ArmPool):
         return Snapshot(replace(spec, suite=spec.suite.only(self.tasks[task_id])), arrays, None)
 
     def _restore_into(self, saved: Snapshot, envs: ArrayLike | None) -> None:
-        task_id, moment = self._task_of(saved), dict(saved.arrays)
+        task_id, state = self._task_of(saved), dict(saved.arrays)
         on_task = self._task_ids == task_id
         chosen = np.flatnonzero(on_task) if envs is None else self._check_envs(envs)
         if not on_task[chosen].all():
@@ -144,14 +136,18 @@ class NativePool(ArmPool):
             raise InputError(f"the snapshot is of {self.tasks[task_id]}, unlike {other}")
         if not self._started:
             self.reset()
-        if saved.spec.goal_source != self.settings.goal_source or moment["goals"] >= self.num_goals:
-            moment["goals"] = np.array([-1])
-        self._put(chosen, moment)
+        if saved.spec.goal_source != self.settings.goal_source or state["goals"] >= self.num_goals:
+            state["goals"] = np.array([-1])
+        self._put(chosen, state)
 
     def _task_of(self, saved: Snapshot) -> int:
         if saved.random_state is not None:
             raise InputError("the snapshot is of a whole pool; take one with snapshot(env)")
-        return self._fitting(saved.spec.suite.tasks[0], saved.arrays["rows"].size)
+        task_id = self._fitting(saved.spec.suite.tasks[0], np.size(saved.arrays.get("rows", ())))
+        shapes = {name: (1, *shape[1:]) for name, shape in self._shapes(saved.arrays).items()}
+        del shapes["task_ids"], shapes["next_task_ids"]
+        saved.check_shapes(shapes | {"rows": (1, self._row_sizes[task_id])})
+        return task_id
 
     def _fitting(self, task: str, row_size: int) -> int:
         if task not in self.tasks:
@@ -160,19 +156,19 @@ class NativePool(ArmPool):
             raise InputError(f"a row of {task} has {size} values, not {row_size}")
         return task_id
 
-    def _put(self, envs: Ints | int, moments: dict[str, Any]) -> None:
-        """Set environments to moments of their tasks, whose fields are named as in `_state`."""
-        self._goals[envs], self._steps[envs] = moments["goals"], moments["steps"]
-        self._rows[envs, : moments["rows"].shape[-1]] = moments["rows"]
-        self._obs[envs], self._paused[envs] = moments["observations"], False
-        self._draws.active |= "drawn" in moments
+    def _put(self, envs: Ints, states: dict[str, Any]) -> None:
+        """Set environments to states of their tasks, whose fields are named as in `_state`."""
+        self._goals[envs], self._steps[envs] = states["goals"], states["steps"]
+        self._rows[envs, : states["rows"].shape[-1]] = states["rows"]
+        self._obs[envs], self.paused[envs] = states["observations"], False
+        self._draws.active |= "drawn" in states
         if self._draws.active:
-            self._draws.values[envs] = moments.get("drawn", NEUTRAL)
-            self._draws.pending[envs] = moments.get("pending", 0.0)
+            self._draws.values[envs] = states.get("drawn", NEUTRAL)
+            self._draws.pending[envs] = states.get("pending", 0.0)
 
     def _start(self, envs: Ints) -> Floats:
         which = self._task_ids[envs], self._goals[envs]
-        self._rows[envs], self._paused[envs] = self._start_rows[which], False
+        self._rows[envs] = self._start_rows[which]
         obs = self._start_observations[which]
         if self._draws.active:
             for env, own in zip(envs, obs, strict=True):
@@ -193,9 +189,6 @@ class NativePool(ArmPool):
 
     def _state(self) -> Arrays:
         return super()._state() | {"rows": self._rows}
-
-    def _after_restore(self) -> None:
-        self._paused[:] = False
 
 
 def _checked_plans(actions: ArrayLike) -> Actions:

@@ -14,15 +14,15 @@ ARM = slice(ROW + rows.QPOS, ROW + rows.QPOS + 9)  # seven joints and two finger
 TARGET = slice(ROW + rows.TARGET, ROW + rows.TARGET + 3)
 
 
-class Poser:
-    """Puts a model, which it takes over, into poses. ``data`` then has every position."""
+class Kinematics:
+    """Forward kinematics on a model that it may change. ``data`` then has every position."""
 
     def __init__(self, model: Any) -> None:
         self.model, self.data = model, mujoco.MjData(model)
         sizes = mujoco.mj_stateSize(model, rows.STATE), model.body_pos.size, model.site_pos.size
         self._edges = np.cumsum([ROW + rows.PHYSICS, *sizes]).tolist()
 
-    def take(self, pose: Floats) -> None:
+    def set_pose(self, pose: Floats) -> None:
         model, data, (state, bodies, sites, end) = self.model, self.data, self._edges
         model.body_pos.flat, model.site_pos.flat = pose[bodies:sites], pose[sites:end]
         mujoco.mj_setState(model, data, pose[state:bodies], rows.STATE)

@@ -1,4 +1,4 @@
-"""Compiled readers of a bench's MuJoCo data: positions, orientations and contacts."""
+"""Compiled readers of a thread's MuJoCo data: positions, orientations and contacts."""
 
 import math
 from typing import Any
@@ -14,7 +14,7 @@ from handiwork.sim.metaworld.frame import Vec
 Quaternion = tuple[float, float, float, float]
 
 _WARNING_KINDS = int(mujoco.mjtWarning.mjNWARNING)
-_SPOILING = tuple(
+_FAILURES = tuple(
     int(getattr(mujoco.mjtWarning, f"mjWARN_{kind}"))
     for kind in ("CONTACTFULL", "CNSTRFULL", "BADQPOS", "BADQVEL", "BADQACC")
 )
@@ -26,16 +26,11 @@ def doubles(address: int, count: int) -> Any:
 
 
 @compilable
-def data_of(bench: Any) -> Any:
-    return carray(pointer(bench.data), 1, DATA)[0]
-
-
-@compilable
-def spoiled(bench: Any) -> bool:
+def physics_failed(local: Any) -> bool:
     """Whether MuJoCo has dropped contacts or constraints, or reset a state that diverged."""
-    warnings = carray(pointer(bench.data + WARNINGS_AT), _WARNING_KINDS, WARNING)
+    warnings = carray(pointer(local.data + WARNINGS_AT), _WARNING_KINDS, WARNING)
     count = 0
-    for kind in _SPOILING:
+    for kind in _FAILURES:
         count += warnings[kind].number
     return count > 0
 
@@ -47,9 +42,9 @@ def position(point: Any) -> Vec:
 
 
 @compilable
-def orientation(seen: Any) -> Quaternion:
-    values = doubles(seen.rotation, 9 if seen.is_matrix else 4)
-    if seen.is_matrix:
+def orientation(observed: Any) -> Quaternion:
+    values = doubles(observed.rotation, 9 if observed.is_matrix else 4)
+    if observed.is_matrix:
         return matrix_to_xyzw(values)
     return values[0], values[1], values[2], values[3]
 
@@ -71,19 +66,19 @@ def matrix_to_xyzw(m: Any) -> Quaternion:
 
 
 @compilable
-def touching(bench: Any) -> bool:
+def touching(local: Any) -> bool:
     """Whether both finger pads push on the task's ``held`` geom."""
-    data = data_of(bench)
+    data = carray(pointer(local.data), 1, DATA)[0]
     contacts = carray(pointer(data.contact), data.ncon, CONTACT)
     forces = doubles(data.efc_force, data.nefc)
     left = right = 0.0
     for index in range(data.ncon):
         contact = contacts[index]
-        if contact.geom1 == bench.held_geom or contact.geom2 == bench.held_geom:
-            other = contact.geom1 + contact.geom2 - bench.held_geom
+        if contact.geom1 == local.held_geom or contact.geom2 == local.held_geom:
+            other = contact.geom1 + contact.geom2 - local.held_geom
             # A contact without a constraint has address -1: the last force, as in the stock code.
-            if other == bench.left_pad_geom:
+            if other == local.left_pad_geom:
                 left += forces[contact.efc_address]
-            elif other == bench.right_pad_geom:
+            elif other == local.right_pad_geom:
                 right += forces[contact.efc_address]
     return left > 0.0 and right > 0.0

@@ -1,4 +1,4 @@
-"""Threads that take turns at stepping rows, each with a bench for every task."""
+"""The threads that step rows, each with its own MuJoCo data for every task."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.sim.faults import PhysicsError, sound_physics
+from handiwork.sim.faults import PhysicsError, checked_physics
 from handiwork.sim.metaworld import engine
-from handiwork.sim.metaworld.bench import BENCH, Bench
-from handiwork.sim.metaworld.engine import FAULT, JOB, JOB_ARRAYS, TICKET_SPACING, compile_step
+from handiwork.sim.metaworld.engine import COUNTER_SPACING, FAULT, JOB, JOB_ARRAYS, compile_step
 from handiwork.sim.metaworld.scenes import Scene
+from handiwork.sim.metaworld.thread_data import THREAD_DATA, ThreadData
 from handiwork.sim.threads import Threads
 
 
@@ -25,32 +25,34 @@ class Steppers:
         """``rewards`` are the addresses of the tasks' compiled rewards."""
         self._work = compile_step()
         self._tasks = list(zip(scenes, rewards, strict=True))
-        self._tickets = np.zeros((threads, TICKET_SPACING), np.int64)
+        self._counters = np.zeros((threads, COUNTER_SPACING), np.int64)
         self._faults = np.zeros(threads, FAULT)
         self._kinds = self._faults["kind"]
         self._threads = Threads(threads, "sim")
-        self._benches: dict[bool, tuple[list[int], Any]] = {}  # by whether their physics vary
+        self._thread_data: dict[bool, tuple[list[int], Any]] = {}  # by whether their physics vary
 
     def job(self, **arrays: NDArray[Any]) -> NDArray[Any]:
         """Describe `JOB_ARRAYS`, which the caller keeps alive, to the engine."""
         (envs, row_size), horizon = arrays["rows"].shape, arrays["actions"].shape[1]
-        shared = self._tickets, self._faults, *(arrays[name] for name in JOB_ARRAYS)
+        shared = self._counters, self._faults, *(arrays[name] for name in JOB_ARRAYS)
         addresses = [array.ctypes.data for array in shared]
-        return np.array((envs, row_size, horizon, len(self._tickets), *addresses), JOB)
+        return np.array((envs, row_size, horizon, len(self._counters), *addresses), JOB)
 
     def run(self, job: NDArray[Any], varied: bool) -> Fault | None:
         """Return where the physics went wrong, if it did. A fault in a user's reward is raised."""
-        if varied not in self._benches:
-            with sound_physics():  # there may be no memory for their data
-                benches = [[Bench(*task, varied) for task in self._tasks] for _ in self._tickets]
-            records = np.array([[bench.record for bench in own] for own in benches], BENCH)
-            self._benches[varied] = [own.ctypes.data for own in records], (benches, records)
-        addresses, address = self._benches[varied][0], job.ctypes.data
-        self._tickets.fill(0)
+        if varied not in self._thread_data:
+            with checked_physics():  # there may be no memory for their data
+                owners = [
+                    [ThreadData(*task, varied) for task in self._tasks] for _ in self._counters
+                ]
+            records = np.array([[data.record for data in own] for own in owners], THREAD_DATA)
+            self._thread_data[varied] = [own.ctypes.data for own in records], (owners, records)
+        addresses, address = self._thread_data[varied][0], job.ctypes.data
+        self._counters.fill(0)
 
         def work(thread: int) -> PhysicsError | None:
             try:
-                with sound_physics():
+                with checked_physics():
                     self._work(address, thread, addresses[thread])
             except PhysicsError as error:
                 return error
@@ -62,11 +64,11 @@ class Steppers:
         finally:
             if self._kinds.any():  # that thread's MuJoCo data is left as it was then
                 self._faults[:] = np.zeros((), FAULT)
-                self._benches.clear()
+                self._thread_data.clear()
 
     def close(self) -> None:
         self._threads.close()
-        self._benches.clear()
+        self._thread_data.clear()
 
     def _first_fault(self, warned: list[PhysicsError | None]) -> Fault:
         thread = min(np.flatnonzero(self._kinds), key=lambda thread: self._faults["env"][thread])

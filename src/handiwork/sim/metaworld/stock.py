@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 
 from handiwork.errors import HandiworkError
-from handiwork.sim.faults import PhysicsError, sound_physics
+from handiwork.sim.faults import PhysicsError, checked_physics
 from handiwork.sim.metaworld import rows
 from handiwork.sim.metaworld.own.definition import Definition, Source
 from handiwork.sim.pool import Floats, failure
@@ -62,7 +62,7 @@ def start_episode(env: StockEnv, goal: Floats) -> Floats:
     """Reset ``env`` on a goal vector and return the first observation."""
     env._last_rand_vec = goal.copy()
     try:
-        with sound_physics():
+        with checked_physics():
             return env.reset()[0]
     except PhysicsError as error:
         mujoco.mj_resetData(env.model, env.data)

@@ -8,7 +8,7 @@ import numpy as np
 from handiwork.errors import HandiworkError
 from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
-from handiwork.sim.faults import PhysicsError, sound_physics
+from handiwork.sim.faults import PhysicsError, checked_physics
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.arm_pool import ArmPool
 from handiwork.sim.metaworld.goals import goal_vectors
@@ -34,7 +34,6 @@ class StockPool(ArmPool):
 
     def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
         super().__init__(spec, seed, view, threads)
-        self._arguments = spec, seed, view, threads
         self._vectors = goal_vectors(spec)
         self._envs: dict[int, _Slot] = {}
         self._played = np.zeros((self.num_envs, spec.max_episode_steps, ACTION_SIZE), np.float32)
@@ -82,7 +81,7 @@ class StockPool(ArmPool):
         for index, action in enumerate(actions):
             env = self._envs[index].env
             try:
-                with sound_physics():
+                with checked_physics():
                     obs[index], _, _, _, info = env.step(action)
             except HandiworkError as error:  # MuJoCo's, or from a user's reward
                 mujoco.mj_resetData(env.model, env.data)

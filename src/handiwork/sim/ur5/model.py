@@ -13,21 +13,14 @@ from handiwork.sim.ur5.scene import DROP_RADIUS, STEP_SECONDS, STROKE, Prop, Sce
 
 PHYSICS_STEPS = 5
 SERVO_LAG = 0.06  # seconds: each joint's damping over its stiffness
-# The view of videos and windows.
-SPECTATOR = {
-    "lookat": np.array([0.46, 0, 0.15]),
-    "distance": 1.25,
-    "azimuth": 205,
-    "elevation": -27,
-}
 _STIFFNESS = (3000, 3000, 2000, 400, 400, 200)
 _TORQUES = (150, 150, 150, 28, 28, 28)
 _MASSES = (3.7, 8.393, 2.33, 1.219, 1.219, 0.1879)
 _GREY, _BLUE, _DARK = "0.72 0.73 0.75 1", "0.42 0.65 0.82 1", "0.16 0.16 0.18 1"
 _ARM, _TABLE, _SOLID, _SKIN, _DROP, _WALL, _STAND = (1 << bit for bit in range(7))
-# What each kind of geom meets. A container has walls for its drops, a capsule for the fingers
-# and a cylinder to stand on, since each of those pairs has a quick and steady collision test.
-_MEETS = {
+# What each kind of geom collides with. A container has walls for its drops, a capsule for the
+# fingers and a cylinder to stand on, since each of those pairs has a fast, stable collision test.
+_COLLIDES_WITH = {
     _ARM: _TABLE | _SOLID | _SKIN,
     _SOLID: _SOLID | _SKIN,
     _SKIN: _SKIN,
@@ -118,8 +111,8 @@ def _mjcf(scene: Scene) -> str:
 
 
 def _kind(*kinds: int) -> str:
-    meets = np.bitwise_or.reduce([_MEETS.get(kind, 0) for kind in kinds])
-    return f'contype="{sum(kinds)}" conaffinity="{meets}"'
+    affinity = np.bitwise_or.reduce([_COLLIDES_WITH.get(kind, 0) for kind in kinds])
+    return f'contype="{sum(kinds)}" conaffinity="{affinity}"'
 
 
 def _link(joint: int) -> str:

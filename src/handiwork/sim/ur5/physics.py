@@ -8,7 +8,7 @@ from mujoco import rollout
 
 from handiwork.errors import HandiworkError
 from handiwork.sim.actions import Actions
-from handiwork.sim.faults import PhysicsError, sound_physics
+from handiwork.sim.faults import PhysicsError, checked_physics
 from handiwork.sim.pool import Floats, Ints, failure
 from handiwork.sim.threads import Threads
 from handiwork.sim.ur5 import kinematics
@@ -50,7 +50,7 @@ class Physics:
 
         def roll(thread: int, part: slice) -> PhysicsError | None:
             try:
-                with sound_physics():
+                with checked_physics():
                     self._rollout.rollout(
                         models[part],
                         [self._datas[thread]],

@@ -1,6 +1,5 @@
 """The pool of a UR5 scene: a row for each environment, stepped on threads."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from gymnasium.spaces import Box, Dict
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
-from handiwork.errors import InputError, check_integer
+from handiwork.errors import InputError
 from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import Camera, as_camera
@@ -17,13 +16,13 @@ from handiwork.sim.seeding import SeededPool
 from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.ur5 import rows as layout
 from handiwork.sim.ur5.names import read_name
+from handiwork.sim.ur5.opengl import Window
 from handiwork.sim.ur5.physics import Physics
 from handiwork.sim.ur5.scene import ACTION_SIZES, STEP_SECONDS, SUCCESS_REWARD
 from handiwork.sim.ur5.scenes import scene_of
-from handiwork.sim.ur5.window import Window
 
 if TYPE_CHECKING:
-    from handiwork.sim.ur5.views import Easel
+    from handiwork.sim.ur5.views import ViewRenderer
 
 FIRST_TRAINING_GOAL = 2**20  # scoring plays the goals from 0 up, and never gets this far
 _TRACKING_LIMIT = 0.1  # radians that a joint may be kept from its target
@@ -39,19 +38,16 @@ class UR5Pool(SeededPool):
         size = self.scene.observe(layout.world(self.scene, layout.start(self.scene, np.arange(1))))
         actions = Box(-1.0, 1.0, (ACTION_SIZES[spec.action_space or self.scene.action_space],))
         states = Box(-np.inf, np.inf, size.shape[1:], np.float64)
-        super().__init__(spec, seed, False, (states, actions))
-        self._arguments, self._threads = (spec, seed, view, threads), threads
+        super().__init__(spec, seed, view, threads, (states, actions))
         self._rows = np.zeros(self.num_envs, layout.row_type(self.scene))
-        self.paused = np.zeros(self.num_envs, bool)
-        self._physics, self._window = (
-            Physics(self.scene, self.num_envs, threads),
-            Window(self.scene),
-        )
+        self._physics = Physics(self.scene, self.num_envs, threads)
+        self._window: Window | None = None
+        self._renderer: ViewRenderer | None = None
         if view.camera and not self.name.views:
             raise InputError(f"{self.name} gives states; for frames, {self.name._replace(views=1)}")
         self._camera = _checked(view.camera or _USUAL_CAMERA) if self.name.views else None
         if self._camera:
-            self._use_space(self._frame_space(self._camera))
+            self._set_observation_space(self._frame_space(self._camera))
 
     def observations(self) -> Observations:
         if not self._camera:
@@ -61,7 +57,7 @@ class UR5Pool(SeededPool):
     def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
         """With several views, each array has an axis for them after that of the environments."""
         self._check_started("frames()")
-        chosen = np.arange(self.num_envs) if envs is None else self._check_envs(envs)
+        chosen = self._check_envs(envs)
         camera, views = _checked(camera or self._camera or _USUAL_CAMERA), max(self.name.views, 1)
         rows = np.repeat(self._rows[chosen], views)
         frames = self.draw(camera, rows, np.arange(len(rows)) % views)
@@ -73,32 +69,29 @@ class UR5Pool(SeededPool):
 
     def draw(self, camera: Camera, rows: Any, views: Ints) -> Arrays:
         """One of the views of each row, which needs only its qpos, scales and seed."""
-        from handiwork.sim.ur5.views import strays
+        from handiwork.sim.ur5.views import ViewRenderer, view_offsets  # loads Numba
 
-        strayed = strays(rows["seed"], views, self.name.randomised)
-        return self._easel.draw(camera, rows["qpos"], rows["scales"], strayed)
+        self._renderer = self._renderer or ViewRenderer(self.scene, self.threads)
+        offsets = view_offsets(rows["seed"], views, self.name.randomised)
+        return self._renderer.draw(camera, rows["qpos"], rows["scales"], offsets)
 
     def render(self) -> Any:
         self._check_started("render()")
         return self.first_view(Camera(size=480, samples=2), np.arange(self.num_envs))["rgb"]
 
     def show(self) -> None:
+        self._window = self._window or Window(self.scene)
         self._window.show(self._rows[0])
 
     def hide_frames(self) -> None:
         self._camera = None
-        self._use_space(Box(-np.inf, np.inf, self._obs.shape[1:], np.float64))
-
-    def pause(self, mask: NDArray[np.bool_]) -> None:
-        self.paused |= mask
+        self._set_observation_space(Box(-np.inf, np.inf, self._obs.shape[1:], np.float64))
 
     def rows(self) -> Floats:
         return layout.as_numbers(self._rows).copy()
 
     def replay(self, env: int, seed: int, actions: Actions) -> Floats:
-        self._check_open()
-        self._check_started("entering an episode")
-        envs = np.array([check_integer("env", env, 0, self.num_envs - 1)])
+        envs = self._check_entry(env)
         self._begin_from_seed(envs, seed)
         for action in actions:
             self._obs[envs] = self._step(envs, action[None])[0]
@@ -109,16 +102,9 @@ class UR5Pool(SeededPool):
         raise InputError(f"qpos and qvel are not the whole state of {self.name}; store seeds")
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._physics.close()
-        self._window.close()
-        if "_easel" in vars(self):
-            self._easel.close()
-
-    @cached_property
-    def _easel(self) -> "Easel":
-        from handiwork.sim.ur5.views import Easel  # loads Numba
-
-        return Easel(self.scene, self._threads)
+        for part in self._physics, self._window, self._renderer:
+            if part:
+                part.close()
 
     def _frame_space(self, camera: Camera) -> Dict:
         seen = camera.spaces() | {"eye": Box(-np.inf, np.inf, (12,), np.float64)}
@@ -127,10 +113,6 @@ class UR5Pool(SeededPool):
         arm = Box(-np.inf, np.inf, (self.scene.arm_size,), np.float64)
         return Dict({"observation": arm, **seen})
 
-    def _use_space(self, space: Any) -> None:
-        self.single_observation_space = space
-        self.observation_space = batch_space(space, self.num_envs)
-
     def _next_goals(self, envs: Ints) -> Ints:
         return self.np_random.integers(FIRST_TRAINING_GOAL, self.num_goals, size=len(envs))
 
@@ -138,7 +120,6 @@ class UR5Pool(SeededPool):
         if not len(envs):
             return self._obs[envs]
         self._rows[envs] = layout.start(self.scene, self._seeds()[envs])
-        self.paused[envs] = False
         return self.scene.observe(layout.world(self.scene, self._rows[envs]))
 
     def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
@@ -169,9 +150,6 @@ class UR5Pool(SeededPool):
 
     def _state(self) -> Arrays:
         return super()._state() | {"rows": layout.as_numbers(self._rows)}
-
-    def _after_restore(self) -> None:
-        self.paused[:] = False
 
 
 def _checked(camera: object) -> Camera:

@@ -19,7 +19,7 @@ SUCCESS_REWARD = 10.0
 ACTION_SIZES = {"tool_lin": 4, "tool_lin_ori": 7}  # the gripper, then linear and angular velocity
 
 # Every observation starts with the arm's own state. The tilt and its rate follow where it pours.
-TOOL, VELOCITY, GAP, TILT = slice(0, 3), slice(3, 6), 6, 7
+TOOL, GAP, TILT = slice(0, 3), 6, 7  # the velocity lies between the first two
 
 
 class Prop(NamedTuple):

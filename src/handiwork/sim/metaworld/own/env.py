@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 from metaworld.sawyer_xyz_env import SawyerXYZEnv
 
-from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Seen, Task, Vec, body
+from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Observed, Task, Vec, body
 from handiwork.sim.metaworld.own.definition import Definition, running
 from handiwork.sim.metaworld.own.scene import build_spec
 from handiwork.sim.pool import INFO_KEYS, Floats
@@ -31,8 +31,10 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
         model, first = self.model, self.model.body(own.objects[0]).id
         colliding = (model.geom_bodyid == first) & (model.geom_contype | model.geom_conaffinity > 0)
         held = model.geom(int(colliding.argmax())).name if colliding.any() else None
-        seen = [Seen(body(name), wxyz=name) for name in own.objects]
-        self.task = Task(self.own.outcome, seen[0], seen[1] if seen[1:] else None, held, own.joint)
+        observed = [Observed(body(name), wxyz=name) for name in own.objects]
+        self.task = Task(
+            self.own.outcome, observed[0], observed[1] if observed[1:] else None, held, own.joint
+        )
 
     @property
     def model_name(self) -> str:

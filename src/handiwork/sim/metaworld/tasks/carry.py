@@ -1,7 +1,7 @@
 """Pick an object up and put it somewhere."""
 
 from handiwork.sim.jit import compilable
-from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, Vec, body, geom, site
+from handiwork.sim.metaworld.frame import Frame, Observed, Outcome, Task, Vec, body, geom, site
 from handiwork.sim.metaworld.grasping import cage, grasp, lined_up, plain_grasp, squeeze, straddle
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
@@ -172,8 +172,8 @@ def peg_insert_side(f: Frame) -> Outcome:
     return outcome(SOLVED if success else reward, success, at_peg, raised, held, placed, gap)
 
 
-_PUCK = Seen(body("obj"), xyzw=geom("objGeom"))
-_BLOCK = Seen(body("obj"), wxyz="obj")
+_PUCK = Observed(body("obj"), xyzw=geom("objGeom"))
+_BLOCK = Observed(body("obj"), wxyz="obj")
 _BOX_CORNERS = [
     site(f"{corner}_corner_collision_box_{box}")
     for box in (1, 2)
@@ -183,17 +183,17 @@ _BOX_CORNERS = [
 TASKS = {
     "pick-place-v3": Task(pick_place, _PUCK, held="objGeom"),
     "pick-place-wall-v3": Task(
-        pick_place_wall, Seen(geom("objGeom"), xyzw=geom("objGeom")), held="objGeom"
+        pick_place_wall, Observed(geom("objGeom"), xyzw=geom("objGeom")), held="objGeom"
     ),
     "hand-insert-v3": Task(hand_insert, _BLOCK, held="objGeom"),
     "shelf-place-v3": Task(shelf_place, _PUCK, held="objGeom"),
-    "basketball-v3": Task(basketball, Seen(body("bsktball"), wxyz="bsktball")),
+    "basketball-v3": Task(basketball, Observed(body("bsktball"), wxyz="bsktball")),
     "bin-picking-v3": Task(bin_picking, _BLOCK),
     "pick-out-of-hole-v3": Task(pick_out_of_hole, _BLOCK),
-    "box-close-v3": Task(box_close, Seen(body("top_link"), wxyz="top_link")),
+    "box-close-v3": Task(box_close, Observed(body("top_link"), wxyz="top_link")),
     "peg-insert-side-v3": Task(
         peg_insert_side,
-        Seen(site("pegGrasp"), xyzw=site("pegGrasp")),
+        Observed(site("pegGrasp"), xyzw=site("pegGrasp")),
         marks=(site("pegHead"), *_BOX_CORNERS),
         anchor="peg_head_pos_init",
     ),

@@ -1,7 +1,7 @@
 """Press a button, a handle or a lock along one axis."""
 
 from handiwork.sim.jit import compilable
-from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, body, site
+from handiwork.sim.metaworld.frame import Frame, Observed, Outcome, Task, body, site
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     both,
@@ -88,21 +88,23 @@ def door_unlock(f: Frame) -> Outcome:
     return outcome(reward, gap <= 0.02, away <= 0.05, f.opening > 0, close, pressed, gap)
 
 
-_TOP = Seen(body("button", z=0.193), wxyz="button")
-_FRONT = Seen(body("button", y=-0.193), wxyz="button")
+_TOP = Observed(body("button", z=0.193), wxyz="button")
+_FRONT = Observed(body("button", y=-0.193), wxyz="button")
 _TRAVEL = "_obj_to_target_init"
-_HANDLE = Task(handle_press, Seen(site("handleStart")), anchor="_handle_init_pos")
+_HANDLE = Task(handle_press, Observed(site("handleStart")), anchor="_handle_init_pos")
 
 TASKS = {
     "button-press-topdown-v3": Task(button_press_topdown, _TOP, anchor=_TRAVEL),
     "button-press-topdown-wall-v3": Task(button_press_topdown_wall, _TOP, anchor=_TRAVEL),
     "button-press-v3": Task(button_press, _FRONT, anchor=_TRAVEL),
     "button-press-wall-v3": Task(button_press_wall, _FRONT, anchor=_TRAVEL),
-    "coffee-button-v3": Task(coffee_button, Seen(site("buttonStart"), fixed=(1.0, 0.0, 0.0, 0.0))),
+    "coffee-button-v3": Task(
+        coffee_button, Observed(site("buttonStart"), fixed=(1.0, 0.0, 0.0, 0.0))
+    ),
     "handle-press-v3": _HANDLE,
     "handle-press-side-v3": _HANDLE,
-    "door-lock-v3": Task(door_lock, Seen(site("lockStartLock"), wxyz="door_link")),
+    "door-lock-v3": Task(door_lock, Observed(site("lockStartLock"), wxyz="door_link")),
     "door-unlock-v3": Task(
-        door_unlock, Seen(site("lockStartUnlock"), wxyz="door_link"), marks=(body("lock_link"),)
+        door_unlock, Observed(site("lockStartUnlock"), wxyz="door_link"), marks=(body("lock_link"),)
     ),
 }

@@ -1,7 +1,7 @@
 """Take hold of something fixed in place and pull it."""
 
 from handiwork.sim.jit import compilable
-from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, site
+from handiwork.sim.metaworld.frame import Frame, Observed, Outcome, Task, site
 from handiwork.sim.metaworld.grasping import cage, grasp, plain_grasp
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
@@ -51,7 +51,7 @@ def peg_unplug_side(f: Frame) -> Outcome:
 
 
 TASKS = {
-    "handle-pull-v3": Task(handle_pull, Seen(site("handleRight"))),
-    "handle-pull-side-v3": Task(handle_pull_side, Seen(site("handleCenter"))),
-    "peg-unplug-side-v3": Task(peg_unplug_side, Seen(site("pegEnd"), wxyz="plug1")),
+    "handle-pull-v3": Task(handle_pull, Observed(site("handleRight"))),
+    "handle-pull-side-v3": Task(handle_pull_side, Observed(site("handleCenter"))),
+    "peg-unplug-side-v3": Task(peg_unplug_side, Observed(site("pegEnd"), wxyz="plug1")),
 }

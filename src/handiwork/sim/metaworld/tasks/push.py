@@ -1,7 +1,7 @@
 """Move an object across the table."""
 
 from handiwork.sim.jit import compilable
-from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, Vec, body, geom
+from handiwork.sim.metaworld.frame import Frame, Observed, Outcome, Task, Vec, body, geom
 from handiwork.sim.metaworld.grasping import cage, pinch, plain_grasp, reach_and_squeeze
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
@@ -101,16 +101,18 @@ def move_mug(f: Frame) -> Outcome:
     return outcome(paid, gap <= 0.07, away <= 0.03, gripped(f), held.value, placed, gap)
 
 
-_BY_BODY = Seen(body("obj"), xyzw=geom("objGeom"))
-_BY_GEOM = Seen(geom("objGeom"), xyzw=geom("objGeom"))
-_MUG = Task(move_mug, Seen(body("obj"), xyzw=geom("mug")), held="mug")
+_BY_BODY = Observed(body("obj"), xyzw=geom("objGeom"))
+_BY_GEOM = Observed(geom("objGeom"), xyzw=geom("objGeom"))
+_MUG = Task(move_mug, Observed(body("obj"), xyzw=geom("mug")), held="mug")
 
 TASKS = {
     "push-v3": Task(push, _BY_BODY, held="objGeom"),
     "push-wall-v3": Task(push_wall, _BY_GEOM, held="objGeom"),
     "push-back-v3": Task(push_back, _BY_GEOM, held="objGeom"),
-    "soccer-v3": Task(soccer, Seen(body("soccer_ball"), xyzw=body("soccer_ball")), held="objGeom"),
-    "sweep-v3": Task(sweep, Seen(body("obj"), wxyz="obj"), held="objGeom"),
+    "soccer-v3": Task(
+        soccer, Observed(body("soccer_ball"), xyzw=body("soccer_ball")), held="objGeom"
+    ),
+    "sweep-v3": Task(sweep, Observed(body("obj"), wxyz="obj"), held="objGeom"),
     "sweep-into-v3": Task(sweep_into, _BY_BODY, held="objGeom"),
     "coffee-push-v3": _MUG,
     "coffee-pull-v3": _MUG,

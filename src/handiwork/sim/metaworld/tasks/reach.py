@@ -1,7 +1,7 @@
 """Move the hand to a point."""
 
 from handiwork.sim.jit import compilable
-from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, body, geom
+from handiwork.sim.metaworld.frame import Frame, Observed, Outcome, Task, body, geom
 from handiwork.sim.metaworld.shaping import distance, near, outcome
 
 
@@ -21,7 +21,7 @@ def reach_wall(f: Frame) -> Outcome:
     return outcome(10.0 * there, gap <= 0.05, False, False, 0.0, there, gap)
 
 
-_PUCK = Seen(body("obj"), xyzw=geom("objGeom"))
+_PUCK = Observed(body("obj"), xyzw=geom("objGeom"))
 
 TASKS = {
     "reach-v3": Task(reach, _PUCK, anchor="hand_init_pos"),

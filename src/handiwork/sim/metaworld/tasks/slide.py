@@ -1,7 +1,7 @@
 """Slide a drawer, a window or a plate."""
 
 from handiwork.sim.jit import compilable
-from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, body, geom, site
+from handiwork.sim.metaworld.frame import Frame, Observed, Outcome, Task, body, geom, site
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     arrival,
@@ -72,14 +72,14 @@ def plate_drag(f: Frame) -> Outcome:
     return outcome(reward, gap <= 0.07, away <= 0.03, False, close, placed, gap)
 
 
-_PLATE = Seen(geom("puck"), xyzw=geom("puck"))
+_PLATE = Observed(geom("puck"), xyzw=geom("puck"))
 _HANDLE_START = "window_handle_pos_init"
 
 TASKS = {
-    "drawer-open-v3": Task(drawer_open, Seen(body("drawer_link", y=-0.16), wxyz="drawer_link")),
-    "drawer-close-v3": Task(drawer_close, Seen(body("drawer_link", y=-0.16, z=0.05))),
-    "window-open-v3": Task(window_open, Seen(site("handleOpenStart")), anchor=_HANDLE_START),
-    "window-close-v3": Task(window_close, Seen(site("handleCloseStart")), anchor=_HANDLE_START),
+    "drawer-open-v3": Task(drawer_open, Observed(body("drawer_link", y=-0.16), wxyz="drawer_link")),
+    "drawer-close-v3": Task(drawer_close, Observed(body("drawer_link", y=-0.16, z=0.05))),
+    "window-open-v3": Task(window_open, Observed(site("handleOpenStart")), anchor=_HANDLE_START),
+    "window-close-v3": Task(window_close, Observed(site("handleCloseStart")), anchor=_HANDLE_START),
     "plate-slide-v3": Task(plate_slide, _PLATE),
     "plate-slide-side-v3": Task(plate_drag, _PLATE),
     "plate-slide-back-v3": Task(plate_drag, _PLATE),

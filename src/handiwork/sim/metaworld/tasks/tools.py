@@ -3,7 +3,7 @@
 import math
 
 from handiwork.sim.jit import compilable
-from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, Vec, body, site
+from handiwork.sim.metaworld.frame import Frame, Observed, Outcome, Task, Vec, body, site
 from handiwork.sim.metaworld.grasping import (
     cage,
     grasp,
@@ -108,25 +108,29 @@ def stick_pull(f: Frame) -> Outcome:
     return outcome(reward, success, away <= 0.03, raised, held, placed, gap)
 
 
-_WRENCH = Seen(site("RoundNut-8"), wxyz="RoundNut")
-_STICK = Seen(body("stick"), xyzw=body("stick"))
+_WRENCH = Observed(site("RoundNut-8"), wxyz="RoundNut")
+_STICK = Observed(body("stick"), xyzw=body("stick"))
 
 TASKS = {
     "assembly-v3": Task(assembly, _WRENCH, marks=(site("RoundNut"),)),
     "disassemble-v3": Task(disassemble, _WRENCH, marks=(site("RoundNut"),)),
     "hammer-v3": Task(
         hammer,
-        Seen(body("hammer"), wxyz="hammer"),
-        Seen(body("nail_link"), wxyz="nail_link"),
+        Observed(body("hammer"), wxyz="hammer"),
+        Observed(body("nail_link"), wxyz="nail_link"),
         joint="NailSlideJoint",
     ),
     "stick-push-v3": Task(
-        stick_push, _STICK, Seen(site("insertion", y=0.09)), held="objGeom", anchor="stick_init_pos"
+        stick_push,
+        _STICK,
+        Observed(site("insertion", y=0.09)),
+        held="objGeom",
+        anchor="stick_init_pos",
     ),
     "stick-pull-v3": Task(
         stick_pull,
         _STICK,
-        Seen(site("insertion")),
+        Observed(site("insertion")),
         held="objGeom",
         marks=(site("stick_end"),),
         anchor="stick_init_pos",

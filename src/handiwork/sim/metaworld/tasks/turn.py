@@ -3,7 +3,7 @@
 import math
 
 from handiwork.sim.jit import compilable
-from handiwork.sim.metaworld.frame import Frame, Outcome, Seen, Task, Vec, body, geom, site
+from handiwork.sim.metaworld.frame import Frame, Observed, Outcome, Task, Vec, body, geom, site
 from handiwork.sim.metaworld.shaping import (
     SOLVED,
     above,
@@ -82,25 +82,27 @@ def lever_pull(f: Frame) -> Outcome:
     )
 
 
-_DOOR = Seen(geom("handle"), xyzw=geom("handle"))
+_DOOR = Observed(geom("handle"), xyzw=geom("handle"))
 
 TASKS = {
     "door-open-v3": Task(door_open, _DOOR, joint="doorjoint"),
     "door-close-v3": Task(door_close, _DOOR, anchor="hand_init_pos"),
-    "faucet-open-v3": Task(faucet_open, Seen(site("handleStartOpen", z=-0.01), wxyz="faucetBase")),
+    "faucet-open-v3": Task(
+        faucet_open, Observed(site("handleStartOpen", z=-0.01), wxyz="faucetBase")
+    ),
     "faucet-close-v3": Task(
-        faucet_close, Seen(site("handleStartClose", z=-0.01), wxyz="faucetBase")
+        faucet_close, Observed(site("handleStartClose", z=-0.01), wxyz="faucetBase")
     ),
     "dial-turn-v3": Task(
         dial_turn,
-        Seen(body("dial"), wxyz="dial"),
+        Observed(body("dial"), wxyz="dial"),
         joint="knob_Joint_1",
         swing=0.05,
         anchor="dial_push_position",
     ),
     "lever-pull-v3": Task(
         lever_pull,
-        Seen(site("leverStart"), xyzw=geom("objGeom")),
+        Observed(site("leverStart"), xyzw=geom("objGeom")),
         joint="LeverAxis",
         anchor="_lever_pos_init",
     ),

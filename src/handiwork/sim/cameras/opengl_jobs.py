@@ -20,14 +20,14 @@ from PIL import Image, ImageOps
 from handiwork.errors import InputError
 from handiwork.files import load_arrays
 from handiwork.sim.cameras import Camera
-from handiwork.sim.cameras.stage import Stage
+from handiwork.sim.cameras.opengl_scene import OpenGLScene
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import find_suite
-from handiwork.sim.ur5 import filming
+from handiwork.sim.ur5.opengl import video_frames
 from handiwork.sim.variation import NEUTRAL
 
-_LARGEST_DRAWING = 720  # up to here, a film is drawn at twice the size to smooth its edges
-_stage = lru_cache(maxsize=12)(Stage)
+_LARGEST_DRAWING = 720  # up to here, a video is drawn at twice the size to smooth its edges
+_scene = lru_cache(maxsize=12)(OpenGLScene)
 
 
 def probe(job: None) -> bool:
@@ -36,15 +36,17 @@ def probe(job: None) -> bool:
         return bool(renderer.render().size)
 
 
-def photograph(job: dict[str, Any]) -> None:
+def render_frames(job: dict[str, Any]) -> None:
     """Write the stock frames of some poses to a file."""
-    camera, stage = Camera(**job["camera"]), _stage(job["source"])
-    shots = [stage.shoot(camera, np.array(pose), job["hide_goal"]) for pose in job["poses"]]
-    frames = {channel: np.array([shot[channel] for shot in shots]) for channel in camera.channels}
+    camera, scene = Camera(**job["camera"]), _scene(job["source"])
+    images = [scene.render(camera, np.array(pose), job["hide_goal"]) for pose in job["poses"]]
+    frames = {
+        channel: np.array([image[channel] for image in images]) for channel in camera.channels
+    }
     safetensors.numpy.save_file(frames, job["out"])
 
 
-def film(path: str) -> None:
+def render_video(path: str) -> None:
     """Read the job in ``path``, and write its RGB frames beside it, with the suffix ``.rgb``."""
     job, arrays = load_arrays(Path(path), "drawing")
     frames = _native(job, arrays["rows"]) if "rows" in arrays else _replayed(job, **arrays)
@@ -57,11 +59,11 @@ def _native(job: dict[str, Any], rows: Floats) -> Iterator[Any]:
     samples = 2 if 2 * job["size"] <= _LARGEST_DRAWING else 1
     camera = Camera(job["camera"], job["size"], shadows=job["shadows"], samples=samples)
     if find_suite(job["suite"]).spec.family == "ur5":
-        yield from filming.frames(job["task"], camera, rows)
+        yield from video_frames(job["task"], camera, rows)
         return
-    with closing(Stage(find_suite(job["suite"]).source(job["task"]))) as stage:
+    with closing(OpenGLScene(find_suite(job["suite"]).source(job["task"]))) as scene:
         for row in rows:
-            yield stage.shoot(camera, np.append(NEUTRAL, row), hide_goal=False, film=True)["rgb"]
+            yield scene.render(camera, np.append(NEUTRAL, row), hide_goal=False, video=True)["rgb"]
 
 
 def _replayed(job: dict[str, Any], actions: Floats, shown: Floats) -> Iterator[Image.Image]:
@@ -75,8 +77,7 @@ def _replayed(job: dict[str, Any], actions: Floats, shown: Floats) -> Iterator[I
                 if step in steps:
                     image = Image.fromarray(np.asarray(env.render())).convert("RGB")
                     yield ImageOps.pad(image, (job["size"], job["size"]))
-                env.step(
-                    action.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)
-                )
+                shaped = action.reshape(space.shape).astype(space.dtype)
+                env.step(shaped.clip(space.low, space.high))
     except (DependencyNotInstalled, NotImplementedError, TypeError) as error:
         raise InputError(f"{name} cannot draw pictures: {error}") from None

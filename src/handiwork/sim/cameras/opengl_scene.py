@@ -20,10 +20,10 @@ _MOST_RENDERERS = 12  # each takes about 100 MB
 _renderers: dict[tuple[Any, ...], Any] = {}  # the last used is last
 
 
-class Stage:
+class OpenGLScene:
     def __init__(self, source: str) -> None:
         self._env = new_env(read_source(source))
-        self._poser = poses.Poser(model := self._env.model)
+        self._kinematics = poses.Kinematics(model := self._env.model)
         self._labels = segments(model)
         self._resizable = [one.body for one in resizable(model)]
         self._usual = {
@@ -32,20 +32,20 @@ class Stage:
         }
         self._multisamples = model.vis.quality.offsamples
 
-    def shoot(self, camera: Camera, pose: Floats, hide_goal: bool, film: bool = False) -> Arrays:
-        """A ``film`` has its markers where they belong, and spares what costs most."""
-        camera_id = self._arrange(camera, hide_goal)
-        self._poser.take(pose)
-        data, frames = self._poser.data, {}
-        for name, place in goal_markers(self._env, pose[poses.TARGET]).items() if film else ():
+    def render(self, camera: Camera, pose: Floats, hide_goal: bool, video: bool = False) -> Arrays:
+        """A ``video`` frame has its goal markers in place, and no reflections or multisampling."""
+        camera_id = self._set_camera(camera, hide_goal)
+        self._kinematics.set_pose(pose)
+        data, frames = self._kinematics.data, {}
+        for name, place in goal_markers(self._env, pose[poses.TARGET]).items() if video else ():
             data.site(name).xpos = place
         for channel in camera.channels:
-            renderer = self._renderer(camera, smooth=channel == "rgb" and not film)
+            renderer = self._renderer(camera, smooth=channel == "rgb" and not video)
             renderer.update_scene(data, camera_id)
-            self._dress(renderer.scene, pose)
+            self._randomize(renderer.scene, pose)
             renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = camera.has_shadows
-            renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = not film
-            image = self._render(renderer, channel)
+            renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = not video
+            image = self._channel(renderer, channel)
             upright = image[::-1, ::-1] if camera.turned else image
             frames[channel] = camera.reduced(upright[None], channel)[0].astype(image.dtype)
         return frames
@@ -54,8 +54,8 @@ class Stage:
         for key in [key for key in _renderers if key[0] is self]:
             _free(key)
 
-    def _arrange(self, camera: Camera, hide_goal: bool) -> int:
-        model = self._poser.model
+    def _set_camera(self, camera: Camera, hide_goal: bool) -> int:
+        model = self._kinematics.model
         for name, values in self._usual.items():
             getattr(model, name)[:] = values
         model.site_rgba[hidden_sites(self._labels.of_sites, camera.markers, hide_goal), 3] = 0.0
@@ -67,7 +67,7 @@ class Stage:
         chosen.fovy = camera.fovy or chosen.fovy
         return chosen.id
 
-    def _dress(self, scene: Any, pose: Floats) -> None:
+    def _randomize(self, scene: Any, pose: Floats) -> None:
         for light in scene.lights[: scene.nlight]:
             for part in light.ambient, light.diffuse, light.specular:
                 part *= pose[LIGHTING]
@@ -76,17 +76,17 @@ class Stage:
         for shown in scene.geoms[: scene.ngeom]:
             label = self._label(np.array([shown.objid]), np.array([shown.objtype]))
             shown.rgba[:3] = recoloured(shown.rgba[None, :3], label, pose[None])[0, 0]
-            model = self._poser.model
+            model = self._kinematics.model
             if shown.objtype == _GEOM and model.geom_bodyid[shown.objid] in self._resizable:
                 shown.mat *= pose[SIZE]
 
     def _label(self, ids: Any, kinds: Any) -> Any:
-        labels, bodies = np.full(ids.shape, SKY, np.uint8), self._poser.model.geom_bodyid
+        labels, bodies = np.full(ids.shape, SKY, np.uint8), self._kinematics.model.geom_bodyid
         labels[kinds == _GEOM] = self._labels.of_bodies[bodies[ids[kinds == _GEOM]]]
         labels[kinds == _SITE] = self._labels.of_sites[ids[kinds == _SITE]]
         return labels
 
-    def _render(self, renderer: Any, channel: str) -> Any:
+    def _channel(self, renderer: Any, channel: str) -> Any:
         renderer.disable_depth_rendering()
         renderer.disable_segmentation_rendering()
         if channel == "depth":
@@ -100,7 +100,7 @@ class Stage:
     def _renderer(self, camera: Camera, smooth: bool) -> Any:
         """Multisampling smooths edges, and would blend the numbers of a segmentation."""
         height, width = (camera.samples * side for side in camera.size)
-        key, model = (self, height, width, smooth), self._poser.model
+        key, model = (self, height, width, smooth), self._kinematics.model
         if key not in _renderers:
             if len(_renderers) >= _MOST_RENDERERS:
                 _free(next(iter(_renderers)))

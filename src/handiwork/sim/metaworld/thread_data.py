@@ -1,4 +1,4 @@
-"""A bench is one thread's MuJoCo data for one task, described to the engine by addresses."""
+"""One thread's MuJoCo data for one task, described to the compiled step by addresses."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.capi import share_model
-from handiwork.sim.metaworld.frame import MAX_MARKS, Part, Seen, body, site
+from handiwork.sim.metaworld.frame import MAX_MARKS, Observed, Part, body, site
 from handiwork.sim.metaworld.scenes import Scene
 from handiwork.sim.suites import OBSERVATION_SIZE
 
@@ -23,19 +23,21 @@ _ARM = {
     "left_tip": site("leftEndEffector"),
     "right_tip": site("rightEndEffector"),
 }
-_SEEN = np.dtype([("position", _POINT), ("rotation", _ADDRESS), ("is_matrix", bool)], align=True)
+_OBSERVED = np.dtype(
+    [("position", _POINT), ("rotation", _ADDRESS), ("is_matrix", bool)], align=True
+)
 PATCH = np.dtype(
     [("address", _ADDRESS), ("value", np.float64), ("factor", np.int32), ("inverse", bool)],
     align=True,
 )
-BENCH = np.dtype(
+THREAD_DATA = np.dtype(
     [
         *[(name, _ADDRESS) for name in ("model", "data", "reward", "fixtures", "joint")],
         *[(name, _ADDRESS) for name in ("mocap_pos", "mocap_quat", "ctrl", "patches")],
         *[(name, _POINT) for name in _ARM],
         *[(f"mark_{index}", _POINT) for index in range(MAX_MARKS)],
-        ("obj", _SEEN),
-        ("second_obj", _SEEN),
+        ("obj", _OBSERVED),
+        ("second_obj", _OBSERVED),
         *[(name, np.int64) for name in ("state_size", "fixtures_size", "patch_count")],
         *[(name, np.int64) for name in ("left_pad_geom", "right_pad_geom", "held_geom")],
         ("swing", np.float64),
@@ -46,7 +48,7 @@ BENCH = np.dtype(
 )
 
 
-class Bench:
+class ThreadData:
     """Owns the memory that ``record`` points into."""
 
     def __init__(self, scene: Scene, reward_address: int, varied: bool) -> None:
@@ -80,8 +82,8 @@ class Bench:
             "patch_count": len(self._patches),
             **{name: self._point(part) for name, part in _ARM.items()},
             **{f"mark_{index}": self._point(part) for index, part in enumerate(marks)},
-            "obj": self._seen(task.obj),
-            "second_obj": self._seen(task.second_obj),
+            "obj": self._observed(task.obj),
+            "second_obj": self._observed(task.second_obj),
             "state_size": mujoco.mj_stateSize(model, rows.STATE),
             "fixtures_size": self._fixtures.size,
             "left_pad_geom": model.geom("leftpad_geom").id,
@@ -91,7 +93,7 @@ class Bench:
             "mocap_bounds": scene.mocap_bounds,
             "observation_bounds": scene.observation_bounds,
         }
-        self.record = tuple(fields[name] for name in BENCH.names or ())
+        self.record = tuple(fields[name] for name in THREAD_DATA.names or ())
 
     def _constant(self, *values: float) -> int:
         self._constants.append(np.array(values))
@@ -105,14 +107,18 @@ class Bench:
             return self._constant(0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
         return _address(self._view(part).xpos), part.offset
 
-    def _seen(self, seen: Seen | None) -> tuple[Any, int, bool]:
-        if seen is None:
+    def _observed(self, observed: Observed | None) -> tuple[Any, int, bool]:
+        if observed is None:
             return self._point(None), self._constant(0.0, 0.0, 0.0, 0.0), False
-        if seen.xyzw:
-            return self._point(seen.position), _address(self._view(seen.xyzw).xmat), True
-        if seen.wxyz:
-            return self._point(seen.position), _address(self._data.body(seen.wxyz).xquat), False
-        return self._point(seen.position), self._constant(*seen.fixed), False
+        if observed.xyzw:
+            return self._point(observed.position), _address(self._view(observed.xyzw).xmat), True
+        if observed.wxyz:
+            return (
+                self._point(observed.position),
+                _address(self._data.body(observed.wxyz).xquat),
+                False,
+            )
+        return self._point(observed.position), self._constant(*observed.fixed), False
 
 
 def _address(array: NDArray[Any]) -> int:

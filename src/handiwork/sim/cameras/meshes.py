@@ -1,4 +1,4 @@
-"""How a task looks to the fast camera: a few thousand flat-coloured triangles, and its lights."""
+"""A task's render meshes for the fast camera: some thousand flat-coloured triangles, and lights."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,21 +31,21 @@ class _Shape(NamedTuple):
     material: tuple[float, float, float]
 
 
-def load_looks(source: Source) -> Arrays:
+def load_meshes(source: Source) -> Arrays:
     """The arrays that `raster.JOB` names, with the faces that never move first."""
     if isinstance(source, Definition):
-        return _looks(source)
-    return stored(f"looks/{source}", lambda: _looks(source), Path(__file__).parent)
+        return _meshes(source)
+    return stored(f"meshes/{source}", lambda: _meshes(source), Path(__file__).parent)
 
 
-def _looks(source: Source) -> Arrays:
+def _meshes(source: Source) -> Arrays:
     from handiwork.sim.metaworld.stock import new_env  # a slow import
 
     env = new_env(source)
-    return looks_of(env.model, env.data, segments(env.model))
+    return meshes_of(env.model, env.data, segments(env.model))
 
 
-def looks_of(model: Any, data: Any, labels: Segments, cell: float = _CELL) -> Arrays:
+def meshes_of(model: Any, data: Any, labels: Segments, cell: float = _CELL) -> Arrays:
     """Flat sides are cut into cells of about that width."""
     scene = mujoco.MjvScene(model, 10_000)
     options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
@@ -69,7 +69,7 @@ def looks_of(model: Any, data: Any, labels: Segments, cell: float = _CELL) -> Ar
         material = shown.specular, shown.shininess, shown.emission
         drawn.append(_Shape(moves, part, label, mesh, texels, shown.rgba[:3].copy(), material))
     drawn.sort(key=lambda shape: shape.moves)
-    whole, still = shapes.joined([s.mesh for s in drawn]), [s.mesh for s in drawn if not s.moves]
+    whole, static = shapes.joined([s.mesh for s in drawn]), [s.mesh for s in drawn if not s.moves]
     vertex_counts, face_counts = np.array([list(map(len, shape.mesh)) for shape in drawn]).T
     return {
         "vertices": whole.vertices,
@@ -82,8 +82,8 @@ def looks_of(model: Any, data: Any, labels: Segments, cell: float = _CELL) -> Ar
         "lights": np.array(list(map(_light, scene.lights[: scene.nlight])), np.float64),
         "shape_parts": np.array([shape.part for shape in drawn], np.int64),
         "shape_tints": np.array([shape.tint for shape in drawn], np.float64),
-        "still_vertices": np.array(sum(len(mesh.vertices) for mesh in still)),
-        "still_faces": np.array(sum(len(mesh.faces) for mesh in still)),
+        "static_vertices": np.array(sum(len(mesh.vertices) for mesh in static)),
+        "static_faces": np.array(sum(len(mesh.faces) for mesh in static)),
     }
 
 
