@@ -17,6 +17,8 @@ from toys import TINY, metrics, train
 from handiwork import InputError
 from handiwork.cli import main
 
+# The same in each process, so that only the first has to compile the update.
+TRAIN = "train ppo --task reach --num-goals 1 --envs-per-task 2 --hidden-sizes 8 --no-score"
 CHARTS = "SPS mean_episodic_return mean_episodic_length mean_success_rate mean_evaluation_return"
 TAGS = {
     "ppo": "losses/policy_loss losses/entropy_loss losses/approx_kl losses/clip_fracs "
@@ -71,7 +73,7 @@ def test_eval_logs_each_episode_and_a_summary(tmp_path, capsys):
 def test_train_serves_on_a_free_port_until_it_ends(tmp_path, number):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         busy = taken.getsockname()[1]
-        flags = f"train ppo --task reach --num-goals 1 --minutes 5 --tensorboard-port {busy}"
+        flags = f"{TRAIN} --minutes 5 --tensorboard-port {busy}"
         command = [sys.executable, "-m", "handiwork", *flags.split(), "--run-dir", tmp_path]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             try:
@@ -91,8 +93,7 @@ def test_train_serves_on_a_free_port_until_it_ends(tmp_path, number):
 
 def test_weights_and_biases_offline(tmp_path):
     pytest.importorskip("wandb")
-    flags = "train ppo --task reach --num-goals 1 --steps 1 --envs-per-task 2 --no-score"
-    flags += " --no-tensorboard --wandb-project my-arm --run-dir run"
+    flags = f"{TRAIN} --steps 1 --no-tensorboard --wandb-project my-arm --run-dir run"
     private = {f"WANDB_{name}_DIR": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")}
     environment = os.environ | private | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
     command = [sys.executable, "-m", "handiwork", *flags.split()]

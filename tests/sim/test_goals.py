@@ -64,7 +64,7 @@ def test_each_task_of_a_list_has_its_mt1_goals():
 
 
 def test_more_or_fewer_goals_keep_the_official_ones():
-    fifty, more, fewer = (ours("ML10", split="test", num_goals=n) for n in (50, 70, 3))
+    fifty, more, fewer = (ours("ML10", split="test", goal_seed=7, num_goals=n) for n in (50, 70, 3))
     for task, vectors in fifty.items():
         np.testing.assert_array_equal(more[task][:50], vectors)
         np.testing.assert_array_equal(fewer[task], vectors[:3])

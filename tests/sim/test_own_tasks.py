@@ -182,6 +182,7 @@ def test_every_command_takes_it(button, tmp_path, capsys, monkeypatch):
     run("train bc --task TASK --demos demos --keep-failed --steps 1 --no-score --no-tensorboard")
     run(f"video {short} --size 32 --out a.gif")
     run("export --model-path run --task TASK --out a.onnx")
+    monkeypatch.setattr("handiwork.video.renderer.MAX_FRAMES", 2)  # of each of a report's clips
     run("report run --out a.html")
     assert handiwork.RLAgent(model_path="run", task="button.py").act(np.zeros(39)).shape == (4,)
     shutil.copy(button, "button.py")  # a policy's file never says what is to run
@@ -193,21 +194,8 @@ def test_every_command_takes_it(button, tmp_path, capsys, monkeypatch):
 
 
 def test_a_sweep_sends_the_file_along(button, tmp_path):
-    flags = [
-        "--seeds",
-        "1",
-        "--steps",
-        "1",
-        "--num-goals",
-        "2",
-        "--no-score",
-        "--envs-per-task",
-        "2",
-        "--hidden-sizes",
-        "8",
-    ]
-    assert (
-        main(["sweep", "ppo", "--task", str(button), *flags, "--run-dir", str(tmp_path / "s")]) == 0
-    )
+    flags = "--seeds 1 --steps 1 --num-goals 2 --no-score --envs-per-task 2 --hidden-sizes 8"
+    places = "--task", str(button), "--run-dir", str(tmp_path / "s")
+    assert main(["sweep", "ppo", *places, *flags.split()]) == 0
     (result,) = (tmp_path / "s").glob("button.py-seed1-*/result.json")
     assert json.loads(result.read_text())["task"] == button.name
