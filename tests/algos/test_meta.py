@@ -13,8 +13,7 @@ from tiny import META
 import handiwork
 from handiwork import InputError, MAMLConfig, PEARLConfig, RL2Config
 from handiwork.algos.meta import maml, reward_summaries, rl2
-from handiwork.algos.meta.gaussian_network import GaussianNetwork, Samples
-from handiwork.algos.meta.latent_network import belief
+from handiwork.algos.meta.networks import GaussianNetwork, Samples, posterior
 from handiwork.cli import main
 from handiwork.files import load_arrays, save_arrays
 from handiwork.learn.algorithm import Cadence
@@ -78,7 +77,7 @@ _TOY |= {"hidden_sizes": (32,), "meta_batch": 16}
     ids=["rl2", "no memory", "maml", "pearl"],
 )
 def test_adapting_finds_the_known_optimum(config, iterations, best):
-    learner, _ = toys.learn(config, Lever(16 * config.together), iterations)
+    learner, _ = toys.learn(config, Lever(16 * config.envs_per_trial), iterations)
     assert share_of_reward(learner.policy(), 0) == pytest.approx(0.5)
     assert share_of_reward(learner.policy(), 10) == pytest.approx(best, abs=0.1)
 
@@ -100,20 +99,20 @@ def problem():
 def test_the_inner_step_is_the_policy_gradient(problem):
     network, weights, before, _ = problem
     own = Samples(*(array[0] for array in before))
-    slopes = jax.grad(lambda w: (network.log_probs(jax.numpy, w, *own[:2]) * own.advantages).mean())
+    grads = jax.grad(lambda w: (network.log_probs(jax.numpy, w, *own[:2]) * own.advantages).mean())
     adapted = network.adapted(np, weights, own)
-    for name, slope in jax.jit(slopes)(weights).items():
-        np.testing.assert_allclose(adapted[name], weights[name] + 0.2 * slope, atol=1e-12)
+    for name, grad in jax.jit(grads)(weights).items():
+        np.testing.assert_allclose(adapted[name], weights[name] + 0.2 * grad, atol=1e-12)
 
 
 def test_the_outer_gradient_agrees_with_finite_differences(problem):
     network, weights, before, after = problem
     gain = jax.jit(lambda w: maml.objective(network, w, before, after))
-    slopes, rng = jax.jit(jax.grad(gain))(weights), np.random.default_rng(1)
+    grads, rng = jax.jit(jax.grad(gain))(weights), np.random.default_rng(1)
     for name, array in weights.items():
         way = 1e-6 * rng.standard_normal(array.shape)
         rise = gain(weights | {name: array + way}) - gain(weights | {name: array - way})
-        assert float((slopes[name] * way).sum()) == pytest.approx(float(rise) / 2, rel=1e-5)
+        assert float((grads[name] * way).sum()) == pytest.approx(float(rise) / 2, rel=1e-5)
 
 
 def test_an_outer_step_gains_within_its_kl_limit(problem):
@@ -124,22 +123,22 @@ def test_an_outer_step_gains_within_its_kl_limit(problem):
     assert gain(moved) > gain(weights)
 
 
-def test_the_belief_is_a_product_of_gaussians():
+def test_the_posterior_is_a_product_of_gaussians():
     # N(0, 1) N(2, 1) N(4, 1/2): precisions 1 + 1 + 2, and a mean of (2 + 8) / 4.
-    mean, std = belief(np.array([[1.0 + 2.0], [2.0 + 8.0]]))
+    mean, std = posterior(np.array([[1.0 + 2.0], [2.0 + 8.0]]))
     assert (mean.item(), std.item()) == (2.5, 0.5)
 
 
-def test_clues_point_up_the_reward_and_back_to_its_peak():
-    kept, rng, obs = reward_summaries.blank(1), np.random.default_rng(0), np.zeros((1, 39))
+def test_reward_summaries_point_up_the_reward_and_back_to_its_peak():
+    sums, rng, obs = reward_summaries.zeros(1), np.random.default_rng(0), np.zeros((1, 39))
     for _ in range(30):
         obs[0, :3] = rng.uniform(-0.1, 0.1, 3)
-        reward_summaries.take(kept, obs, np.exp(5.0 * obs[:, 1]) - 0.01)
-    np.testing.assert_allclose(reward_summaries.slopes(kept)[0], 0.1 * np.eye(7)[1], atol=0.002)
+        reward_summaries.update(sums, obs, np.exp(5.0 * obs[:, 1]) - 0.01)
+    np.testing.assert_allclose(reward_summaries.gradients(sums)[0], 0.1 * np.eye(7)[1], atol=0.002)
     obs[0, :3] = 0.0, 0.0, 0.5
-    reward_summaries.take(kept, obs, np.array([10.0]))
-    reward_summaries.end_episodes(kept, np.array([True]))
-    features = reward_summaries.features(kept, np.zeros((1, 39)))[0]
+    reward_summaries.update(sums, obs, np.array([10.0]))
+    reward_summaries.end_episodes(sums, np.array([True]))
+    features = reward_summaries.features(sums, np.zeros((1, 39)))[0]
     assert not features[:7].any()
     np.testing.assert_allclose(features[7:10], (0.0, 0.0, 1.5), atol=0.01)
 
@@ -152,7 +151,7 @@ def _learner(config, task="ML1:reach"):
 
 def test_rl2_remembers_across_episodes_and_forgets_between_trials(monkeypatch):
     learner, _ = _learner(replace(META["rl2"], chunk_decisions=12, rollout_chunks=1))
-    actor = learner.learned.params["actor"]
+    actor = learner.train_state.params["actor"]
     actor["out/kernel"] += 1.0
     batches = []
     monkeypatch.setattr(rl2, "update", lambda c, n, s, batch, *_: (s, batches.append(batch) or {}))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import handiwork
-from handiwork.algos.meta.inputs import Senses
+from handiwork.algos.meta.inputs import Preprocessor
 from handiwork.algos.meta.search import SearchingAgent, View
 
 
@@ -35,7 +35,7 @@ def episode(agent, way, explore, steps=3):
 
 
 def searching():
-    return SearchingAgent(Rightwards, Senses(None, "dense", 1), 0)
+    return SearchingAgent(Rightwards, Preprocessor(None, "dense", 1), 0)
 
 
 def test_a_view_mirrors_about_the_centre_and_lowers_the_object():
@@ -57,7 +57,7 @@ def test_it_finds_the_mirror_and_repeats_its_best_episode(way):
         np.testing.assert_array_equal(actions[3, :2], 0.5 * np.array(way))
 
 
-def test_the_full_reward_ends_the_tour():
+def test_the_full_reward_ends_the_search():
     agent = searching()
     assert all((episode(agent, (20, 20), True)[1][:, :2] > 0).all() for _ in range(8))
 

@@ -7,36 +7,43 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from handiwork.algos.meta.gaussian_network import Samples
-from handiwork.algos.meta.inputs import Held, Senses
-from handiwork.algos.meta.latent_network import belief, transitions
-from handiwork.algos.meta.recurrent_network import Memory
+from handiwork.algos.meta import reward_summaries
+from handiwork.algos.meta.inputs import (
+    ACTION_DIM,
+    FEEDBACK_SIZE,
+    OBSERVATION_DIM,
+    Preprocessor,
+    Transition,
+)
+from handiwork.algos.meta.networks import RecurrentNetwork, Samples, posterior
 from handiwork.errors import InputError
 from handiwork.files import Arrays
+from handiwork.learn.collector import Mask
 from handiwork.policy.adaptive import Agent
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.interface import MAX_OBSERVATION, as_numbers
 from handiwork.policy.layers import Layers
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Floats
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
 
-_SHAPES = {"observation": (OBSERVATION_SIZE,), "action": (ACTION_SIZE,), "reward": ()}
+_SHAPES = {"observation": (OBSERVATION_DIM,), "action": (ACTION_DIM,), "reward": ()}
 
 
-class HoldingAgent(Agent):
-    """It holds each action for a few steps, as in training. Only `feed` changes what it knows."""
+class RepeatingAgent(Agent):
+    """It repeats each action for a few steps, as in training. Only `feed` changes what it knows."""
 
-    def __init__(self, network: Any, weights: Arrays, senses: Senses, seed: int) -> None:
-        self._network, self._weights, self._senses = network, weights, senses
+    def __init__(
+        self, network: Any, weights: Arrays, preprocessor: Preprocessor, seed: int
+    ) -> None:
+        self._network, self._weights, self._preprocessor = network, weights, preprocessor
         self._rng = np.random.default_rng(seed)
-        self._obs, self._action = np.zeros(OBSERVATION_SIZE), np.zeros(ACTION_SIZE, np.float32)
+        self._obs, self._action = np.zeros(OBSERVATION_DIM), np.zeros(ACTION_DIM, np.float32)
         self._rewards: list[float] = []  # since the action was chosen
         self._begin()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copies share what never changes."""
-        memo |= {id(part): part for part in (self._network, self._weights, self._senses)}
+        memo |= {id(part): part for part in (self._network, self._weights, self._preprocessor)}
         twin = copy.copy(self)
         twin.__dict__ = copy.deepcopy(self.__dict__, memo)
         return twin
@@ -51,19 +58,19 @@ class HoldingAgent(Agent):
         self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, ended: bool
     ) -> None:
         before, after = checked("observation", obs), checked("observation", next_obs)
-        played, paid = checked("action", action), float(checked("reward", reward))
+        played, reward = checked("action", action), float(checked("reward", reward))
         if not self._rewards:
             self._obs = before
             if not np.array_equal(played, self._action.clip(-1.0, 1.0)):
                 self._action = played.astype(np.float32)
-        self._rewards.append(paid)
-        if ended or len(self._rewards) == self._senses.action_repeat:
+        self._rewards.append(reward)
+        if ended or len(self._rewards) == self._preprocessor.action_repeat:
             parts = self._obs, self._action, self._rewards, after, bool(ended)
-            self._learn(Held._make(np.array([part]) for part in parts))
+            self._learn(Transition._make(np.array([part]) for part in parts))
             self._rewards = []
 
     def _noise(self, log_std: Any) -> Float32s:
-        return np.exp(log_std) * self._rng.standard_normal(ACTION_SIZE, np.float32)
+        return np.exp(log_std) * self._rng.standard_normal(ACTION_DIM, np.float32)
 
     @abstractmethod
     def _begin(self) -> None: ...
@@ -72,54 +79,90 @@ class HoldingAgent(Agent):
     def _decide(self, obs: Floats, explore: bool) -> Float32s: ...
 
     @abstractmethod
-    def _learn(self, held: Held) -> None: ...
+    def _learn(self, step: Transition) -> None: ...
 
 
-class RecurrentAgent(HoldingAgent):
+class Memory:
+    """RL²'s state, with a row for each trial. It outlasts episodes; only `forget` clears it."""
+
+    def __init__(self, network: RecurrentNetwork, preprocessor: Preprocessor, count: int) -> None:
+        self._network, self._preprocessor = network, preprocessor
+        self.arrays: Arrays = reward_summaries.zeros(count) | {
+            "hidden": np.zeros((count, network.cells), np.float32),
+            "feedback": np.zeros((count, FEEDBACK_SIZE), np.float32),
+        }
+
+    def inputs(self, obs: Floats) -> Float32s:
+        parts: list[Any] = [self._preprocessor.inputs(obs)]
+        if self._network.memory != "none":
+            parts.append(self.arrays["feedback"])
+        if self._network.memory == "clues":
+            parts.append(reward_summaries.features(self.arrays, obs))
+        return np.hstack(parts, dtype=np.float32)
+
+    def update(self, step: Transition, hidden: Float32s) -> None:
+        self.arrays["hidden"][:] = hidden
+        actions = np.clip(step.actions, -1.0, 1.0)
+        rewards = self._preprocessor.mean_reward(step.rewards)
+        self.arrays["feedback"][:] = np.column_stack([actions, rewards, np.zeros(len(actions))])
+        if self._network.memory == "clues":
+            reward_summaries.update(self.arrays, step.next_obs, step.rewards[:, -1])
+
+    def end_episodes(self, ended: Mask) -> None:
+        self.arrays["feedback"][ended, -1] = 1.0
+        reward_summaries.end_episodes(self.arrays, ended)
+
+    def forget(self, trials: Mask) -> None:
+        for array in self.arrays.values():
+            array[trials] = 0
+
+
+class RecurrentAgent(RepeatingAgent):
     def _begin(self) -> None:
-        self._memory = Memory(self._network, self._senses, 1)
-        self._known: dict[bytes, Any] = {}  # what `act` worked out, which `feed` needs again
+        self._memory = Memory(self._network, self._preprocessor, 1)
+        self._cache: dict[bytes, Any] = {}  # what `act` worked out, which `feed` needs again
 
     def _decide(self, obs: Floats, explore: bool) -> Float32s:
-        means: Float32s = self._step(obs)[0]
+        means: Float32s = self._forward(obs)[0]
         return means + self._noise(self._weights["log_std"]) if explore else means
 
-    def _learn(self, held: Held) -> None:
-        self._memory.take(held, self._step(held.obs)[1])
-        self._memory.end_episodes(held.ended)
-        self._known = {}
+    def _learn(self, step: Transition) -> None:
+        self._memory.update(step, self._forward(step.obs)[1])
+        self._memory.end_episodes(step.ended)
+        self._cache = {}
 
-    def _step(self, obs: Floats) -> Any:
-        if (key := obs.tobytes()) not in self._known:
+    def _forward(self, obs: Floats) -> Any:
+        if (key := obs.tobytes()) not in self._cache:
             inputs, hidden = self._memory.inputs(obs), self._memory.arrays["hidden"]
-            self._known = {key: self._network.step(Layers(np, self._weights), inputs, hidden)}
-        return self._known[key]
+            self._cache = {key: self._network.step(Layers(np, self._weights), inputs, hidden)}
+        return self._cache[key]
 
 
-class GradientAgent(HoldingAgent):
-    """It explores with the first weights, and acts one step from them, over all whole episodes."""
+class GradientAgent(RepeatingAgent):
+    """It explores with the initial weights, and acts after one gradient step on its episodes."""
 
     def _begin(self) -> None:
-        self._episodes: list[Held] = []
-        self._going: list[Held] = []
+        self._episodes: list[Transition] = []
+        self._episode: list[Transition] = []
         self._adapted: Arrays | None = self._weights
 
     def _decide(self, obs: Floats, explore: bool) -> Float32s:
         weights = self._weights if explore else self._adapted or self._adapt()
-        means: Float32s = self._network.means(np, weights, self._senses.inputs(obs))
+        means: Float32s = self._network.means(np, weights, self._preprocessor.inputs(obs))
         return means + self._noise(weights["log_std"]) if explore else means
 
-    def _learn(self, held: Held) -> None:
-        self._going.append(
-            held._replace(rewards=self._senses.paid(held.rewards).astype(np.float64))
-        )
-        if held.ended[0]:
-            self._episodes.append(Held(*map(np.concatenate, zip(*self._going, strict=True))))
-            self._going, self._adapted = [], None
+    def _learn(self, step: Transition) -> None:
+        rewards = self._preprocessor.mean_reward(step.rewards).astype(np.float64)
+        self._episode.append(step._replace(rewards=rewards))
+        if step.ended[0]:
+            self._episodes.append(
+                Transition(*map(np.concatenate, zip(*self._episode, strict=True)))
+            )
+            self._episode, self._adapted = [], None
 
     def _adapt(self) -> Arrays:
         network, weights = self._network, self._weights
-        inputs = [self._senses.inputs(episode.obs) for episode in self._episodes]
+        inputs = [self._preprocessor.inputs(episode.obs) for episode in self._episodes]
         advantages = network.advantages(inputs, [episode.rewards for episode in self._episodes])
         played = np.concatenate(inputs), np.concatenate([e.actions for e in self._episodes])
         samples = Samples(*played, advantages, network.log_probs(np, weights, *played))
@@ -128,26 +171,26 @@ class GradientAgent(HoldingAgent):
         return adapted
 
 
-class LatentAgent(HoldingAgent):
-    """It explores on one draw from its belief for each episode, and acts on the belief's mean."""
+class LatentAgent(RepeatingAgent):
+    """It explores by posterior sampling, once per episode, and acts on the posterior's mean."""
 
     def _begin(self) -> None:
-        self._evidence = np.zeros((1, 2, self._network.latent), np.float32)
+        self._evidence = np.zeros((1, 2, self._network.latent_size), np.float32)
         self._context: list[Float32s] = []
-        self._draw = self._rng.standard_normal(self._network.latent)
+        self._draw = self._rng.standard_normal(self._network.latent_size)
 
     def _decide(self, obs: Floats, explore: bool) -> Float32s:
-        mean, std = belief(self._evidence)
+        mean, std = posterior(self._evidence)
         net, latents = Layers(np, self._weights), mean + explore * std * self._draw
-        means, log_std = self._network.actor(net, self._senses.inputs(obs), latents)
+        means, log_std = self._network.actor(net, self._preprocessor.inputs(obs), latents)
         return np.tanh(means + self._noise(np.minimum(log_std, 2.0)) if explore else means)
 
-    def _learn(self, held: Held) -> None:
-        self._context.append(transitions(self._senses, held))
-        if held.ended[0]:
+    def _learn(self, step: Transition) -> None:
+        self._context.append(self._preprocessor.context(step))
+        if step.ended[0]:
             context, self._context = np.stack(self._context, axis=1), []
             self._evidence += self._network.evidence(Layers(np, self._weights), context)
-            self._draw = self._rng.standard_normal(self._network.latent)
+            self._draw = self._rng.standard_normal(self._network.latent_size)
 
 
 def checked(name: str, value: ArrayLike) -> Floats:

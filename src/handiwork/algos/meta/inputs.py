@@ -1,22 +1,23 @@
 """All that a meta-learner is given: observations with no goal, its own actions, and rewards."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from handiwork.learn.collector import Mask
 from handiwork.learn.wrappers import compressed
 from handiwork.policy.encoder import Encoder, Float32s
+from handiwork.sim.environment import METAWORLD
 from handiwork.sim.pool import Floats
 
-Mask = NDArray[np.bool_]
-
+OBSERVATION_DIM, ACTION_DIM = cast(tuple[int, int], METAWORLD.sizes)
+FEEDBACK_SIZE = ACTION_DIM + 2  # the last action, its reward, and whether an episode just ended
 _FULL_REWARD = 10.0
 
 
-class Held(NamedTuple):
-    """What came of holding an action for a few steps, with a row for each episode."""
+class Transition(NamedTuple):
+    """What followed an action that was repeated for a few steps, with a row for each episode."""
 
     obs: Floats
     actions: Float32s  # as drawn, before any clipping
@@ -25,13 +26,15 @@ class Held(NamedTuple):
     ended: Mask
 
 
-def full(rewards: Floats) -> Mask:
+def is_full_reward(rewards: Floats) -> Mask:
     """Which steps had the full reward. It stands in for success, which is never told."""
     return rewards >= _FULL_REWARD - 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Senses:
+class Preprocessor:
+    """Normalises observations and scales rewards, alike in training and in use."""
+
     encoder: Encoder
     reward: str  # dense or compressed
     action_repeat: int
@@ -39,8 +42,13 @@ class Senses:
     def inputs(self, obs: Floats) -> Float32s:
         return self.encoder(obs, np.zeros(obs.shape[:-1], np.int64))
 
-    def paid(self, rewards: Floats) -> Float32s:
+    def mean_reward(self, rewards: Floats) -> Float32s:
         """The mean over the last axis, from 0 to about 1."""
         if self.reward == "compressed":
-            rewards = compressed(rewards, full(rewards))
+            rewards = compressed(rewards, is_full_reward(rewards))
         return (rewards.mean(axis=-1) / _FULL_REWARD).astype(np.float32)
+
+    def context(self, step: Transition) -> Float32s:
+        """PEARL's context, with a row for each episode: next observation, action and reward."""
+        parts = self.inputs(step.next_obs), step.actions, 4.0 * self.mean_reward(step.rewards) - 2.0
+        return np.column_stack(parts).astype(np.float32)

@@ -9,17 +9,17 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 
-from handiwork.algos.meta.base import MetaLearner, numbers
 from handiwork.algos.meta.config import MAMLConfig
-from handiwork.algos.meta.gaussian_network import GaussianNetwork, Samples, log_densities
-from handiwork.algos.meta.trials import Trials
+from handiwork.algos.meta.inputs import ACTION_DIM
+from handiwork.algos.meta.learner import MetaLearner, numbers
+from handiwork.algos.meta.networks import GaussianNetwork, Samples, log_densities
 from handiwork.files import Arrays
+from handiwork.learn.collector import Collector
 from handiwork.policy.layers import initial_weights
-from handiwork.sim.suites import ACTION_SIZE
 
 
 def adapted_policies(network: GaussianNetwork, weights: Any, before: Samples, inputs: Any) -> Any:
-    """Each trial's means for its ``inputs`` after its own inner step, and its log-deviations."""
+    """Each trial's means for its ``inputs`` after its own inner step, and its log stds."""
 
     def one(before: Samples, inputs: Any) -> Any:
         adapted = network.adapted(jnp, weights, before)
@@ -77,34 +77,35 @@ def update(
 
 
 class MAML(MetaLearner):
-    """A trial's episodes are played side by side."""
+    """A trial's episodes are played in parallel."""
 
     method = "maml"
 
-    def __init__(self, config: MAMLConfig, trials: Trials, seed: int, tasks: tuple[str, ...]):
-        super().__init__(config, trials, seed, tasks)
+    def __init__(self, config: MAMLConfig, collector: Collector, seed: int) -> None:
+        super().__init__(config, collector, seed)
         self._config, gamma = config, config.gamma**config.action_repeat
-        senses = self._senses.encoder.size
-        self.network = GaussianNetwork(senses, config.widths, config.inner_rate, gamma)
-        self.learned, self.kept = initial_weights(self.network.shapes(), self._rng, gain=1.0), {}
-        self.learned["log_std"] += config.initial_log_std
+        features = self._preprocessor.encoder.size
+        self.network = GaussianNetwork(features, config.widths, config.inner_rate, gamma)
+        self.train_state = initial_weights(self.network.shapes(), self._rng, gain=1.0)
+        self.buffers = {}
+        self.train_state["log_std"] += config.initial_log_std
 
     def weights(self) -> Arrays:
-        return {name: np.array(array) for name, array in self.learned.items()}
+        return {name: np.array(array) for name, array in self.train_state.items()}
 
     def iterate(self, progress: float) -> dict[str, float]:
         config, network, weights = self._config, self.network, self.weights()
         assert config.meta_batch
-        self._trials.begin(together=config.together)
-        before, paid_before = self._play([weights] * config.meta_batch)
+        self._trials.begin(group=config.envs_per_trial)
+        before, reward_before = self._play([weights] * config.meta_batch)
         adapted = [network.adapted(np, weights, samples) for samples in before]
-        after, paid_after = self._play(adapted)
+        after, reward_after = self._play(adapted)
         stacked = (Samples(*map(np.array, zip(*each, strict=True))) for each in (before, after))
         max_kl = np.float32(config.max_kl * config.decay_at(progress))
-        self.learned, metrics = update(config, network, weights, *stacked, max_kl)
+        self.train_state, metrics = update(config, network, weights, *stacked, max_kl)
         return numbers(metrics) | {
-            "metrics/reward_before_adapting": paid_before,
-            "metrics/reward_after_adapting": paid_after,
+            "metrics/reward_before_adapting": reward_before,
+            "metrics/reward_after_adapting": reward_after,
             "metrics/log_std": float(weights["log_std"].mean()),
         }
 
@@ -113,20 +114,22 @@ class MAML(MetaLearner):
         network, history = self.network, []
         log_std = np.array([weights["log_std"] for weights in each])[:, None]
         for _ in range(self._config.episode_decisions):
-            inputs = self._senses.inputs(self._trials.obs).reshape(len(each), -1, network.senses)
+            inputs = self._preprocessor.inputs(self._trials.obs)
+            inputs = inputs.reshape(len(each), -1, network.num_features)
             means = np.array([network.means(np, w, x) for w, x in zip(each, inputs, strict=True)])
             actions = means + np.exp(log_std) * self._rng.standard_normal(means.shape, np.float32)
-            paid = self._senses.paid(self._trials.hold(actions.reshape(-1, ACTION_SIZE)).rewards)
+            step = self._trials.step(actions.reshape(-1, ACTION_DIM))
+            rewards = self._preprocessor.mean_reward(step.rewards)
             log_probs = log_densities(np, means, log_std, actions)
-            history.append((inputs, actions, paid.reshape(len(each), -1), log_probs))
+            history.append((inputs, actions, rewards.reshape(len(each), -1), log_probs))
         arrays = [np.stack(part, axis=2) for part in zip(*history, strict=True)]
         samples = [
             Samples(
                 np.concatenate(inputs),
                 np.concatenate(actions),
-                network.advantages(list(inputs), list(paid)).astype(np.float32),
+                network.advantages(list(inputs), list(rewards)).astype(np.float32),
                 log_probs.ravel(),
             )
-            for inputs, actions, paid, log_probs in zip(*arrays, strict=True)
+            for inputs, actions, rewards, log_probs in zip(*arrays, strict=True)
         ]
         return samples, float(arrays[2].mean())

@@ -1,7 +1,7 @@
 """PEARL (Rakelly et al., arXiv 1903.08254), on our SAC.
 
-Each environment keeps one goal for the whole run, and has its own replay. Unlike the paper's, the
-belief's product includes the unit prior, and SAC has no value network.
+Each environment keeps one goal for the whole run, and has its own replay buffer. Unlike the
+paper's, the posterior includes the unit prior, and SAC has no value network.
 """
 
 from functools import partial
@@ -12,18 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from handiwork.algos.meta.base import MetaLearner, numbers
 from handiwork.algos.meta.config import PEARLConfig
-from handiwork.algos.meta.latent_network import LatentNetwork, belief, transitions
-from handiwork.algos.meta.trials import Trials
+from handiwork.algos.meta.inputs import ACTION_DIM
+from handiwork.algos.meta.learner import MetaLearner, numbers
+from handiwork.algos.meta.networks import LatentNetwork, posterior
 from handiwork.files import Arrays
 from handiwork.learn import sac
+from handiwork.learn.collector import Collector
 from handiwork.learn.networks import dense_layers
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.sac import Recipe
 from handiwork.learn.stored import stored_as
 from handiwork.policy.layers import Layers, initial_weights
-from handiwork.sim.suites import ACTION_SIZE
 
 _DECISIONS_PER_ROUND = 10
 _TRANSITIONS_PER_CALL = 16_384
@@ -62,7 +62,7 @@ def update(
 
     def critic_loss(params: Any, old: sac.State, batch: Batch) -> tuple[jax.Array, Any]:
         critics, encoder = params
-        mean, std = belief(network.evidence(Layers(jnp, encoder), batch.context))
+        mean, std = posterior(network.evidence(Layers(jnp, encoder), batch.context))
         joined = _with_latents(batch.plain, mean + std * batch.noise)
         fixed = jax.lax.stop_gradient(joined)
         error, metrics = sac.critic_loss(
@@ -74,12 +74,12 @@ def update(
     def step(state: State, batch: Batch) -> tuple[State, sac.Metrics]:
         old = state.sac
         gradient = jax.grad(critic_loss, has_aux=True)
-        slopes, (joined, metrics) = gradient((old.critics, state.encoder), old, batch)
-        critics, critic_adam = descend(old.critics, old.critic_adam, slopes[0], rate)
-        encoder, adam = descend(state.encoder, state.adam, slopes[1], rate)
+        grads, (joined, metrics) = gradient((old.critics, state.encoder), old, batch)
+        critics, critic_adam = descend(old.critics, old.critic_adam, grads[0], rate)
+        encoder, adam = descend(state.encoder, state.adam, grads[1], rate)
         gradient = jax.grad(partial(sac.acting_loss, recipe), has_aux=True)
-        slopes, more = gradient(old.acting, old.critics, joined, sac.Schedule(rate, rate))
-        acting, acting_adam = descend(old.acting, old.acting_adam, slopes, rate)
+        grads, more = gradient(old.acting, old.critics, joined, sac.Schedule(rate, rate))
+        acting, acting_adam = descend(old.acting, old.acting_adam, grads, rate)
         targets = optax.incremental_update(critics, old.targets, recipe.tau)
         new = sac.State(acting, critics, targets, acting_adam, critic_adam, old.updates + 1)
         return State(new, encoder, adam), metrics | more
@@ -91,9 +91,9 @@ def update(
 class PEARL(MetaLearner):
     method = "pearl"
 
-    def __init__(self, config: PEARLConfig, trials: Trials, seed: int, tasks: tuple[str, ...]):
-        super().__init__(config, trials, seed, tasks)
-        self._config, senses, latent = config, self._senses.encoder.size, config.latent_size
+    def __init__(self, config: PEARLConfig, collector: Collector, seed: int) -> None:
+        super().__init__(config, collector, seed)
+        self._config, size, latent = config, self._preprocessor.encoder.size, config.latent_size
         self._recipe = Recipe(
             widths=config.widths,
             initialisation=config.initialisation,
@@ -104,23 +104,23 @@ class PEARL(MetaLearner):
             initial_temperature=config.initial_temperature,
             target_entropy=config.target_entropy,
         )
-        self.network = LatentNetwork(senses, config.widths, config.context_sizes, latent)
+        self.network = LatentNetwork(size, config.widths, config.context_sizes, latent)
         encoder = initial_weights(self.network.encoder_shapes(), self._rng, gain=1.0)
-        inner = sac.initial_state(self._recipe, senses + latent, ACTION_SIZE, 1, self._rng)
-        self.learned = State(inner, encoder, fresh_adam(encoder))
-        replay = config.buffer_decisions, trials.count
-        self.kept = {
-            "inputs": np.zeros((*replay, senses), np.float32),
-            "outcomes": np.zeros((*replay, senses + ACTION_SIZE + 1), np.float32),  # as context
+        inner = sac.initial_state(self._recipe, size + latent, ACTION_DIM, 1, self._rng)
+        self.train_state = State(inner, encoder, fresh_adam(encoder))
+        replay = config.buffer_decisions, self._trials.count
+        self.buffers = {
+            "inputs": np.zeros((*replay, size), np.float32),
+            "outcomes": np.zeros((*replay, size + ACTION_DIM + 1), np.float32),  # as context
             "rewards": np.zeros(replay, np.float32),
-            "latents": np.zeros((trials.count, latent), np.float32),
+            "latents": np.zeros((self._trials.count, latent), np.float32),
             "decisions": np.zeros((), np.int64),
         }
-        trials.deal()
+        self._trials.assign_goals()
 
     def weights(self) -> Arrays:
-        weights = {name: np.array(array) for name, array in self.learned.encoder.items()}
-        *hidden, last = dense_layers(self.learned.sac.acting["actor"])
+        weights = {name: np.array(array) for name, array in self.train_state.encoder.items()}
+        *hidden, last = dense_layers(self.train_state.sac.acting["actor"])
         layers = {f"actor/layer{index}": layer for index, layer in enumerate(hidden)}
         for name, (kernel, bias) in (layers | {"actor/out": last}).items():
             weights |= {f"{name}/kernel": kernel, f"{name}/bias": bias}
@@ -137,53 +137,55 @@ class PEARL(MetaLearner):
         fixed = self._recipe, self.network, config.kl_weight
         for _ in range(calls):
             batches, rate = self._batches(wanted // calls), config.learning_rate_at(progress)
-            jax.block_until_ready(self.learned)
-            self.learned, metrics = update(*fixed, self.learned, batches, np.float32(rate))
+            jax.block_until_ready(self.train_state)
+            self.train_state, metrics = update(*fixed, self.train_state, batches, np.float32(rate))
         return numbers(metrics)
 
     def _decide(self, net: Layers) -> None:
-        """A trial's first episode acts on a draw from the prior, and later ones from the belief."""
-        config, kept, rng = self._config, self.kept, self._rng
-        now, episode = int(kept["decisions"]), config.episode_decisions
+        """A trial's first episode samples a latent from the prior; later ones, the posterior."""
+        config, buffers, rng = self._config, self.buffers, self._rng
+        now, episode = int(buffers["decisions"]), config.episode_decisions
         if now % episode == 0:
             known = min(now % (episode * config.trial_episodes), config.buffer_decisions)
-            context = kept["outcomes"].take(np.arange(now - known, now), axis=0, mode="wrap")
-            mean, std = belief(self.network.evidence(net, context.swapaxes(0, 1)))
-            kept["latents"][:] = mean + std * rng.standard_normal(mean.shape)
-        inputs = self._senses.inputs(self._trials.obs)
-        means, log_std = self.network.actor(net, inputs, kept["latents"])
+            context = buffers["outcomes"].take(np.arange(now - known, now), axis=0, mode="wrap")
+            mean, std = posterior(self.network.evidence(net, context.swapaxes(0, 1)))
+            buffers["latents"][:] = mean + std * rng.standard_normal(mean.shape)
+        inputs = self._preprocessor.inputs(self._trials.obs)
+        means, log_std = self.network.actor(net, inputs, buffers["latents"])
         noise = np.exp(log_std.clip(*sac.LOG_STD_RANGE)) * rng.standard_normal(means.shape, "f4")
-        held, at = self._trials.hold(np.tanh(means + noise)), now % config.buffer_decisions
-        kept["inputs"][at], kept["rewards"][at] = inputs, self._senses.paid(held.rewards)
-        kept["outcomes"][at] = transitions(self._senses, held)
-        kept["decisions"] += 1
+        step, at = self._trials.step(np.tanh(means + noise)), now % config.buffer_decisions
+        buffers["inputs"][at] = inputs
+        buffers["rewards"][at] = self._preprocessor.mean_reward(step.rewards)
+        buffers["outcomes"][at] = self._preprocessor.context(step)
+        buffers["decisions"] += 1
 
     def _batches(self, count: int) -> Batch:
-        config, kept, rng, senses = self._config, self.kept, self._rng, self.network.senses
-        now, goals = int(kept["decisions"]), config.goals_per_update
+        config, buffers, rng = self._config, self.buffers, self._rng
+        now, goals = int(buffers["decisions"]), config.goals_per_update
         envs = rng.integers(self._trials.count, size=(count, goals, 1))
 
-        def latest(span: int, size: int) -> Any:
-            back = rng.integers(min(span, now, config.buffer_decisions), size=(count, goals, size))
+        def latest(span: int, each: int) -> Any:
+            back = rng.integers(min(span, now, config.buffer_decisions), size=(count, goals, each))
             return (now - 1 - back) % config.buffer_decisions, envs
 
         recent = latest(config.trial_episodes * config.episode_decisions, config.context_batch)
         drawn = latest(now, config.batch_per_goal)
         inputs, outcomes, rewards = (
-            kept[name][drawn].reshape(count, goals * config.batch_per_goal, -1)
+            buffers[name][drawn].reshape(count, goals * config.batch_per_goal, -1)
             for name in ("inputs", "outcomes", "rewards")
         )
         gamma, rewards = config.gamma**config.action_repeat, rewards[..., 0]
-        noise, next_noise = rng.standard_normal((2, *rewards.shape, ACTION_SIZE), np.float32)
+        noise, next_noise = rng.standard_normal((2, *rewards.shape, ACTION_DIM), np.float32)
+        size = self.network.num_features
         plain = sac.Batch(
             inputs=inputs,
             task_ids=np.zeros(rewards.shape, np.int32),
-            actions=outcomes[..., senses:-1],
+            actions=outcomes[..., size:-1],
             rewards=10.0 * (1.0 - gamma) * rewards,
             discounts=np.full(rewards.shape, gamma, np.float32),
-            next_inputs=outcomes[..., :senses],
+            next_inputs=outcomes[..., :size],
             noise=noise,
             next_noise=next_noise,
         )
-        draws = rng.standard_normal((count, goals, config.latent_size), np.float32)
-        return Batch(kept["outcomes"][recent], draws, plain)
+        latent_noise = rng.standard_normal((count, goals, config.latent_size), np.float32)
+        return Batch(buffers["outcomes"][recent], latent_noise, plain)

@@ -1,7 +1,7 @@
 """RL² (Duan et al., arXiv 1611.02779), trained by PPO.
 
 The critic is a network of its own, which reads the actor's inputs and hidden state. Tasks' returns
-differ widely, so each environment's advantages are scaled by their own running deviation.
+differ widely, so each environment's advantages are scaled by their own running std.
 """
 
 from dataclasses import replace
@@ -13,34 +13,32 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from handiwork.algos.meta.base import MetaLearner, numbers
+from handiwork.algos.meta.agents import Memory
 from handiwork.algos.meta.config import RL2Config
-from handiwork.algos.meta.gaussian_network import log_densities
-from handiwork.algos.meta.inputs import full
+from handiwork.algos.meta.inputs import is_full_reward
+from handiwork.algos.meta.learner import MetaLearner, numbers
+from handiwork.algos.meta.networks import RecurrentNetwork, log_densities
 from handiwork.algos.meta.policy import TrainedMetaPolicy
-from handiwork.algos.meta.recurrent_network import Memory, RecurrentNetwork
-from handiwork.algos.meta.trials import Trials
 from handiwork.files import Arrays
 from handiwork.learn.advantages import generalised_advantages
+from handiwork.learn.collector import Collector
 from handiwork.learn.exploration import RandomMoves
 from handiwork.learn.networks import Mlp, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
-from handiwork.learn.ppo import clipped_surrogate
+from handiwork.learn.ppo import Metrics, clipped_surrogate, run_minibatches
 from handiwork.learn.stored import stored_as
 from handiwork.policy.layers import Layers, initial_weights
 
-Metrics = dict[str, jax.Array]
-
-_SPREAD_RATE = 0.1
+_VARIANCE_RATE = 0.1
 _MOVE_STEPS = 12
-_CALMEST = -1.5  # added to the log of a calm episode's noise by the budget's end
+_LAST_SHIFT = -1.5  # of the log std in a low-noise episode, by the end of training
 
 
 @stored_as("params adam spreads updates")
 class State(NamedTuple):
     params: Any  # actor, critic
     adam: Any
-    spreads: Any  # each environment's mean squared advantage
+    variances: Any  # each environment's mean squared advantage
     updates: Any
 
 
@@ -49,7 +47,7 @@ class Batch(NamedTuple):
 
     inputs: Any
     hidden: Any  # before the decision
-    calm: Any  # added to the log of the noise
+    shift: Any  # added to the log std
     actions: Any
     overridden: Any  # the action was not the policy's own
     log_probs: Any
@@ -68,14 +66,15 @@ def _values(config: RL2Config, critic: Any, inputs: Any, hidden: Any) -> jax.Arr
 def replayed(network: RecurrentNetwork, actor: Any, chunks: Batch) -> jax.Array:
     """Mean actions along chunks, from the hidden states that they began with."""
     net = Layers(jnp, actor)
-    codes = network.encode(net, chunks.inputs)
+    features = network.encode(net, chunks.inputs)
 
     def step(hidden: jax.Array, now: Any) -> tuple[jax.Array, jax.Array]:
         hidden = network.recur(net, now[0], hidden)
         return jnp.where(now[1][:, None], 0.0, hidden), hidden
 
-    _, hidden = jax.lax.scan(step, chunks.hidden[0], (network.drive(net, codes), chunks.forgets))
-    return jnp.asarray(network.means(net, codes, hidden))
+    gates = network.input_gates(net, features)
+    _, hidden = jax.lax.scan(step, chunks.hidden[0], (gates, chunks.forgets))
+    return jnp.asarray(network.means(net, features, hidden))
 
 
 def loss(
@@ -83,7 +82,7 @@ def loss(
 ) -> tuple[jax.Array, Metrics]:
     (chunks, advantages, returns), log_std = samples, params["actor"]["log_std"]
     means = replayed(network, params["actor"], chunks)
-    log_probs = log_densities(jnp, means, log_std + chunks.calm[..., None], chunks.actions)
+    log_probs = log_densities(jnp, means, log_std + chunks.shift[..., None], chunks.actions)
     log_ratios = jnp.where(chunks.overridden, 0.0, log_probs - chunks.log_probs)
     total, metrics = clipped_surrogate(log_ratios, advantages, config.clip_range)
     values = _values(config, params["critic"], chunks.inputs, chunks.hidden)
@@ -105,9 +104,9 @@ def update(
     ends = jnp.zeros_like(batch.cut), batch.cut.at[:-1].max(batch.overridden[1:])
     advantages = generalised_advantages(rewards, values, next_values, *ends, gamma, decay)
     advantages *= ~batch.overridden
-    share = jnp.maximum(_SPREAD_RATE, 1 / (state.updates + 1))
-    spreads = state.spreads + share * ((advantages**2).mean(axis=0) - state.spreads)
-    scaled = advantages * jax.lax.rsqrt(spreads + 0.01 * spreads.mean() + 1e-12)
+    weight = jnp.maximum(_VARIANCE_RATE, 1 / (state.updates + 1))
+    variances = state.variances + weight * ((advantages**2).mean(axis=0) - state.variances)
+    scaled = advantages * jax.lax.rsqrt(variances + 0.01 * variances.mean() + 1e-12)
     scaled -= scaled.mean()
     scaled += config.optimism * jax.nn.relu(scaled - 1.0)
 
@@ -124,21 +123,19 @@ def update(
         params, adam = descend(state.params, state.adam, clipped, rate)
         return state._replace(params=params, adam=adam), metrics
 
-    state = state._replace(spreads=spreads, updates=state.updates + 1)
-    state, metrics = jax.lax.scan(step, state, order)
-    return state, jax.tree.map(jnp.mean, metrics)
+    state = state._replace(variances=variances, updates=state.updates + 1)
+    return run_minibatches(step, state, order)[:2]
 
 
 class RL2(MetaLearner):
     method = "rl2"
 
-    def __init__(self, config: RL2Config, trials: Trials, seed: int, tasks: tuple[str, ...]):
-        super().__init__(config, trials, seed, tasks)
-        self._config, rng = config, self._rng
+    def __init__(self, config: RL2Config, collector: Collector, seed: int) -> None:
+        super().__init__(config, collector, seed)
+        self._config, rng, trials = config, self._rng, self._trials
         cells = 0 if config.memory == "none" else config.cells
-        self.network = RecurrentNetwork(
-            self._senses.encoder.size, config.widths, cells, config.memory
-        )
+        features = self._preprocessor.encoder.size
+        self.network = RecurrentNetwork(features, config.widths, cells, config.memory)
         actor = initial_weights(self.network.shapes(), rng, gain=2**0.5)
         actor["log_std"] += config.initial_log_std
         for name in "gru/inputs/kernel", "gru/hidden/kernel":
@@ -146,18 +143,19 @@ class RL2(MetaLearner):
         critic = Mlp(config.widths, 1)
         sizes = self.network.size + cells, 0.1, config.initialisation
         params = {"actor": actor, "critic": initial_params(critic, *sizes, rng)}
-        self.learned = State(params, fresh_adam(params), np.zeros(trials.count, "f4"), np.int32(0))
-        self._memory = Memory(self.network, self._senses, trials.count)
+        variances = np.zeros(trials.count, np.float32)
+        self.train_state = State(params, fresh_adam(params), variances, np.int32(0))
+        self._memory = Memory(self.network, self._preprocessor, trials.count)
         self._length = config.trial_episodes * config.episode_decisions
         # First trials are cut short by turns, so that every rollout holds each phase of one.
         left = 1 + rng.permutation(trials.count) * self._length // trials.count
         self._moves = RandomMoves(trials.count, _MOVE_STEPS, rng)
         flags = {name: np.zeros(trials.count, bool) for name in ("calm", "solved")}
-        self.kept = self._memory.arrays | self._moves.state() | flags | {"left": left}
+        self.buffers = self._memory.arrays | self._moves.state() | flags | {"left": left}
         trials.begin()
 
     def weights(self) -> Arrays:
-        return {name: np.array(array) for name, array in self.learned.params["actor"].items()}
+        return {name: np.array(array) for name, array in self.train_state.params["actor"].items()}
 
     def policy(self) -> TrainedMetaPolicy:
         policy = replace(super().policy(), search=self._config.search)
@@ -165,40 +163,41 @@ class RL2(MetaLearner):
 
     def iterate(self, progress: float) -> dict[str, float]:
         config, weights = self._config, self.weights()
-        steps = [self._decide(weights, progress) for _ in range(config.kept_decisions)]
+        steps = [self._decide(weights, progress) for _ in range(config.stored_decisions)]
         batch = Batch(*map(np.array, zip(*steps, strict=True)))
         chunks = config.rollout_chunks * self._trials.count
         count = min(config.num_gradient_steps, chunks)
         passes = [self._rng.permutation(chunks) for _ in range(config.num_epochs)]
         order = np.array(passes)[:, : chunks - chunks % count].reshape(-1, chunks // count)
         rate = np.float32(config.learning_rate_at(progress))
-        self.learned, metrics = update(config, self.network, self.learned, batch, order, rate)
+        state = self.train_state
+        self.train_state, metrics = update(config, self.network, state, batch, order, rate)
         return numbers(metrics)
 
     def _decide(self, weights: Arrays, progress: float) -> Batch:
         """One decision in each environment."""
-        config, memory, trials, kept = self._config, self._memory, self._trials, self.kept
-        inputs, hidden = memory.inputs(trials.obs), kept["hidden"].copy()
+        config, memory, trials, buffers = self._config, self._memory, self._trials, self.buffers
+        inputs, hidden = memory.inputs(trials.obs), buffers["hidden"].copy()
         means, next_hidden = self.network.step(Layers(np, weights), inputs, hidden)
-        calm = kept["calm"] * np.float32(_CALMEST * progress)
-        log_std = weights["log_std"] + calm[:, None]
+        shift = buffers["calm"] * np.float32(_LAST_SHIFT * progress)
+        log_std = weights["log_std"] + shift[:, None]
         actions = means + np.exp(log_std) * self._rng.standard_normal(means.shape, np.float32)
-        chances = ~kept["solved"] * (config.shove_chance or 0.0)
-        actions = self._moves.apply(actions, chances, config.action_repeat)
-        memory.take(held := trials.hold(actions), next_hidden)
-        kept["solved"] |= full(held.rewards).any(axis=1)
-        next_inputs = memory.inputs(held.next_obs)
-        memory.end_episodes(held.ended)
-        kept["left"] -= 1
-        cut = (forgets := kept["left"] == 0) | (held.ended & (not config.trial_returns))
+        probabilities = ~buffers["solved"] * (config.shove_chance or 0.0)
+        actions = self._moves.apply(actions, probabilities, config.action_repeat)
+        memory.update(step := trials.step(actions), next_hidden)
+        buffers["solved"] |= is_full_reward(step.rewards).any(axis=1)
+        next_inputs = memory.inputs(step.next_obs)
+        memory.end_episodes(step.ended)
+        buffers["left"] -= 1
+        cut = (forgets := buffers["left"] == 0) | (step.ended & (not config.trial_returns))
         if config.trial_returns:
             next_inputs = np.where(forgets[:, None], next_inputs, memory.inputs(trials.obs))
-        kept["calm"][held.ended] = self._rng.random(held.ended.sum()) < config.calm_share
+        buffers["calm"][step.ended] = self._rng.random(step.ended.sum()) < config.calm_share
         if forgets.any():
             trials.begin(forgets)
             memory.forget(forgets)
-            kept["left"][forgets], kept["solved"][forgets] = self._length, False
+            buffers["left"][forgets], buffers["solved"][forgets] = self._length, False
         log_probs = log_densities(np, means, log_std, actions)
-        paid = self._senses.paid(held.rewards)
-        played = actions, self._moves.take_history()[0], log_probs, paid
-        return Batch(inputs, hidden, calm, *played, next_inputs, next_hidden, cut, forgets)
+        rewards = self._preprocessor.mean_reward(step.rewards)
+        played = actions, self._moves.take_history()[0], log_probs, rewards
+        return Batch(inputs, hidden, shift, *played, next_inputs, next_hidden, cut, forgets)

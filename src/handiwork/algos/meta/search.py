@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from handiwork.algos.meta.agents import checked
-from handiwork.algos.meta.inputs import Senses, full
+from handiwork.algos.meta.inputs import Preprocessor, is_full_reward
 from handiwork.policy.adaptive import Agent
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Floats
@@ -17,7 +17,7 @@ _HANDS, _OBJECTS = np.array([0, 18]), np.array([4, 22])  # now, and a step earli
 
 
 class View(NamedTuple):
-    """The hand and the first object, mirrored about where that object starts."""
+    """A symmetry: the hand and the first object, mirrored about that object's start."""
 
     x: float = 1.0
     y: float = 1.0
@@ -37,8 +37,8 @@ class View(NamedTuple):
 
 
 PLAIN = View()
-# Of the first episodes. Later ones take the view that has paid best.
-TOUR = (
+# The views of the first episodes. Later ones take the view with the best score.
+SCHEDULE = (
     *(PLAIN, PLAIN, View(x=-1), View(y=-1), View(x=-1, y=-1)),
     *(View(lower=0.04), View(x=-1, lower=0.04)),
 )
@@ -48,7 +48,7 @@ class Attempt(NamedTuple):
     view: View
     agent: Agent  # as the episode began, with the noise that it was about to draw
     steps: int = 0
-    worth: tuple[bool, float] = (False, 0.0)  # it had the full reward; its mean pay
+    score: tuple[bool, float] = (False, 0.0)  # it had the full reward; its mean reward
 
 
 class SearchingAgent(Agent):
@@ -57,10 +57,10 @@ class SearchingAgent(Agent):
     An episode that it did not explore itself goes to the plain view's agent, which then acts.
     """
 
-    def __init__(self, make: Callable[[int], Agent], senses: Senses, seed: int) -> None:
-        views = dict.fromkeys(TOUR)
+    def __init__(self, make: Callable[[int], Agent], preprocessor: Preprocessor, seed: int) -> None:
+        views = dict.fromkeys(SCHEDULE)
         self._agents = {view: make(seed * len(views) + index) for index, view in enumerate(views)}
-        self._senses, self._tried, self._centre = senses, 0, np.zeros(2)
+        self._preprocessor, self._tried, self._centre = preprocessor, 0, np.zeros(2)
         self._best: Attempt | None = None
         self._trying: Attempt | None = None
         self._playing: Attempt | None = None
@@ -85,7 +85,7 @@ class SearchingAgent(Agent):
         agent.feed(before, view.turned(checked("action", action)), reward, after, ended)
         self._rewards.append(float(reward))
         if ended:
-            self._judge()
+            self._keep_if_best()
             self._trying, self._playing, self._rewards = None, None, []
 
     @property
@@ -95,21 +95,24 @@ class SearchingAgent(Agent):
     def _choose(self, explore: bool) -> None:
         best, self._trying = self._best, None
         if explore:
-            if best and (best.worth[0] or self._tried >= len(TOUR)):
+            if best and (best.score[0] or self._tried >= len(SCHEDULE)):
                 view = best.view
             else:
-                view = TOUR[self._tried]
+                view = SCHEDULE[self._tried]
             self._playing = Attempt(view, self._agents[view])
             self._trying = copy.deepcopy(self._playing)
         else:
             self._playing = copy.deepcopy(best)
 
-    def _judge(self) -> None:
+    def _keep_if_best(self) -> None:
         if self._trying:
             rewards = np.array(self._rewards)
-            worth = bool(full(rewards).any()), float(self._senses.paid(rewards))
-            if not self._best or worth > self._best.worth:
-                self._best = self._trying._replace(steps=len(rewards), worth=worth)
+            score = (
+                bool(is_full_reward(rewards).any()),
+                float(self._preprocessor.mean_reward(rewards)),
+            )
+            if not self._best or score > self._best.score:
+                self._best = self._trying._replace(steps=len(rewards), score=score)
             self._tried += 1
         elif not self._playing:
             self._best, self._tried = None, 0
