@@ -184,18 +184,17 @@ def test_a_goal_stays_fixed_within_a_trial(method, steps):
 @pytest.mark.parametrize("method", META)
 def test_no_goal_task_id_or_info_reaches_a_learner(method, monkeypatch):
     def trained():
-        learner, _ = _learner(META[method])
+        learner, pool = _learner(META[method])
         for _ in range(3):
             learner.iterate(0.0)
-        return learner.weights()
+        return learner.weights(), type(pool)
 
-    plain, rng, info = trained(), np.random.default_rng(0), Pool._info
+    (plain, kind), rng, info = trained(), np.random.default_rng(0), Pool._info
     monkeypatch.setattr(Pool, "_info", lambda s, values, m: info(s, rng.random(values.shape), m))
     monkeypatch.setattr(Pool, "task_ids", property(lambda s: np.full(s.num_envs, -1)))
-    kind = type(_learner(META[method])[1])
     sensed = kind._sensed
     monkeypatch.setattr(kind, "_sensed", lambda s: sensed(s) + np.pad(rng.random(3), (36, 0)))
-    for name, array in trained().items():
+    for name, array in trained()[0].items():
         np.testing.assert_array_equal(array, plain[name])
 
 

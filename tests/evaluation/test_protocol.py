@@ -20,9 +20,8 @@ class LeftOnly(ExpertPolicy):
         return carry, super().step(carry, obs, task_ids)[1] * (obs[:, 36:37] < 0)
 
 
-@pytest.mark.filterwarnings("ignore:Constant")
-@pytest.mark.parametrize("sim", ["native", "stock"])
-def test_scores_equal_a_plain_loop_over_the_benchmark(sim):
+@pytest.fixture(scope="module")
+def plain_loop():
     benchmark = metaworld.MT1("reach-v3", seed=5)
     env, expert = benchmark.train_classes["reach-v3"](), ENV_POLICY_MAP["reach-v3"]()
     successes, returns = [], []
@@ -38,7 +37,13 @@ def test_scores_equal_a_plain_loop_over_the_benchmark(sim):
         successes.append(info["success"])
         returns.append(total)
     assert 0 < sum(successes) < 13
+    return successes, returns
 
+
+@pytest.mark.filterwarnings("ignore:Constant")
+@pytest.mark.parametrize("sim", ["native", "stock"])
+def test_scores_equal_a_plain_loop_over_the_benchmark(sim, plain_loop):
+    successes, returns = plain_loop
     result = handiwork.evaluate(LeftOnly(), "reach", episodes=13, goal_seed=5, sim=sim)
     score = result["tasks"]["reach-v3"]
     assert result["success_rate"] == score["success_rate"] == np.mean(successes)

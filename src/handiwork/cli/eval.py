@@ -20,6 +20,8 @@ from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation, log_folder
 from handiwork.run.own_tasks import own_tasks
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
 
+_TRIAL_FLAGS = "episodes max_steps sim goal_seed num_goals split vary frames tremble curve"
+
 
 @dataclass(frozen=True)
 class Options:
@@ -80,20 +82,8 @@ def main(arguments: list[str]) -> None:
     model = options.model_path or DEFAULT_MODEL
     if task is None:
         task = (options.model_path and own_tasks(policy, model)) or DEFAULT_TASK
-    trial = trial_for(
-        policy,
-        task,
-        episodes=options.episodes,
-        max_steps=options.max_steps,
-        sim=options.sim,
-        goal_seed=options.goal_seed,
-        num_goals=options.num_goals,
-        split=options.split,
-        vary=options.vary,
-        frames=options.frames,
-        tremble=options.tremble,
-        curve=options.curve,
-    )
+    settings = {name: getattr(options, name) for name in _TRIAL_FLAGS.split()}
+    trial = trial_for(policy, task, **settings)
     _check_effects(options, trial)
     progress = logging.getLogger(__name__).isEnabledFor(logging.INFO)
     about = {"model": model, "taught": policy.taught}

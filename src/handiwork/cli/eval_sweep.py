@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from handiwork.cli.flags import FIGURE_FORMATS
-from handiwork.cli.tables import print_table
+from handiwork.cli.tables import print_table, success_cells
 from handiwork.errors import InputError
 from handiwork.evaluation.scores import Episodes
 from handiwork.evaluation.trials import Trial
@@ -49,19 +49,16 @@ def sweep(
         if plot is not None:
             from handiwork.report import sensitivity  # loads Matplotlib
 
-            draft.write_bytes(
-                sensitivity.plot(quantity, {without_folders(about["model"]): points}, format_)
-            )
+            lines = {without_folders(about["model"]): points}
+            draft.write_bytes(sensitivity.plot(quantity, lines, format_))
     if as_json:
         fields = ("successes", "returns", "lengths")
         joined: Any = {n: np.hstack([getattr(e, n) for e in played.values()]) for n in fields}
-        whole = replace(played[values[0]], vary=trial.vary, **joined).evaluation()
+        first = played[values[0]]
+        whole = replace(first, trial=replace(first.trial, vary=trial.vary), **joined).evaluation()
         each = [{"value": value, **point} for value, point in points.items()]
         print(json.dumps({**about, **whole, "sweep": quantity, "points": each}))
     else:
-        lines = [[quantity, "Success", "95% interval"]]
-        for value, point in points.items():
-            low, high = 100 * np.array(point["interval"])
-            lines.append([f"{value:g}", f"{point['success_rate']:.1%}", f"{low:.1f}-{high:.1f}"])
-        print_table(lines)
+        rows = [(f"{value:g}", *success_cells(point)) for value, point in points.items()]
+        print_table([(quantity, "Success", "95% interval"), *rows])
     return {f"{quantity}={value:g}": episodes for value, episodes in played.items()}

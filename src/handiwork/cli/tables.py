@@ -7,14 +7,16 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from handiwork.evaluation.scores import SIDES, Evaluation, Score
+from handiwork.evaluation.scores import Evaluation, Score
+
+_SIDES = {"train": "Training side", "test": "Held-out side"}
 
 
 def print_scores(evaluation: Evaluation) -> None:
     if "training" in evaluation:
         print_scores(evaluation["training"])
     if "split" in evaluation:
-        print(f"\n{SIDES[evaluation['split']]} of {evaluation['suite']}")
+        print(f"\n{_SIDES[evaluation['split']]} of {evaluation['suite']}")
     last = "Steps to success" if "steps_to_success" in evaluation else "Mean return"
     figures = ("Success", "95% interval", "Episodes", last)
     columns = (Column(title, justify="right") for title in figures)
@@ -28,12 +30,8 @@ def print_scores(evaluation: Evaluation) -> None:
     if curve := evaluation.get("adaptation"):
         rates = " ".join(f"{100 * rate:.0f}" for rate in curve["success_rate"])
         print(f"Percent after 0 to {len(curve['success_rate']) - 1} adaptation episodes: {rates}")
-    rate = evaluation["success_rate"]
-    figure = (
-        f"Mean return {evaluation['mean_return']:.1f}"
-        if rate is None
-        else f"Success rate {rate:.1%}"
-    )
+    rate, mean = evaluation["success_rate"], evaluation["mean_return"]
+    figure = f"Mean return {mean:.1f}" if rate is None else f"Success rate {rate:.1%}"
     goals = f" ({evaluation['goals']} goals)" if "goals" in evaluation else ""
     notes = [f"goal seed {evaluation['goal_seed']}{goals}", *evaluation.get("vary", ())]
     notes += [f"with {evaluation['frames']} frames"] if "frames" in evaluation else []
@@ -51,10 +49,14 @@ def print_table(lines: Sequence[Sequence[str]]) -> None:
     Console().print(table)
 
 
+def success_cells(score: Score) -> tuple[str, str]:
+    """The success rate and its interval."""
+    if not score["interval"]:
+        return "-", "-"
+    low, high = score["interval"]
+    return f"{score['success_rate']:.1%}", f"{100 * low:.1f}-{100 * high:.1f}"
+
+
 def _cells(score: Score) -> tuple[str, ...]:
-    success = ("-", "-")
-    if score["interval"]:
-        low, high = score["interval"]
-        success = f"{score['success_rate']:.1%}", f"{100 * low:.1f}-{100 * high:.1f}"
     last = score.get("steps_to_success", score["mean_return"])
-    return (*success, str(score["episodes"]), "-" if last is None else f"{last:.1f}")
+    return *success_cells(score), str(score["episodes"]), "-" if last is None else f"{last:.1f}"

@@ -15,7 +15,7 @@ from handiwork import registry
 from handiwork.errors import InputError, check_choice
 from handiwork.evaluation.adaptation import adapts, score_goals
 from handiwork.evaluation.scores import Episodes, Evaluation
-from handiwork.evaluation.trials import Trial
+from handiwork.evaluation.trials import Tasks, Trial
 from handiwork.files import Arrays
 from handiwork.policy.interface import Policy
 from handiwork.policy.loading import POLICY_FILE, load
@@ -29,12 +29,13 @@ from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, find_suite
 _EPISODES_PER_PROCESS = 100  # fewer would not repay its start
 _SLOWER = 10  # times, at least, is an episode with adaptation or stock frames
 _MAX_PROCESSES = 16
+_RENDER_MODES = ("human", "rgb_array")
 _STOCK_FRAME_EPISODES = 10  # a frame takes a tenth of a second without a GPU
 
 
 def evaluate(
     policy: Policy | str | os.PathLike[str],
-    task: str | Sequence[str],
+    task: Tasks,
     *,
     episodes: int | None = None,
     max_steps: int | None = None,
@@ -84,24 +85,20 @@ def evaluate(
         vary=vary,
         frames=frames,
         tremble=tremble,
-        curve=curve,
+        curve=bool(curve),
     )
     return score_sides(policy, trial, split is None, progress=progress)[1]
 
 
 def trial_for(
-    policy: Policy,
-    task: str | Sequence[str],
-    episodes: int | None = None,
-    frames: str | None = None,
-    **settings: Any,
+    policy: Policy, task: Tasks, episodes: int | None = None, frames: str | None = None, **rest: Any
 ) -> Trial:
     """As `Trial.checked`, with the default number of episodes for this policy."""
     usual = find_suite(task).official_trials if adapts(policy) else OFFICIAL_GOALS
     if policy.frames and check_choice("frames", frames or "stock", MODES) == "stock":
         usual = _STOCK_FRAME_EPISODES
     episodes = usual if episodes is None else episodes
-    return Trial.checked(task, episodes=episodes, frames=frames, **settings)
+    return Trial.checked(task, episodes=episodes, frames=frames, **rest)
 
 
 def score_sides(
@@ -150,26 +147,14 @@ def play(
                 results[index] = _score_task(policy, trial, name, shown, report)
     found = {name: np.array([own[name] for own in results]) for name in results[0]}
     successes, returns, lengths, after_success = found["outcomes"].swapaxes(0, 1)
-    return Episodes(
-        trial.suite,
-        trial.source,
-        trial.goal_seed,
-        trial.distinct_goals,
-        successes,
-        returns,
-        lengths,
-        trial.source != "gymnasium" or bool((successes > 0).any() and not after_success.any()),
-        trial.vary,
-        policy.frames and (trial.frames or policy.frames),  # a served agent shows it only now
-        trial.tremble,
-        trial.split if trial.suite.hides_goal else None,
-        found["curve"][:, :3].mean(axis=3) if "curve" in found else None,
-    )
+    ends = trial.source != "gymnasium" or bool((successes > 0).any() and not after_success.any())
+    frames = policy.frames and (trial.frames or policy.frames)  # a served agent shows it only now
+    curves = found["curve"][:, :3].mean(axis=3) if "curve" in found else None
+    return Episodes(replace(trial, frames=frames), successes, returns, lengths, ends, curves)
 
 
 def _wants_window(render_mode: str | None, sim: str) -> bool:
-    modes = ("human", "rgb_array")
-    if render_mode is None or check_choice("render_mode", render_mode, modes) != "human":
+    if render_mode is None or check_choice("render_mode", render_mode, _RENDER_MODES) != "human":
         return False
     if sim not in ("stock", "ur5"):
         raise InputError("render_mode human shows UR5 scenes, and the stock simulator only")

@@ -7,11 +7,9 @@ from typing import NotRequired, TypedDict, cast
 import numpy as np
 
 from handiwork.evaluation.intervals import binomial_interval
+from handiwork.evaluation.trials import Trial
 from handiwork.files import without_folders
 from handiwork.sim.pool import Floats
-from handiwork.sim.suites import Suite
-
-SIDES = {"train": "Training side", "test": "Held-out side"}
 
 
 class Adaptation(TypedDict):
@@ -51,44 +49,34 @@ class Evaluation(Score):
 class Episodes:
     """Arrays of shape (tasks, episodes), and how they were played."""
 
-    suite: Suite
-    sim: str
-    goal_seed: int
-    num_goals: int
+    trial: Trial
     successes: Floats  # NaN where the environment reports none
     returns: Floats
     lengths: Floats
     ends_at_success: bool  # then a faster policy can have a lower return
-    vary: tuple[str, ...] = ()
-    frames: str | None = None
-    tremble: float = 0.0
-    split: str | None = None  # of an ML suite
     curves: Floats | None = None  # a meta-learner's mean outcomes, (tasks, 3, adaptations + 1)
 
     def evaluation(self) -> Evaluation:
-        rows = zip(self.suite.tasks, self.successes, self.returns, strict=True)
-        tasks = {task: score(wins, returns, self.num_goals) for task, wins, returns in rows}
-        overall = score(self.successes, self.returns, self.num_goals * len(tasks))
+        trial, goals = self.trial, self.trial.distinct_goals
+        rows = zip(trial.suite.tasks, self.successes, self.returns, strict=True)
+        tasks = {task: score(wins, returns, goals) for task, wins, returns in rows}
+        overall = score(self.successes, self.returns, goals * len(tasks))
+        scores = *tasks.values(), overall
         if self.ends_at_success:
             solved = [row[won] for row, won in zip(self.lengths, self.successes > 0, strict=True)]
-            for own, steps in zip(
-                [*tasks.values(), overall], [*solved, np.hstack(solved)], strict=True
-            ):
+            for own, steps in zip(scores, [*solved, np.hstack(solved)], strict=True):
                 own["steps_to_success"] = float(steps.mean()) if steps.size else None
         if self.curves is not None:
             curves = *self.curves, self.curves.mean(axis=0)
-            for own, (wins, _, lengths) in zip([*tasks.values(), overall], curves, strict=True):
+            for own, (wins, _, lengths) in zip(scores, curves, strict=True):
                 own["adaptation"] = {"success_rate": wins.tolist(), "mean_length": lengths.tolist()}
+        suite, split = without_folders(trial.suite.name), trial.suite.hides_goal and trial.split
+        how = {"suite": suite, "sim": trial.source, "goal_seed": trial.goal_seed}
         notes = {
-            "split": self.split,
-            "vary": list(self.vary),
-            "frames": self.frames,
-            "tremble": self.tremble,
-        }
-        how = {
-            "suite": without_folders(self.suite.name),
-            "sim": self.sim,
-            "goal_seed": self.goal_seed,
+            "split": split,
+            "vary": list(trial.vary),
+            "frames": trial.frames,
+            "tremble": trial.tremble,
         }
         how |= {name: note for name, note in notes.items() if note}
         return cast(Evaluation, {**overall, "tasks": tasks, **how})

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer, check_number
+from handiwork.errors import MAX_SEED, InputError, check_integer
 from handiwork.policy.interface import Carry, Feedback, Policy, checked_actions, returned_badly
+from handiwork.settings import Between, OneOf, Settings, Whole
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import MODES
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, make
@@ -18,62 +19,40 @@ from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
 from handiwork.sim.variation import Ranges, read_ranges
 
+Tasks = str | Sequence[str]
+
 MAX_EPISODES = 100_000
 _SIDE_BY_SIDE = {"stock": 1, "native": 50, "gymnasium": 10, "ur5": 50}
 
 
 @dataclass(frozen=True)
-class Trial:
+class Trial(Settings):
     """Episodes on each task of a suite. Episode ``i`` plays goal ``i % num_goals``."""
 
     suite: Suite
     split: str
-    episodes: int
     max_steps: int
-    sim: str
-    goal_seed: int
-    num_goals: int
-    threads: int | None = None
-    vary: tuple[str, ...] = ()
-    frames: str | None = None  # for a camera policy, in place of its own choice
-    tremble: float = 0.0
+    episodes: Annotated[int, Whole(1, MAX_EPISODES)] = OFFICIAL_GOALS
+    sim: Annotated[str, OneOf(SIMULATORS)] = "native"
+    goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
+    num_goals: Annotated[int, Whole(1, MAX_GOALS)] = OFFICIAL_GOALS
+    threads: Annotated[int | None, Whole(1, MAX_THREADS)] = None
+    vary: Annotated[tuple[str, ...], Ranges()] = ()
+    frames: Annotated[str | None, OneOf(MODES)] = None  # in place of a camera policy's own choice
+    tremble: Annotated[float, Between(0.0, 1.0)] = 0.0
     curve: bool = True  # also score a meta-learner after each adaptation episode
 
     @classmethod
     def checked(
-        cls,
-        task: str | Sequence[str],
-        *,
-        episodes: int = OFFICIAL_GOALS,
-        max_steps: int | None = None,
-        sim: str = "native",
-        goal_seed: int = OFFICIAL_GOAL_SEED,
-        num_goals: int = OFFICIAL_GOALS,
-        split: str | None = None,
-        threads: int | None = None,
-        vary: Any = None,
-        frames: str | None = None,
-        tremble: float = 0.0,
-        curve: bool = True,
+        cls, task: Tasks, *, split: str | None = None, max_steps: int | None = None, **settings: Any
     ) -> Self:
+        """With the defaults that depend on the suite. ``settings`` are the other fields."""
         split = split or ("test" if find_suite(task).hides_goal else "train")
         suite = find_suite(task, split)
-        episodes = check_integer("episodes", episodes, 1, MAX_EPISODES)
         steps = suite.episode_steps if max_steps is None else max_steps
-        return cls(
-            suite,
-            split,
-            episodes,
-            check_integer("the episode's step limit", steps, 1, suite.spec.longest_episode),
-            check_choice("sim", sim, SIMULATORS),
-            check_integer("goal_seed", goal_seed, 0, MAX_SEED),
-            min(check_integer("num_goals", num_goals, 1, MAX_GOALS), episodes),
-            None if threads is None else check_integer("threads", threads, 1, MAX_THREADS),
-            Ranges().check("vary", vary),
-            None if frames is None else check_choice("frames", frames, MODES),
-            check_number("tremble", tremble, 0.0, 1.0),
-            bool(curve),
-        )
+        steps = check_integer("the episode's step limit", steps, 1, suite.spec.longest_episode)
+        trial = cls(suite, split, steps, **settings)
+        return replace(trial, num_goals=min(trial.num_goals, trial.episodes))
 
     @property
     def source(self) -> str:

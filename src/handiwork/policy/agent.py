@@ -48,10 +48,8 @@ class RLAgent:
             )
         self.observation_space, self.action_space = observation_space, action_space
         self.task = None if task is None else policy.task_name(task)
-        suites = (
-            ONE_HOT_ORDERS if policy.observation_size == OBSERVATION_SIZE or policy.frames else {}
-        )
-        self._one_hots = suites | {len(policy.tasks): policy.tasks}
+        metaworld = policy.observation_size == OBSERVATION_SIZE or policy.frames
+        self._one_hots = (ONE_HOT_ORDERS if metaworld else {}) | {len(policy.tasks): policy.tasks}
         self._rng = np.random.default_rng()
         self.reset(seed)
 

@@ -9,7 +9,7 @@ from handiwork import registry
 from handiwork.policy.interface import Carry, Policy
 from handiwork.sim.actions import UNIT_BOUNDS, Actions
 from handiwork.sim.pool import Floats, Ints, Pool
-from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, is_foreign
+from handiwork.sim.suites import ALL_TASKS, is_foreign
 from handiwork.sim.ur5.names import is_ur5
 
 
@@ -32,7 +32,7 @@ class ExpertPolicy(Policy):
         return 0 if task not in self.tasks and is_ur5(task or "") else super().task_id(task)
 
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
-        actions = np.empty((len(obs), ACTION_SIZE), np.float32)
+        actions = np.empty((len(obs), self.action_size), np.float32)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Constant")  # about the actions clipped below
             # A copy, because some experts write into their input.
@@ -52,9 +52,9 @@ class RandomPolicy(Policy):
         self._bounds = UNIT_BOUNDS
 
     def on(self, pool: Pool) -> Policy:
-        fitted = copy.copy(self)  # shares the series of streams
-        fitted._bounds = pool.action_bounds
-        return fitted
+        ready = copy.copy(self)  # shares the series of streams
+        ready._bounds = pool.action_bounds
+        return ready
 
     def initial_carry(self, episodes: int) -> Carry:
         return self._streams.spawn(1)[0]

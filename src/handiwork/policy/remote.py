@@ -40,7 +40,7 @@ class _Options(Settings):
         return cls(**given)
 
 
-class _Form(NamedTuple):
+class _Format(NamedTuple):
     """One way to send an observation."""
 
     version: int
@@ -53,7 +53,7 @@ class _Form(NamedTuple):
 
 
 class RemotePolicy(Policy):
-    """The protocol cannot say what an agent takes, so the first form that it accepts is kept."""
+    """The protocol cannot say what an agent takes, so the first format that it accepts is kept."""
 
     tasks = ALL_TASKS
     taught = None
@@ -72,7 +72,7 @@ class RemotePolicy(Policy):
         self._bounds, self._suite = UNIT_BOUNDS, ""
         self._pool: Pool | None = None  # whose one environment it plays, if that has cameras
         self._camera = Camera("corner", IMAGE_SIZE, mode="stock", upright=False)
-        self._forms: dict[str, _Form] = {}  # by suite; the copies that `on` makes share it
+        self._formats: dict[str, _Format] = {}  # by suite; the copies that `on` makes share it
 
     def on(self, pool: Pool) -> Policy:
         fitted = copy.copy(self)
@@ -82,7 +82,7 @@ class RemotePolicy(Policy):
 
     @property
     def frames(self) -> str | None:
-        return self._camera.mode if any(form.camera for form in self._forms.values()) else None
+        return self._camera.mode if any(form.camera for form in self._formats.values()) else None
 
     def with_frames(self, mode: str) -> Policy:
         fitted = copy.copy(self)
@@ -117,8 +117,8 @@ class RemotePolicy(Policy):
         return carry, actions
 
     def _ask(self, obs: Floats, task: str) -> NDArray[Any]:
-        known = self._forms.get(self._suite)
-        refusals: dict[str, _Form] = {}
+        known = self._formats.get(self._suite)
+        refusals: dict[str, _Format] = {}
         for form in [known] if known else self._candidates():
             try:
                 action = self._connection.act(self._message(obs, task, form), form.version, task)
@@ -126,13 +126,13 @@ class RemotePolicy(Policy):
                 refusals.setdefault(str(error), form)
                 continue
             if not known:
-                self._forms[self._suite] = form
+                self._formats[self._suite] = form
                 _log.info("%s takes %s", self._connection.name, form)
             return action
         reasons = "; ".join(f"as {form}: {reason}" for reason, form in refusals.items())
         raise HandiworkError(f"{self._connection.name} refused the observation {reasons}")
 
-    def _message(self, obs: Floats, task: str, form: _Form) -> Any:
+    def _message(self, obs: Floats, task: str, form: _Format) -> Any:
         one_hot = [name == task for name in SUITES.get(form.one_hot, ())]
         if not form.camera:
             return np.append(obs, one_hot)
@@ -142,14 +142,14 @@ class RemotePolicy(Policy):
         state = np.append(obs[:HAND_SIZE], one_hot)
         return {STATE_KEY: state, IMAGE_KEY: flipped.transpose(2, 0, 1)}
 
-    def _candidates(self) -> list[_Form]:
+    def _candidates(self) -> list[_Format]:
         # V2 first: V1's reader fails on it, while V2's takes a Tensor for blank entries.
         versions = [int(self._options.version)] if self._options.version else [2, 1]
         one_hots = [self._suite, "none"] if self._suite in MULTI_TASK_SUITES else ["none"]
         one_hots = [self._options.one_hot] if self._options.one_hot else one_hots
         forms = {
-            "state": [_Form(version, one_hot) for one_hot in one_hots for version in versions],
-            "camera": [_Form(2, one_hot, camera=True) for one_hot in one_hots],
+            "state": [_Format(version, one_hot) for one_hot in one_hots for version in versions],
+            "camera": [_Format(2, one_hot, camera=True) for one_hot in one_hots],
         }
         if self._options.observation:
             return forms[self._options.observation]

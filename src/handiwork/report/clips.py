@@ -19,7 +19,7 @@ from handiwork.video import encoding, grid
 from handiwork.video.renderer import Renderer, VideoSettings
 
 _META_GOALS = 5
-_LOOK = VideoSettings(size=320, steps_per_frame=3)
+_VIDEO = VideoSettings(size=320, steps_per_frame=3)
 
 
 class Shot(NamedTuple):
@@ -59,10 +59,9 @@ def _shots(run: StoredRun, renderer: Renderer) -> list[Shot]:
         if len(found) == 2:
             break
     recorder = Recorder(policy, trial)
-    with renderer.film([recorder.one(*pair) for pair in found.values()], _LOOK) as clips:
-        webps = dict(
-            zip(found, (encoding.as_webp(grid.frames([c], 1)) for c in clips), strict=True)
-        )
+    with renderer.film([recorder.one(*pair) for pair in found.values()], _VIDEO) as clips:
+        encoded = (encoding.as_webp(grid.frames([clip], 1)) for clip in clips)
+        webps = dict(zip(found, encoded, strict=True))
     episodes = trial.episodes * len(order)
     return [
         Shot("{}: {}, goal {}".format(word.title(), *found[outcome]), webps[outcome])

@@ -123,9 +123,7 @@ class RL2Config(MetaConfig):
 
     name: ClassVar[str] = "rl2"
     structure: ClassVar[tuple[str, ...]] = (*MetaConfig.structure, "memory", "cells")
-    needs: ClassVar[Needs] = {
-        "cells": ("a --memory other than none", lambda s: s.memory != "none"),
-    }
+    needs: ClassVar[Needs] = {"cells": ("a --memory other than none", lambda s: s.memory != "none")}
 
     memory: Annotated[str, OneOf(("clues", "gru", "none"))] = "clues"
     """The policy's memory: gru; clues, a GRU with reward summaries; or none, which cannot adapt."""

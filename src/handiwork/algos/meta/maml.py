@@ -123,13 +123,9 @@ class MAML(MetaLearner):
             log_probs = log_densities(np, means, log_std, actions)
             history.append((inputs, actions, rewards.reshape(len(each), -1), log_probs))
         arrays = [np.stack(part, axis=2) for part in zip(*history, strict=True)]
-        samples = [
-            Samples(
-                np.concatenate(inputs),
-                np.concatenate(actions),
-                network.advantages(list(inputs), list(rewards)).astype(np.float32),
-                log_probs.ravel(),
-            )
-            for inputs, actions, rewards, log_probs in zip(*arrays, strict=True)
-        ]
+        samples = []
+        for inputs, actions, rewards, log_probs in zip(*arrays, strict=True):
+            advantages = network.advantages(list(inputs), list(rewards)).astype(np.float32)
+            played = np.concatenate(inputs), np.concatenate(actions)
+            samples.append(Samples(*played, advantages, log_probs.ravel()))
         return samples, float(arrays[2].mean())

@@ -26,8 +26,8 @@ class View(NamedTuple):
     def seen(self, obs: Floats, centre: Floats) -> Floats:
         obs = obs.copy()
         for axis in np.flatnonzero(np.array([self.x, self.y]) < 0):
-            places = np.concatenate([_HANDS, _OBJECTS]) + axis
-            obs[places] = 2 * centre[axis] - obs[places]
+            positions = np.concatenate([_HANDS, _OBJECTS]) + axis
+            obs[positions] = 2 * centre[axis] - obs[positions]
         obs[_OBJECTS + 2] -= self.lower
         return obs
 
@@ -79,9 +79,8 @@ class SearchingAgent(Agent):
         self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, ended: bool
     ) -> None:
         view, agent, *_ = self._current
-        before, after = (
-            view.seen(checked("observation", o), self._centre) for o in (obs, next_obs)
-        )
+        before = view.seen(checked("observation", obs), self._centre)
+        after = view.seen(checked("observation", next_obs), self._centre)
         agent.feed(before, view.turned(checked("action", action)), reward, after, ended)
         self._rewards.append(float(reward))
         if ended:
@@ -95,10 +94,8 @@ class SearchingAgent(Agent):
     def _choose(self, explore: bool) -> None:
         best, self._trying = self._best, None
         if explore:
-            if best and (best.score[0] or self._tried >= len(SCHEDULE)):
-                view = best.view
-            else:
-                view = SCHEDULE[self._tried]
+            settled = best and (best.score[0] or self._tried >= len(SCHEDULE))
+            view = best.view if best and settled else SCHEDULE[self._tried]
             self._playing = Attempt(view, self._agents[view])
             self._trying = copy.deepcopy(self._playing)
         else:
@@ -107,10 +104,8 @@ class SearchingAgent(Agent):
     def _keep_if_best(self) -> None:
         if self._trying:
             rewards = np.array(self._rewards)
-            score = (
-                bool(is_full_reward(rewards).any()),
-                float(self._preprocessor.mean_reward(rewards)),
-            )
+            mean = float(self._preprocessor.mean_reward(rewards))
+            score = bool(is_full_reward(rewards).any()), mean
             if not self._best or score > self._best.score:
                 self._best = self._trying._replace(steps=len(rewards), score=score)
             self._tried += 1
