@@ -265,7 +265,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
         ("rl2 --task ML10 --search --memory none", "leave one of them out"),
         ("maml --task ML10 --learning-rate 0.1", "set inner_rate"),
         ("rl2 --task ML10 --model-path zoo:mt10", "cannot start from a policy"),
-        (f"sac --task push --model-path {SAMPLES}/rl2.safetensors", "is a meta-learner's policy"),
+        (f"sac --task push --model-path {SAMPLES}/rl2.safetensors", "of the kind meta; give"),
     ],
 )
 def test_bad_input_says_what_to_change(line, message, tmp_path, capsys):
