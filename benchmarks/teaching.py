@@ -1,4 +1,4 @@
-"""Teach the tasks that are hardest to copy, go on with reward, and score each stage."""
+"""Imitate the tasks that are hardest to copy, fine-tune with reward, and score each stage."""
 
 import subprocess
 import tempfile

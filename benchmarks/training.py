@@ -29,7 +29,7 @@ def summary(evaluation: Evaluation) -> dict[str, Any]:
 
 
 def returns(model: Any, task: str, tremble: float) -> dict[str, Any]:
-    """On one task's unseen goals or starts, with that chance of a random action."""
+    """On one task's unseen goals or starts, with that probability of a random action."""
     played = handiwork.evaluate(model, task, goal_seed=UNSEEN_GOAL_SEED, tremble=tremble, threads=1)
     keys = "sim", "goal_seed", "episodes", "success_rate", "mean_return", "std_return"
     return {key: played[key] for key in keys} | {"tremble": tremble}

@@ -30,34 +30,34 @@ from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOAL_SEED, OFFICIAL_GOA
 
 @dataclass(frozen=True)
 class Options(Settings):
-    """Record a policy's episodes: handiwork demos --task push --out demos/push"""
+    """Record demonstrations: handiwork demos --task push --out demos/push"""
 
     out: Annotated[str, tyro.conf.arg(metavar="DIR")]
-    """A new or empty folder, or one that the same command left unfinished."""
+    """Output folder: new, empty, or left unfinished by the same command, which then resumes."""
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
-    """A task, a comma list, a suite or a Gymnasium id."""
+    """What to record: a task, a comma list, a suite or a Gymnasium id."""
     model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")] = "expert"
-    """A policy file, a run or checkpoint folder, zoo:NAME, expert or random."""
+    """The policy to record: a file, a run or checkpoint folder, zoo:NAME, expert or random."""
     episodes: Annotated[int, Whole(1, MAX_EPISODES)] = OFFICIAL_GOALS
-    """Episodes per task, dealt to its goals in turn."""
+    """Episodes per task. They take the task's goals in turn."""
     noise: Annotated[float, Between(0.0, 10.0)] = 0.0
     """Standard deviation of Gaussian noise on the actions, whose range is ±1."""
     seed: Annotated[int, Whole(0, MAX_SEED)] = 0
-    """Seeds the noise on the actions."""
+    """Random seed of the action noise that --noise adds."""
     steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = STEPS_AFTER_SUCCESS
-    """End a Meta-World episode this long after its first success. None records all of it."""
+    """Steps that a Meta-World episode goes on after its first success. None records it all."""
     max_steps: Annotated[int | None, Whole(1, 10**9)] = None
-    """Cut episodes off here, instead of at the official limit."""
+    """Time limit of an episode, in steps, instead of the official one."""
     whole: bool = False
-    """Leave out the episodes that the environment ended early, as when a walker falls."""
+    """Leave out the episodes that terminated before the time limit, as when a walker falls."""
     goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
     """The benchmark's seed, which decides what the goals are."""
     num_goals: Annotated[int, Whole(1, MAX_GOALS)] = OFFICIAL_GOALS
     """Goals per task. Without this flag, each Gymnasium or UR5 episode has a start of its own."""
     format: Annotated[str, tyro.conf.arg(metavar="{handiwork,minari}")] = "handiwork"
-    """Only our own format keeps the simulator's rows."""
+    """Dataset format. Only handiwork keeps the simulator's states, for resets to them."""
     convert: Annotated[str | None, tyro.conf.arg(metavar="SOURCE")] = None
-    """Record nothing, and copy these demonstrations: a folder, minari:ID or an .npz file."""
+    """Convert these demonstrations instead of recording: a folder, minari:ID or an .npz file."""
 
 
 _FOR_RECORDING = (
@@ -94,21 +94,17 @@ def _recorder(options: Options, given: Container[str]) -> Recorder:
     )
     if not options.noise:
         refuse(["seed"], given, "there is no --noise to seed, and --goal-seed picks the starts")
-    if trial.suite.spec.terminates and options.steps_after_success is not None:
+    if (spec := trial.suite.spec).terminates and options.steps_after_success is not None:
         refuse(["steps_after_success"], given, f"{trial.suite.name} ends its own episodes")
-    starts = options.num_goals if "num_goals" in given else None
-    how = options.steps_after_success, options.noise, options.seed
-    return Recorder(
-        load(options.model_path), trial, *how, starts if not trial.suite.spec.fixed_goals else None
-    )
+    starts = options.num_goals if "num_goals" in given and not spec.fixed_goals else None
+    policy = load(options.model_path)
+    return Recorder(policy, trial, options.steps_after_success, options.noise, options.seed, starts)
 
 
 def _record(options: Options, recorder: Recorder, counts: Counter[str]) -> None:
     suite = recorder.trial.suite
-    source: dict[str, Any] = {
-        "model": without_folders(options.model_path),
-        "task": without_folders(suite.name),
-    }
+    model, task = without_folders(options.model_path), without_folders(suite.name)
+    source: dict[str, Any] = {"model": model, "task": task}
     source |= {name: getattr(options, name) for name in (*_FOR_RECORDING[1:], "whole")}
     if not suite.spec.fixed_goals:
         source["num_goals"] = recorder.starts or options.episodes
@@ -119,13 +115,13 @@ def _record(options: Options, recorder: Recorder, counts: Counter[str]) -> None:
                 bar.say(f"Going on after episode {last.played:,}")
             for batch in recorder.batches(last):
                 writer.keep(batch._replace(episodes=list(_chosen(batch.episodes, options))))
-                done = batch.played / (options.episodes * len(suite.tasks))
-                bar.update(done, str(batch.episodes[0].task))
+                progress = batch.played / (options.episodes * len(suite.tasks))
+                bar.update(progress, str(batch.episodes[0].task))
         writer.finish(_counted(writer.kept(), counts), source)
 
 
 def _digests(recorder: Recorder) -> dict[str, str]:
-    """Of what may have changed under the same name."""
+    """Hashes of what may have changed under the same name."""
     model = hashlib.sha256()
     if isinstance(policy := recorder.policy, TrainedPolicy):
         for _, array in sorted(policy.arrays().items()):
@@ -139,7 +135,7 @@ def _digests(recorder: Recorder) -> dict[str, str]:
 def _convert(options: Options, source: str, counts: Counter[str]) -> None:
     writer = Writer(options.out, options.format, about := {"converted": without_folders(source)})
     with writer.claim(), Progress("Converting"), ExitStack() as stack:
-        # The copy keeps no more than an environment's id, which must therefore be true.
+        # The copy keeps only the environment's id, so the episodes are checked against that.
         stated = None if options.task else next(sources.read(source)).task
         task = options.task or (stated if stated in registered_ids() else None)
         pool = stack.enter_context(closing(make(task))) if task else None

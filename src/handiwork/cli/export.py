@@ -21,23 +21,22 @@ class Options(Settings):
     """Write a policy for use elsewhere: handiwork export --model-path zoo:mt10 --out mt10.onnx"""
 
     model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")]
-    """A policy file, a run or checkpoint folder, or zoo:NAME."""
+    """The policy to export: a file, a run or checkpoint folder, or zoo:NAME."""
     out: Annotated[str, Location(), tyro.conf.arg(metavar="FILE")]
-    """Such as submission.tar.gz or policy.onnx."""
+    """Output file, such as submission.tar.gz or policy.onnx."""
     format: Annotated[
         str | None, OneOf(tuple(_SUFFIXES)), tyro.conf.arg(metavar="{kinitro,onnx}")
     ] = None
-    """A Kinitro submission or an ONNX graph; by default what the file's name says."""
+    """Output format: a Kinitro submission or an ONNX graph. By default the suffix decides."""
     task: Annotated[str | None, tyro.conf.arg(metavar="TASK")] = None
-    """The task of a state policy's submission, or the only task of a graph."""
+    """The task that a state policy's submission plays, or the only task of an ONNX graph."""
 
 
 def main(arguments: list[str]) -> None:
     options = parse(Options, arguments, "export")
     out = user_path(options.out)
-    named = next(
-        (kind for kind, ends in _SUFFIXES.items() if out.name.lower().endswith(ends)), None
-    )
+    name = out.name.lower()
+    named = next((kind for kind, ends in _SUFFIXES.items() if name.endswith(ends)), None)
     if (kind := options.format or named) is None:
         raise InputError(f"{out.name} does not say what to write; give --format kinitro or onnx")
     if named != kind and out.suffix:  # which also keeps a policy's own file from being replaced

@@ -14,18 +14,18 @@ from handiwork.policy.loading import is_address
 
 @dataclass(frozen=True)
 class Options:
-    """Answer Kinitro's clients until Ctrl-C or SIGTERM: handiwork serve --task push"""
+    """Serve a policy to Kinitro's clients until Ctrl-C or SIGTERM: handiwork serve --task push"""
 
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
-    """A policy file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
+    """The policy: a file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
     task: Annotated[str | None, tyro.conf.arg(metavar="TASK")] = None
     """The task of observations that have no one-hot. A single-task policy needs none."""
     host: str = "127.0.0.1"
-    """0.0.0.0 serves every network, with no authentication."""
+    """The address to listen on. 0.0.0.0 serves every network, with no authentication."""
     port: int = 8000
-    """0 picks a free one."""
+    """The TCP port to listen on. 0 picks a free one."""
     log_level: LogLevel = "info"
-    """debug, info, warning, error or critical. debug shows each refused call."""
+    """Log level: debug, info, warning, error or critical. debug shows each refused call."""
 
 
 def main(arguments: list[str]) -> None:

@@ -27,34 +27,34 @@ _GRID_WIDTH = 1280
 
 @dataclass(frozen=True)
 class Options(Settings):
-    """Film a policy, with no display: handiwork video --task push --out push.gif"""
+    """Record a video of a policy, with no display: handiwork video --task push --out push.gif"""
 
     out: Annotated[str, Location(), tyro.conf.arg(metavar="FILE")]
-    """A name that ends in .gif or .mp4."""
+    """Output file, whose name ends in .gif or .mp4."""
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
-    """A task, or a comma list or a suite for a grid. By default the model's own."""
+    """What to show: a task, or a comma list or a suite as a grid. By default the model's tasks."""
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
-    """A policy file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
+    """The policy: a file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
     camera: Annotated[str, tyro.conf.arg(metavar=f"{{{','.join(CAMERAS)}}}")] = VideoSettings.camera
-    """The first is ours, and the rest are Meta-World's."""
+    """The camera to render from. The first is ours, and the rest are Meta-World's."""
     size: int | None = None
-    """Pixels along the side of one task's picture: by default 480, or fewer in a grid."""
+    """Resolution: the side of one task's picture in pixels, by default 480 or fewer in a grid."""
     columns: int | None = None
-    """Pictures in a row of the grid."""
+    """Columns of the grid, when there are several tasks."""
     shadows: bool = False
-    """Draw shadows, which takes several times as long without a GPU."""
+    """Render shadows, which takes several times as long without a GPU."""
     steps_per_frame: int = VideoSettings.steps_per_frame
-    """Frames play at 25 a second, and the simulator takes 80 steps a second."""
+    """Simulator steps per video frame. A second holds 25 frames, or 80 steps of real time."""
     goal: Annotated[int, Whole(0, MAX_GOALS - 1)] = 0
-    """Which of each task's goals to play."""
+    """Index of the goal that each task plays."""
     goal_seed: int = OFFICIAL_GOAL_SEED
     """The benchmark's seed, which decides what the goals are."""
     max_steps: int | None = None
-    """Cut episodes off here, instead of at the official limit."""
+    """Time limit of an episode, in steps, instead of the official one."""
     steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = STEPS_AFTER_SUCCESS
-    """End a Meta-World episode this long after its first success. None films all of it."""
+    """Steps that a Meta-World episode goes on after its first success. None shows it all."""
     split: Annotated[str | None, tyro.conf.arg(metavar="{train,test}")] = None
-    """The side of an ML suite, by default the held-out one."""
+    """The split of an ML suite: train, or by default the held-out test."""
 
 
 def main(arguments: list[str]) -> None:
@@ -81,7 +81,7 @@ def main(arguments: list[str]) -> None:
     largest = math.isqrt(_MAX_PIXELS // cells)
     size = max(32, min(VideoSettings.size, _GRID_WIDTH // columns, largest))
     size = check_integer("size", size if options.size is None else options.size, 32, largest)
-    look = VideoSettings(options.camera, size, options.shadows, options.steps_per_frame)
+    settings = VideoSettings(options.camera, size, options.shadows, options.steps_per_frame)
     if len(tasks) == 1:
         refuse(["columns"], given, "one task makes no grid")
     if not (suite := trial.suite).spec.cameras:
@@ -93,7 +93,7 @@ def main(arguments: list[str]) -> None:
 
     with new_file(out) as draft:
         episodes = [recorder.one(name, options.goal) for name in tasks]
-        with renderer.film(episodes, look) as clips:
+        with renderer.film(episodes, settings) as clips:
             encoding.write(draft, grid.frames(clips, columns), grid.sample(clips))
     note = ""
     if episodes[0].successes is not None:

@@ -1,24 +1,25 @@
 """One recorded episode, and the checks that it must pass."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.errors import InputError, check_integer
+from handiwork.files import without_folders
 from handiwork.sim.actions import Actions
 from handiwork.sim.gymnasium.specs import ends_in_a_fall
 from handiwork.sim.pool import Floats, Pool
 
 _MAX_VALUE = 1e9  # far from overflowing a float32 network
 # How far actions may lie from the middle of their range, where the bounds are at 1.
-_REACH = 1.2
-_ARM_REACH = (30.0, 30.0, 30.0, _REACH)  # Meta-World's scripts leave the hand's for it to clip
+_LIMIT = 1.2
+_SAWYER_LIMITS = (30.0, 30.0, 30.0, _LIMIT)  # Meta-World's scripts do not clip the hand's
 
 
 class Rows(NamedTuple):
-    """The native simulator's row before each step. Most of a row never changes in an episode."""
+    """The native simulator's state before each step. Most columns never change in an episode."""
 
     first: Floats
     moving: NDArray[np.bool_]  # which columns do
@@ -63,8 +64,11 @@ class Demonstration:
             return not self.successes.any()
         return self.terminated and ends_in_a_fall(self.task or "", self.rewards)
 
-    def without_rows(self) -> "Demonstration":
-        return replace(self, rows=None)
+    def metadata(self) -> dict[str, Any]:
+        """What both stored formats say about an episode."""
+        suite = self.suite and without_folders(self.suite)
+        start = {"suite": suite, "goal_seed": self.goal_seed, "goal": self.goal}
+        return {"task": self.task, **start, "failed": self.failed}
 
     def steps_until(self, steps_after_success: int | None) -> int:
         """The episode's length, had it ended that long after its first success."""
@@ -80,7 +84,7 @@ class Demonstration:
         """
         step = check_integer("step", step, 0, len(self.actions) - 1)
         if not pool.settings.suite.spec.snapshots:
-            return self._reenact(pool, step, env)
+            return self._replay(pool, step, env)
         if self.rows is None or self.task is None:
             raise InputError(
                 "this episode has no simulator rows; record with `handiwork demos`, in its own "
@@ -89,7 +93,7 @@ class Demonstration:
         row, obs = self.rows.at(step), self.observations[step]
         return pool.enter(env, self.task, self.goal or 0, step, row, obs)
 
-    def _reenact(self, pool: Pool, step: int, env: int) -> Floats:
+    def _replay(self, pool: Pool, step: int, env: int) -> Floats:
         """Playing the actions again is exact. A pose lacks the solver's warm start, and drifts."""
         cause = "has neither a seed nor qpos and qvel"
         if self.seed is not None:
@@ -137,8 +141,8 @@ class Demonstration:
 
 def _check_bounds(where: str, actions: Actions, pool: Pool) -> None:
     suite, (low, high) = pool.settings.suite, pool.action_bounds
-    reach = np.array(_REACH if not suite.spec.sawyer else _ARM_REACH) * (high - low) / 2
-    if len(bad := np.argwhere(np.abs(actions - (high + low) / 2) > reach + 1e-6)):
+    limit = np.array(_SAWYER_LIMITS if suite.spec.sawyer else _LIMIT) * (high - low) / 2
+    if len(bad := np.argwhere(np.abs(actions - (high + low) / 2) > limit + 1e-6)):
         step, column = bad[0]
         raise InputError(
             f"{where}: actions holds {actions[step, column]:g} at step {step}, and "

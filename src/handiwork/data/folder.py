@@ -14,7 +14,6 @@ from handiwork.files import (
     grouped,
     load_arrays,
     save_arrays,
-    without_folders,
     write_atomically,
 )
 from handiwork.upgrades import VERSIONS
@@ -23,8 +22,9 @@ INDEX_FILE = "demos.json"
 FILES = (INDEX_FILE, "episodes-*[0-9].safetensors")
 _KIND = "demonstrations"
 _BYTES_PER_PART = 2**24
-_FACTS = ("task", "terminated", "suite", "goal_seed", "goal", "seed")
+_METADATA = ("task", "terminated", "suite", "goal_seed", "goal", "seed")
 _ARRAYS = ("observations", "actions", "rewards", "successes", "poses")
+_ROWS = ("rows/first", "rows/moving", "rows/values")
 
 
 def write(folder: Path, episodes: Iterable[Demonstration], source: Mapping[str, Any]) -> None:
@@ -49,32 +49,28 @@ def read(folder: Path) -> Iterator[Demonstration]:
         yield from load_part(_part_file(folder, part))[0]
 
 
-def save_part(file: Path, episodes: Iterable[Demonstration], notes: Mapping[str, Any]) -> None:
+def save_part(file: Path, episodes: list[Demonstration], notes: Mapping[str, Any]) -> None:
     """``notes`` are further fields of the file's header."""
-    facts, arrays = [], {}
-    for number, episode in enumerate(episodes):
-        own = {name: getattr(episode, name) for name in (*_FACTS, "failed")}
-        facts.append(own | {"suite": episode.suite and without_folders(episode.suite)})
-        arrays[str(number)] = _arrays(episode)
-    save_arrays(file, _KIND, {"episodes": facts, **notes}, grouped(arrays))
+    described = [e.metadata() | {"terminated": e.terminated, "seed": e.seed} for e in episodes]
+    arrays = grouped({str(number): _arrays(episode) for number, episode in enumerate(episodes)})
+    save_arrays(file, _KIND, {"episodes": described, **notes}, arrays)
 
 
 def load_part(file: Path) -> tuple[list[Demonstration], dict[str, Any]]:
     """The episodes, and the file's header."""
     header, arrays = load_arrays(file, _KIND)
     episodes = []
-    for number, facts in enumerate(header["episodes"]):
+    for number, metadata in enumerate(header["episodes"]):
         own: dict[str, Any] = {name: arrays.get(f"{number}/{name}") for name in _ARRAYS}
         if f"{number}/rows/first" in arrays:
-            own["rows"] = Rows._make(arrays[f"{number}/rows/{name}"] for name in Rows._fields)
-        episodes.append(Demonstration(**own, **{name: facts[name] for name in _FACTS}))
+            own["rows"] = Rows._make(arrays[f"{number}/{name}"] for name in _ROWS)
+        episodes.append(Demonstration(**own, **{name: metadata[name] for name in _METADATA}))
     return episodes, header
 
 
 def _arrays(episode: Demonstration) -> Arrays:
     own = {name: getattr(episode, name) for name in _ARRAYS}
-    if episode.rows is not None:
-        own |= grouped({"rows": episode.rows._asdict()})
+    own |= zip(_ROWS, episode.rows or (), strict=False)
     return {name: array for name, array in own.items() if array is not None}
 
 

@@ -16,7 +16,6 @@ from gymnasium.envs.registration import EnvSpec
 from handiwork.data import provenance
 from handiwork.data.episodes import Demonstration
 from handiwork.errors import InputError
-from handiwork.files import without_folders
 from handiwork.sim.factory import make
 from handiwork.sim.gymnasium.spaces import GOAL_KEYS, flat_space
 from handiwork.sim.pool import Floats, Pool
@@ -28,7 +27,7 @@ FILES = (
     *(METADATA_FILE, "main_data.hdf5"),
     *(f"[0-9]*/{name}" for name in (METADATA_FILE, "part-*.arrow", "part-*.parquet")),
 )
-_FACTS = ("task", "suite", "goal_seed", "goal")
+_EPISODE_METADATA = ("task", "suite", "goal_seed", "goal")
 
 
 def write(
@@ -48,17 +47,15 @@ def write(
         spaces = pool.single_observation_space, pool.single_action_space
     # Minari joins a relative path to itself.
     storage = MinariStorage.new(folder.absolute() / "data", *spaces, _env_spec(first, source))
-    facts = []
+    metadata = []
 
     def buffers() -> Iterator[Any]:
         for episode in chain([first], rest):
-            own = {name: getattr(episode, name) for name in (*_FACTS, "failed")}
-            own["suite"] = episode.suite and without_folders(episode.suite)
-            facts.append({name: value for name, value in own.items() if value is not None})
+            metadata.append({k: v for k, v in episode.metadata().items() if v is not None})
             yield _buffer(episode)
 
     storage.update_episodes(buffers())
-    storage.update_episode_metadata(facts)
+    storage.update_episode_metadata(metadata)
     name = re.sub(r"[^-\w]", "-", name)
     storage.update_metadata(
         {
@@ -86,15 +83,16 @@ def read(data: Path, pool: Pool | None = None) -> Iterator[Demonstration]:
             if not flat_space(space := getattr(storage, field)):
                 raise InputError(f"{data}: {field} must be a Box, not a {type(space).__name__}")
         spec = json.loads(metadata.get("env_spec") or "{}")
-        task, numbers = _task_of(spec), range(storage.total_episodes)
+        # Meta-World's own Gymnasium ids take the task as ``env_name``.
+        task = _named((spec.get("kwargs") or {}).get("env_name") or spec.get("id"))
         if pool and provenance.is_renamed(spec, pool):
             task = pool.tasks[0]
         if pool and (task is None or task in pool.tasks):
             provenance.check(str(data), spec, storage.action_space, pool)
-        for episode, facts in zip(
-            storage.get_episodes(numbers), storage.get_episode_metadata(numbers), strict=True
-        ):
-            yield _episode(episode, {"task": task} | facts)
+        numbers = range(storage.total_episodes)
+        stated = storage.get_episode_metadata(numbers)
+        for episode, own in zip(storage.get_episodes(numbers), stated, strict=True):
+            yield _episode(episode, {"task": task} | own)
     except InputError:
         raise
     except Exception as error:  # Minari and its back ends raise all kinds on a damaged file
@@ -121,7 +119,7 @@ def _buffer(episode: Demonstration) -> Any:
     return EpisodeBuffer(**fields)
 
 
-def _episode(episode: Mapping[str, Any], facts: Mapping[str, Any]) -> Demonstration:
+def _episode(episode: Mapping[str, Any], metadata: Mapping[str, Any]) -> Demonstration:
     obs, actions = episode["observations"], np.asarray(episode["actions"])
     obs = np.hstack([obs[key] for key in GOAL_KEYS]) if isinstance(obs, dict) else np.asarray(obs)
     infos = episode["infos"] or {}
@@ -129,8 +127,8 @@ def _episode(episode: Mapping[str, Any], facts: Mapping[str, Any]) -> Demonstrat
     if successes is not None:
         successes = np.asarray(successes) > 0
         successes = successes[1:] if len(successes) == len(actions) + 1 else successes
-    known = {name: np.asarray(facts.get(name)).item() for name in _FACTS}
-    if isinstance(seed := np.asarray(facts.get("seed")).item(), int):
+    known = {name: np.asarray(metadata.get(name)).item() for name in _EPISODE_METADATA}
+    if isinstance(seed := np.asarray(metadata.get("seed")).item(), int):
         known["seed"] = seed
     known["task"] = _named(known["task"])
     return Demonstration(
@@ -149,11 +147,6 @@ def _poses(infos: Mapping[str, Any], steps: int) -> Floats | None:
     parts = [np.asarray(infos[name]) for name in ("qpos", "qvel", "goal") if name in infos]
     whole = {"qpos", "qvel"} <= infos.keys() and all(p.shape[:-1] == (steps + 1,) for p in parts)
     return np.hstack(parts)[:-1] if whole else None
-
-
-def _task_of(spec: Mapping[str, Any]) -> str | None:
-    """Meta-World's own Gymnasium ids take the task as ``env_name``."""
-    return _named((spec.get("kwargs") or {}).get("env_name") or spec.get("id"))
 
 
 def _named(task: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""Writing a folder of demonstrations, which keeps what is recorded until the whole is done."""
+"""Writing a folder of demonstrations, which an interrupted recording can resume."""
 
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,7 +30,7 @@ _KIND = "recording"
 
 
 class Batch(NamedTuple):
-    """Episodes that were played side by side, and where the recording stood after them."""
+    """Episodes that were played in parallel, and the recording's position after them."""
 
     episodes: list[Demonstration]
     played: int  # episodes so far, those left out included
@@ -57,7 +57,7 @@ class Writer:
                 last = self._last_batch()
                 for entry in self._path.iterdir():
                     if entry.name not in (LOCK_FILE, UNFINISHED):
-                        _remove(entry)
+                        (shutil.rmtree if entry.is_dir() else Path.unlink)(entry)
                 self._unfinished.mkdir(exist_ok=True)
                 yield last
             finally:
@@ -78,9 +78,9 @@ class Writer:
         """An environment may report success only when there is one, in a later batch."""
         reports = any(episode.successes is not None for episode in self._stored())
         for episode in self._stored():
-            unsaid = reports and episode.successes is None
-            none = np.zeros(len(episode.actions), bool)
-            yield replace(episode, successes=none) if unsaid else episode
+            if reports and episode.successes is None:
+                episode = replace(episode, successes=np.zeros(len(episode.actions), bool))
+            yield episode
 
     def finish(self, episodes: Iterable[Demonstration], source: Mapping[str, Any]) -> None:
         """``source`` says where the episodes came from."""
@@ -94,7 +94,7 @@ class Writer:
         for entry in sorted(whole.iterdir(), key=lambda entry: entry.name == folder.INDEX_FILE):
             entry.rename(self._path / entry.name)
         self._unfinished.rename(whole / UNFINISHED)
-        _remove(whole)
+        shutil.rmtree(whole)
 
     def _stored(self) -> Iterator[Demonstration]:
         for file in self._files():
@@ -105,7 +105,8 @@ class Writer:
         try:
             entries = list(self._path.iterdir()) if (exists := self._path.exists()) else []
             own = [LOCK_FILE, f"{DRAFT_PREFIX}*"]
-            if self._unfinished.is_dir() and self._is_ours():
+            others = set(self._unfinished.glob("*")) - set(self._files())
+            if self._unfinished.is_dir() and all(f.name.startswith(DRAFT_PREFIX) for f in others):
                 own.append(UNFINISHED)
             if self._files():  # `finish` may have been cut off
                 own += folder.FILES
@@ -116,10 +117,6 @@ class Writer:
         if not all(any(map(entry.match, own)) for entry in entries):
             raise InputError(f"{self._path} is not empty; name a new folder")
         return exists
-
-    def _is_ours(self) -> bool:
-        others = set(self._unfinished.iterdir()) - set(self._files())
-        return all(entry.name.startswith(DRAFT_PREFIX) for entry in others)
 
     def _files(self) -> list[Path]:
         files = (f for f in self._unfinished.glob("*.safetensors") if f.stem.isdecimal())
@@ -137,10 +134,3 @@ class Writer:
                 f"{'; '.join(found)}. Repeat its command to finish it, or name a new folder"
             )
         return Batch(episodes, header["played"], header["random_state"])
-
-
-def _remove(entry: Path) -> None:
-    if entry.is_dir():
-        shutil.rmtree(entry)
-    else:
-        entry.unlink()

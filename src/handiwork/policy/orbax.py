@@ -50,7 +50,7 @@ def load_agent(agent: Path) -> NetworkPolicy:
     if shapes != [(kernel.shape, bias.shape) for kernel, bias in layers]:
         raise InputError(f"{agent} is damaged: its layers do not fit each other or the actions")
     tasks = _tasks(agent, widths[0] - OBSERVATION_SIZE)
-    # The other outputs are a noise that depends on the state; their bias stands in for it.
+    # The other outputs are a log std that depends on the state; their bias stands in for it.
     (kernel, bias), means = layers[-1], slice(ACTION_SIZE)
     log_std = np.tile(bias[ACTION_SIZE:].clip(*_LOG_STD_RANGE), (len(tasks), 1))
     layers[-1] = kernel[:, means].copy(), bias[means].copy()
@@ -81,9 +81,7 @@ def _read_layers(agent: Path) -> Layers:
         if not names:
             raise ValueError("it holds no arrays")
         names = {name for name in names if name.startswith(_PARAMS)}
-        pairs = [
-            (_LAYER.format(i, "kernel"), _LAYER.format(i, "bias")) for i in range(len(names) // 2)
-        ]
+        pairs = [[_LAYER.format(i, p) for p in ("kernel", "bias")] for i in range(len(names) // 2)]
         if len(pairs) >= 2 and names == {name for pair in pairs for name in pair}:
             return [(read(kernel), read(bias)) for kernel, bias in pairs]
     except ValueError as error:

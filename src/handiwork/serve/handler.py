@@ -1,4 +1,4 @@
-"""The calls of one connection."""
+"""Answers the remote procedure calls of one connection."""
 
 import logging
 import reprlib

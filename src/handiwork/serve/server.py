@@ -1,4 +1,4 @@
-"""Listening, and keeping one client from harming the others."""
+"""The policy server: it accepts connections, and keeps one client from harming the others."""
 
 import asyncio
 import copy
@@ -18,18 +18,18 @@ from handiwork.serve.handler import Handler
 from handiwork.wire import messages
 
 MAX_CONNECTIONS = 200  # within the 256 open files that some systems allow
-_PATROL_SECONDS = 0.1
-_PARTING_SECONDS = 2.0
+_POLL_SECONDS = 0.1
+_SHUTDOWN_SECONDS = 2.0
 _log = logging.getLogger(__name__)
 
 
 def serve(agent: RLAgent, host: str, port: int, reads_task: bool = True) -> None:
     """Answer until SIGTERM or Ctrl-C. Each connection acts with its own copy of ``agent``.
 
-    ``reads_task`` heeds the task's name, which only our own client sends.
+    ``reads_task`` uses the task's name, which only our own client sends.
     """
     policy = agent.policy
-    policy.act(policy.blank_observation(), agent.task or policy.tasks[0])  # warms it
+    policy.act(policy.blank_observation(), agent.task or policy.tasks[0])  # a warm-up call
     with _listen(host, port) as listener:
         gc.freeze()  # a full collection would otherwise hold every client up
         asyncio.run(capnp.run(_Server(agent, reads_task).run(listener)))
@@ -69,16 +69,16 @@ class _Server:
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
         async with asyncio.TaskGroup() as group:
-            chores = group.create_task(self._accept(listener)), group.create_task(self._patrol())
+            tasks = [group.create_task(c) for c in (self._accept(listener), self._drop_stalled())]
             print(f"Listening on {messages.address(*listener.getsockname()[:2])}", flush=True)
             await stopping.wait()
-            for chore in chores:
-                chore.cancel()
+            for task in tasks:
+                task.cancel()
         for client in self._clients:
-            _hang_up(client)
+            _disconnect(client)
         with suppress(TimeoutError):  # no connection may keep the server from stopping
             ending = asyncio.gather(*self._clients.values(), return_exceptions=True)
-            await asyncio.wait_for(ending, _PARTING_SECONDS)
+            await asyncio.wait_for(ending, _SHUTDOWN_SECONDS)
 
     async def _accept(self, listener: socket.socket) -> None:
         while True:
@@ -86,16 +86,16 @@ class _Server:
                 client, (host, port, *_) = await asyncio.get_running_loop().sock_accept(listener)
             except OSError as error:  # such as too many open files
                 _log.warning("cannot accept a connection: %s", error.strerror)
-                await asyncio.sleep(_PATROL_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
                 continue
             if len(self._clients) < MAX_CONNECTIONS:
-                self._clients[client] = asyncio.create_task(self._attend(client, f"{host}:{port}"))
+                self._clients[client] = asyncio.create_task(self._handle(client, f"{host}:{port}"))
             else:
                 _log.warning("turned %s away: the limit is %d connections", host, MAX_CONNECTIONS)
                 client.close()
             await asyncio.sleep(0)  # a flood of connections must leave turns for the calls
 
-    async def _attend(self, client: socket.socket, peer: str) -> None:
+    async def _handle(self, client: socket.socket, peer: str) -> None:
         try:
             # Frees the place of a machine that vanished.
             client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
@@ -112,15 +112,15 @@ class _Server:
         finally:
             del self._clients[client]
 
-    async def _patrol(self) -> None:
+    async def _drop_stalled(self) -> None:
         """Drop clients that call and never read, whose replies would pile up without end."""
         while True:
-            await asyncio.sleep(_PATROL_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
             if clients := [client for client in self._clients if client.fileno() >= 0]:
                 for client in set(clients).difference(select.select([], clients, [], 0)[1]):
-                    _hang_up(client)
+                    _disconnect(client)
 
 
-def _hang_up(client: socket.socket) -> None:
+def _disconnect(client: socket.socket) -> None:
     with suppress(OSError):
         client.shutdown(socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""Arrays into and out of the protocol's messages. Nothing that arrives is trusted."""
+"""Serialising arrays as the protocol's messages. Nothing that arrives is trusted."""
 
 import math
 import reprlib

@@ -1,7 +1,7 @@
 """The settings of behaviour cloning, DAgger, and DAgger through a camera."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.data import sources
@@ -77,7 +77,7 @@ class BCConfig(ImitationConfig):
         """The demonstrations to clone."""
         assert self.demos
         kept = sources.to_learn_from(self.demos, pool, self.keep_failed)
-        return [episode.without_rows() for episode in kept]
+        return [replace(episode, rows=None) for episode in kept]
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.imitation.bc import BC  # loads JAX
