@@ -13,6 +13,8 @@ from handiwork.algos.imitation.cloning import loss
 from handiwork.algos.imitation.dataset import LabelledDataset
 from handiwork.cli import main
 from handiwork.learn.networks import dense_params
+from handiwork.policy.encoder import Encoder
+from handiwork.policy.network import NetworkPolicy
 
 
 def success(policy, task):
@@ -86,13 +88,15 @@ def test_a_taught_run_resumes_bit_for_bit(tmp_path, taught, algorithm):
 
 
 def test_any_model_can_teach_a_gymnasium_task(tmp_path):
-    teacher = train(tmp_path / "teacher", replace(TINY["sac"], shove_chance=0), task="toys:Exit-v0")
-    teacher.policy.layers[-1][1][:] = 0.6
-    teacher.policy.save(tmp_path / "teacher" / "policy.safetensors")
-    config = replace(DAGGER, teacher=teacher.run_dir, episode_steps=5)
+    pool = handiwork.make("toys:Exit-v0")
+    encoder, log_std = Encoder("raw", np.zeros(1), np.ones(1), 1), np.zeros((1, 1), "f4")
+    layers = [(np.ones((2, 1), "f4"), np.zeros(1, "f4")), (np.float32([[0.01]]), np.float32([0.6]))]
+    teacher = NetworkPolicy(pool.tasks, encoder, layers, log_std, pool.action_bounds, squash=True)
+    teacher.save(tmp_path / "teacher")
+    config = replace(DAGGER, teacher=tmp_path / "teacher", episode_steps=5)
     run = train(tmp_path / "run", config, task="toys:Exit-v0", steps=2000)
     obs = [[1.25], [6.0]]
-    np.testing.assert_allclose(run.policy.act(obs), teacher.policy.act(obs), atol=0.02)
+    np.testing.assert_allclose(run.policy.act(obs), teacher.act(obs), atol=0.02)
 
 
 @pytest.mark.parametrize(

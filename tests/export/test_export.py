@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from peers import Client, listening, run
+from peers import Client, array_of, entries, listening, run
 
 import handiwork
 from handiwork.cli import main
@@ -102,7 +102,7 @@ def test_a_submission_reads_the_benchmarks_one_hot(tmp_path, monkeypatch):
     np.testing.assert_array_equal(agent.act([*obs, *np.eye(10)[0]]), policy.act(obs, "reach"))
 
 
-def test_a_submission_answers_from_a_clean_environment(tmp_path):
+def test_state_and_camera_submissions_answer_from_a_clean_environment(tmp_path):
     archive = export("zoo:mt50", tmp_path / "entry.tar.gz", "--format", "Kinitro", "--task", "push")
     with tarfile.open(archive) as file:
         file.extractall(tmp_path / "entry", filter="data")
@@ -142,3 +142,16 @@ def test_a_submission_answers_from_a_clean_environment(tmp_path):
     )
     printed = subprocess.check_output([python, "-E", "entry/main.py"], cwd=tmp_path)
     np.testing.assert_array_equal(json.loads(printed), [expected[0]] * 2)
+
+    with tarfile.open(export("zoo:mt10-camera", tmp_path / "camera.tgz")) as file:
+        file.extractall(tmp_path / "camera", filter="data")
+    image = np.random.default_rng(0).integers(256, size=(3, 480, 480), dtype=np.uint8)
+    sent = {"observation.state": np.append(obs[:4], np.eye(10)[1]), "observation.image": image}
+
+    async def show(port):
+        client = await Client.connect(port, 2)
+        return array_of((await client.agent.act(entries(sent))).action)
+
+    with listening(python, "-E", "camera/main.py", "--port", "0", cwd=tmp_path) as server:
+        action = handiwork.RLAgent(model_path="zoo:mt10-camera").act(sent)
+        np.testing.assert_allclose(run(show(server.port)), action, atol=1e-5)

@@ -114,7 +114,7 @@ def test_the_stored_sample_acts_as_it_did():
 def test_where_a_state_policy_is_needed_it_is_refused(tmp_path):
     for call, message in [
         (lambda: handiwork.load(MODEL).act(np.zeros(39), "push"), "takes the keys"),
-        (lambda: train(tmp_path / "a", model_path=MODEL), "is a camera policy"),
+        (lambda: train(tmp_path / "a", model_path=MODEL), "of the kind camera"),
         (lambda: train(tmp_path / "b", replace(CAMERA, teacher=MODEL)), "must act on states"),
         (lambda: train(tmp_path / "c", CAMERA, task="Pendulum-v1"), "not Pendulum-v1"),
     ]:
