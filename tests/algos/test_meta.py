@@ -192,8 +192,8 @@ def test_no_goal_task_id_or_info_reaches_a_learner(method, monkeypatch):
     (plain, kind), rng, info = trained(), np.random.default_rng(0), Pool._info
     monkeypatch.setattr(Pool, "_info", lambda s, values, m: info(s, rng.random(values.shape), m))
     monkeypatch.setattr(Pool, "task_ids", property(lambda s: np.full(s.num_envs, -1)))
-    sensed = kind._sensed
-    monkeypatch.setattr(kind, "_sensed", lambda s: sensed(s) + np.pad(rng.random(3), (36, 0)))
+    measured = kind._measured
+    monkeypatch.setattr(kind, "_measured", lambda s: measured(s) + np.pad(rng.random(3), (36, 0)))
     for name, array in trained()[0].items():
         np.testing.assert_array_equal(array, plain[name])
 

@@ -161,7 +161,7 @@ def steps(
     clock = count(1)
     while going.any():
         pool.pause(~going)
-        asked = np.flatnonzero(going | (carry is not None and policy.whole_batches))
+        asked = np.flatnonzero(going | (carry is not None))  # a carry has a row for each
         actions = np.zeros((pool.num_envs, size), np.float32)
         seen = policy.observe(pool, obs, asked)
         carry, actions[asked] = _checked_step(policy, carry, seen, task_ids[asked], rng, size)

@@ -48,7 +48,7 @@ class MetaPolicy(Policy):
     """An `Adaptive` policy whose carry is a list of agents. A subclass gives `begin_trial`."""
 
     tasks = ALL_TASKS
-    needs_task = whole_batches = False
+    needs_task = False
     hides_goal: bool | None = True
     adaptation_steps = EPISODE_STEPS
     deterministic = False
@@ -88,9 +88,9 @@ class MetaPolicy(Policy):
     def initial_carry(self, episodes: int) -> list[Agent]:
         return self.trial_carry(range(episodes))
 
-    def observe(self, pool: Pool, obs: Floats, envs: Ints) -> dict[int, Floats]:
-        """The observations by their agent's index. `step` also takes a row for every agent."""
-        return {env: obs[env].copy() for env in envs}
+    def observe(self, pool: Pool, obs: Floats, envs: Ints) -> list[Floats | None]:
+        """None where the episode is over, so that its agent is not asked to act."""
+        return [None if pool.paused[env] else obs[env].copy() for env in envs]
 
     def step(self, carry: list[Agent], obs: Any, task_ids: Ints) -> tuple[Carry, Actions]:
         return carry, self._actions(carry, obs, explore=False)
@@ -108,11 +108,11 @@ class MetaPolicy(Policy):
         return carry
 
     def _actions(self, agents: list[Agent], obs: Any, explore: bool) -> Actions:
-        actions, shape = [], (self.action_size,)
-        for env, one in obs.items() if isinstance(obs, dict) else enumerate(obs):
-            agent = agents[env]
-            actions.append(checked_actions(agent.act(one, explore), shape, type(agent).act))
-        return np.array(actions)
+        actions = np.zeros((len(obs), self.action_size), np.float32)
+        for agent, one, row in zip(agents, obs, actions, strict=True):
+            if one is not None:
+                row[:] = checked_actions(agent.act(one, explore), row.shape, type(agent).act)
+        return actions
 
 
 def _read_episode(episode: Any) -> list[Floats]:

@@ -49,7 +49,6 @@ class Policy(ABC):
     hides_goal: bool | None = None  # whether it learned with the goal's slot at zero, if it learned
     taught: bool | None = False  # whether it learned by imitation, if known
     side_by_side = True  # whether it can play several episodes at once
-    whole_batches = True  # whether, with a carry, it must be given the episodes that are over too
 
     @property
     def needs_task(self) -> bool:
