@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 import toys
+from gymnasium.spaces import Box
 from tiny import META
 
 import handiwork
@@ -20,7 +21,7 @@ from handiwork.learn.algorithm import Cadence
 from handiwork.learn.collector import Collector
 from handiwork.run import config_files
 from handiwork.sim.pool import Pool
-from handiwork.sim.spec import PoolSpec
+from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import HELD_OUT, Suite, find_suite
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "policy-format-5"
@@ -35,7 +36,8 @@ class Lever(Pool):
 
     def __init__(self, envs):
         suite = Suite("toy", ("lever",), hides_goal=True)
-        super().__init__(PoolSpec(suite, "toy", envs, 0, 2, 4, "v2"), 0, False)
+        spaces = Box(-np.inf, np.inf, (39,)), Box(-1.0, 1.0, (4,))
+        super().__init__(PoolSpec(suite, "toy", envs, 0, 2, 4, "v2"), 0, View(), 1, spaces)
 
     def _start(self, envs):
         return np.zeros((len(envs), 39))
