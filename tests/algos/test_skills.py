@@ -146,8 +146,9 @@ def test_a_stopped_seeing_master_resumes_exactly(tmp_path, monkeypatch, skills, 
 def test_the_published_presets_and_an_original_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cloning = f"""train skills --task UR5-Bowl5RandCamEnv-v0 --preset published --hidden-sizes 2 2
-        --episodes 2 --episode-steps 8 --batch-size 2 --round-batches 1 --kept-rounds 1 --steps 11
-        --eval-every None --augmentation kinect2_learned --input-type rgbd --run-dir bc {QUIET}"""
+        --stack 2 --episodes 2 --episode-steps 8 --batch-size 2 --round-batches 1 --kept-rounds 1
+        --steps 11 --eval-every None --augmentation kinect2_learned --input-type rgbd
+        --run-dir bc {QUIET}"""
     line = f"""train master --preset published --env-name=UR5-Paris-AugEGL-BowlCamEnv-v0
         --max-length 6 --num-processes=2 --num-skills 4 --num_frames 24
         --num-master-steps-per-update 2 --mime-action-space tool_lin --hrlbc-setup

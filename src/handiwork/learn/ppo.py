@@ -12,6 +12,7 @@ from handiwork.learn.optimisers import descend
 
 Metrics = dict[str, jax.Array]
 S = TypeVar("S")
+_Loop = tuple[Any, Any, jax.Array, Metrics]  # state, steps taken, last KL, summed metrics
 
 
 def clipped_surrogate(
@@ -50,15 +51,14 @@ def run_minibatches(
     step = jax.jit(step, inline=True)  # so that the two uses below trace it once
     zeros = optax.tree.zeros_like(jax.eval_shape(step, state, minibatches[0])[1])
     kl_limit = math.inf if target_kl is None else target_kl
-    Loop = tuple[S, Any, jax.Array, Metrics]  # state, steps taken, last KL, summed metrics
 
-    def going(loop: Loop) -> jax.Array:
+    def going(loop: _Loop) -> jax.Array:
         return (loop[1] < len(minibatches)) & (loop[2] <= kl_limit)
 
-    def advance(loop: Loop) -> Loop:
+    def advance(loop: _Loop) -> _Loop:
         state, count, _, totals = loop
         state, metrics = step(state, minibatches[count])
         return state, count + 1, metrics["losses/approx_kl"], optax.tree.add(totals, metrics)
 
     state, count, _, totals = jax.lax.while_loop(going, advance, (state, 0, jnp.zeros(()), zeros))
-    return state, {name: total / count for name, total in totals.items()}, count
+    return state, {name: total / count for name, total in totals.items()}, jnp.asarray(count)

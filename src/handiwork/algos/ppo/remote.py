@@ -27,7 +27,7 @@ def collect(
         return [len(part) for part in np.array_split(range(envs), min(workers, envs))]
 
     options = options | {"longest": moves.longest}
-    shared = {"probabilities": moves.probabilities}
+    shared: Arrays = {"probabilities": moves.probabilities}
     if archive:
         options["archive_steps"], shared["visits"] = archive.episode_steps, archive.visits
     per_env = _per_env(moves, archive)

@@ -117,15 +117,9 @@ class SkillsConfig(UR5Config):
         if self.backbone == "resnet18":
             check_integer("with resnet18, batch_size", self.batch_size, 1, _MAX_IMAGE_BATCH)
         config = super().resolved(suite, start)
-        assert config.episode_steps and config.input_type
-        preprocessor = Preprocessor(BACKBONES[self.backbone], config.input_type)
-        kept = (
-            2
-            * self.batch_size
-            * self.round_batches
-            * self.kept_rounds
-            * math.prod(preprocessor.shape)
-        )
+        assert config.episode_steps
+        frames = 2 * self.batch_size * self.round_batches * self.kept_rounds
+        kept = frames * math.prod(config.preprocessor.shape)
         if kept > _MAX_KEPT_BYTES:
             raise InputError(
                 f"batch_size * round_batches * kept_rounds would keep {kept / 1e9:,.0f} GB of "
@@ -134,6 +128,10 @@ class SkillsConfig(UR5Config):
         most = _MAX_RECORDED_STEPS // config.episode_steps
         check_integer(f"episodes of {config.episode_steps:,} steps", self.episodes, 1, most)
         return config
+
+    @property
+    def preprocessor(self) -> Preprocessor:
+        return Preprocessor(BACKBONES[self.backbone], self.input_type or "depth")
 
     def default_steps(self, suite: Suite) -> int:
         return self.tuned("steps")[self.scene_name(suite).scene]

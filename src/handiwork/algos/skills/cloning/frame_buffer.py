@@ -8,7 +8,6 @@ import numpy as np
 
 from handiwork.algos.skills.config import SkillsConfig
 from handiwork.algos.skills.vision.augmentation import Bytes
-from handiwork.algos.skills.vision.preprocessing import Preprocessor
 from handiwork.files import Arrays
 from handiwork.sim.pool import Ints
 from handiwork.sim.ur5.pool import UR5Pool
@@ -21,21 +20,14 @@ _ANY_VIEW = 2**31
 class FrameBuffer:
     """It holds the latest rounds. The last demonstrations are held out of them."""
 
-    def __init__(
-        self,
-        config: SkillsConfig,
-        pool: UR5Pool,
-        preprocessor: Preprocessor,
-        steps: Arrays,
-        seed: int,
-    ) -> None:
+    def __init__(self, config: SkillsConfig, pool: UR5Pool, steps: Arrays, seed: int) -> None:
         self._config, self._pool, self._steps = config, pool, steps
-        self._preprocessor, self._seed, self._rounds = preprocessor, seed, 0
+        self._seed, self._rounds = seed, 0
         starts = np.append(np.flatnonzero(steps["age"] == 0), len(steps["age"]))
         self._split = int(starts[-1 - int(config.episodes * config.validation_share)])
         self._clips = -(-config.batch_size * config.round_batches // _CLIP_STEPS)  # of a round
         shape = config.kept_rounds * self._clips, _CLIP_STEPS + config.stack - 1
-        self._frames = np.zeros((*shape, *preprocessor.shape), np.uint8)
+        self._frames = np.zeros((*shape, *config.preprocessor.shape), np.uint8)
         self._indices = np.zeros(shape, np.int64)
 
     def render_round(self, number: int) -> None:
@@ -76,10 +68,10 @@ class FrameBuffer:
         offsets = rng.integers(end - first, size=(clips, 1)) + np.arange(length)
         indices = first + offsets % (end - first)
         views = np.repeat(rng.integers(config.views or _ANY_VIEW, size=(clips, 1)), length, axis=1)
-        camera, parts = self._preprocessor.camera(config.augmentation), []
+        camera, parts = config.preprocessor.camera(config.augmentation), []
         for start in range(0, clips, _CLIPS_AT_ONCE):
             at, view = (array[start : start + _CLIPS_AT_ONCE].ravel() for array in (indices, views))
             rows = {name: steps[name][at] for name in ("qpos", "scales", "seed")}
             images, arms = self._pool.draw(camera, rows, view), steps["arms"][at]
-            parts.append(self._preprocessor(images, arms, config.augmentation, rng, length))
+            parts.append(config.preprocessor(images, arms, config.augmentation, rng, length))
         return np.concatenate(parts).reshape(clips, length, *parts[0].shape[1:]), indices

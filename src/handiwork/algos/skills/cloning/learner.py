@@ -134,8 +134,7 @@ class Cloning(Learner):
 
     @cached_property
     def _frame_buffer(self) -> FrameBuffer:
-        preprocessor = self._network.preprocessor
-        return FrameBuffer(self._config, self._pool, preprocessor, self._steps, self._seed)
+        return FrameBuffer(self._config, self._pool, self._steps, self._seed)
 
     def _batch(self, frames: Bytes, at: Ints) -> Batch:
         steps, (mean, std) = self._steps, self._velocities

@@ -41,9 +41,8 @@ class MasterLearner(Learner):
             preprocessor = Preprocessor("map", config.input_type)
             maps = 1, downsampled(np.zeros((1, *preprocessor.shape), np.uint8)).size
         self._encoder = Encoder.fit(config.inputs, states[:, :0] if preprocessor else states, 0)
-        self._observes = MasterInputs(
-            preprocessor, config.action_memory, config.recency, config.add_timestep
-        )
+        history = config.action_memory, config.recency, config.add_timestep
+        self._observes = MasterInputs(preprocessor, *history)
         count = len(pool.scene.skills)
         kernel = config.master_conv_filters if config.master_type == "conv" else None
         others = self._observes.others(count)

@@ -73,13 +73,13 @@ def update(
     # Cloned skills give thousands of features that move together, and would swamp the other inputs.
     for name in "actor/layer0/kernel", "critic/layer0/kernel":
         rates[name] *= min(1.0, _MOST_INPUTS / len(state.weights[name])) ** 2
-    options = {"epsilon": config.adam_epsilon, "max_norm": config.max_grad_norm}
+    descend = partial(descend_at_rates, epsilon=config.adam_epsilon, max_norm=config.max_grad_norm)
     samples = batch.inputs, batch.skills, batch.log_probs
     samples += estimates(config, network, state.weights, batch)
     gradient = jax.grad(partial(loss, config, network), has_aux=True)
 
     def step(state: State, chosen: Any) -> tuple[State, Metrics]:
         gradients, metrics = gradient(state.weights, [array[chosen] for array in samples], decay)
-        return State(*descend_at_rates(*state, gradients, rates, **options)), metrics
+        return State(*descend(state.weights, state.adam, gradients, rates)), metrics
 
     return run_minibatches(step, state, order)[:2]

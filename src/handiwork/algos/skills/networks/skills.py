@@ -148,8 +148,8 @@ class ClonedSkills:
     @classmethod
     def from_stored(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         kinds = header["backbone"], header["architecture"], header["input_type"]
-        sizes = tuple(header["widths"]), header["stack"], header["num_skills"], header["horizons"]
-        network = SkillNetwork(*kinds, *sizes)
+        sizes = header["stack"], header["num_skills"], header["horizons"]
+        network = SkillNetwork(*kinds, tuple(header["widths"]), *sizes)
         check_shapes(arrays, network.shapes() | {"velocities": (2, 6)})
         velocities = arrays.pop("velocities")
         return cls(network, arrays, velocities)
