@@ -22,6 +22,7 @@ from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.files import load_arrays, save_arrays
 from handiwork.learn.collector import Collector
+from handiwork.report import clips
 from handiwork.run.config_files import read_stored
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "policy-format-4"
@@ -207,7 +208,8 @@ def test_dask_workers_collect_the_choices(dask, tmp_path, skills):
     assert toys.metrics(first)[-1]["charts/mean_episodic_length"] == 25
 
 
-def test_eval_video_and_report_take_a_master(tmp_path, capsys):
+def test_eval_video_and_report_take_a_master(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(clips, "_VIDEO", replace(clips._VIDEO, size=160, steps_per_frame=20))
     run = toys.train(tmp_path / "run", MASTER, task="ur5-bowl", steps=20).run_dir
     handiwork.load("zoo:bowl").save(run / "policy.safetensors")
     assert (
