@@ -1,6 +1,6 @@
 """Demonstrations for an AntMaze: python examples/maze_demos.py --out maze.npz
 
-SAC teaches an ant to walk to a waypoint, and the shortest path through the maze gives the
+SAC trains an ant to walk to a waypoint, and the shortest path through the maze gives the
 waypoints. The file has the maze's own observations, and only episodes that reached the goal.
 """
 

@@ -27,26 +27,26 @@ def apply(layers, x):
     return x @ layers[-1][0] + layers[-1][1]
 
 
-def loss(own, slow, batch):
+def loss(online, target, batch):
     def value(critic, inputs, actions):
         return apply(critic, jnp.hstack([inputs, actions]))[:, 0]
 
     def best_value(actor, critic, inputs):
         return value(critic, inputs, jnp.tanh(apply(actor, inputs)))
 
-    targets = batch.rewards + batch.discounts * best_value(*slow, batch.next_inputs)
-    errors = value(own[1], batch.inputs, batch.actions) - targets
-    return (errors**2).mean() - best_value(own[0], slow[1], batch.inputs).mean()
+    targets = batch.rewards + batch.discounts * best_value(*target, batch.next_inputs)
+    errors = value(online[1], batch.inputs, batch.actions) - targets
+    return (errors**2).mean() - best_value(online[0], target[1], batch.inputs).mean()
 
 
 @jax.jit
 def learn(state, batches, rate):
     def step(state, batch):
-        own, slow, moments = state
-        value, gradients = jax.value_and_grad(loss)(own, slow, batch)
+        online, target, moments = state
+        value, gradients = jax.value_and_grad(loss)(online, target, batch)
         directions, moments = ADAM.update(gradients, moments)
-        own = jax.tree.map(lambda weight, move: weight - rate * move, own, directions)
-        return (own, optax.incremental_update(own, slow, 0.02), moments), value
+        online = jax.tree.map(lambda weight, move: weight - rate * move, online, directions)
+        return (online, optax.incremental_update(online, target, 0.02), moments), value
 
     return jax.lax.scan(step, state, batches)
 
@@ -54,15 +54,17 @@ def learn(state, batches, rate):
 class DDPG:
     def __init__(self, config, inputs, actions, rng):
         self.rng = rng
-        self.own = self.slow = (
+        self.online = self.target = (
             network((inputs, *config.hidden_sizes, actions), rng),
             network((inputs + actions, *config.hidden_sizes, 1), rng),
         )
         self.restart_optimisers()
 
     def update(self, batches, rate):
-        state, losses = jax.device_get(learn((self.own, self.slow, self.moments), batches, rate))
-        self.own, self.slow, self.moments = state
+        state, losses = jax.device_get(
+            learn((self.online, self.target, self.moments), batches, rate)
+        )
+        self.online, self.target, self.moments = state
         return {"losses/ddpg_loss": float(losses.mean())}
 
     def act(self, inputs):
@@ -70,17 +72,17 @@ class DDPG:
         return np.clip(self.rng.normal(best, 0.2), -1, 1).astype("f4")
 
     def actor(self):
-        return self.own[0]
+        return self.online[0]
 
     def take_actor(self, layers):
-        self.own = self.slow = layers, self.own[1]
+        self.online = self.target = layers, self.online[1]
 
     def restart_optimisers(self):
-        self.moments = ADAM.init(self.own)
+        self.moments = ADAM.init(self.online)
 
     def state(self):
-        return to_state_dict(jax.device_get((self.own, self.slow, self.moments)))
+        return to_state_dict(jax.device_get((self.online, self.target, self.moments)))
 
     def restore(self, state):
-        like = self.own, self.slow, self.moments
-        self.own, self.slow, self.moments = from_state_dict(like, state)
+        like = self.online, self.target, self.moments
+        self.online, self.target, self.moments = from_state_dict(like, state)

@@ -104,7 +104,7 @@ def test_a_run_that_learned_from_falls_resumes_on_them(tmp_path, monkeypatch, ho
     assert handiwork.load_demos(demos)[0].failed
     with monkeypatch.context() as patch:
         patch.setattr("handiwork.data.episodes.ends_in_a_fall", lambda *_: False)
-        steps = train(tmp_path / "run", config, demos).env_steps
+        steps = train(tmp_path / "run", config, demos, steps=60).env_steps
     assert train(tmp_path / "run", config, demos, steps=steps + 1, resume=True).env_steps > steps
 
 
@@ -122,7 +122,7 @@ def test_moving_the_whole_scene_changes_neither_action_nor_reward(tmp_path, demo
 
 def test_the_report_plots_the_methods_below_the_expert(tmp_path, homing):
     for name in "mm", "bc":
-        train(tmp_path / name, replace(HYPE, baseline=name, bc_init_steps=20), homing)
+        train(tmp_path / name, replace(HYPE, baseline=name, bc_init_steps=20), homing, steps=100)
     assert toys.metrics(tmp_path / "mm")[-1]["charts/expert_share"] == 0
 
     groups = runs.find_groups([str(tmp_path / "mm"), str(tmp_path / "bc")])
@@ -133,7 +133,7 @@ def test_the_report_plots_the_methods_below_the_expert(tmp_path, homing):
 
 def test_resuming_with_other_demonstrations_is_refused(tmp_path, homing):
     demos = shutil.copy(homing, tmp_path / "demos.npz")
-    train(tmp_path / "run", HYPE, str(demos))
+    train(tmp_path / "run", HYPE, str(demos), steps=1)
     table = dict(np.load(demos))
     np.savez(demos, **table | {"actions": -table["actions"]})
     with pytest.raises(InputError, match="has changed since the run began"):

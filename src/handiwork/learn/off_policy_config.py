@@ -101,8 +101,5 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
         assert self.num_tasks
         return self.num_tasks if self.multi_head else 1
 
-    def default_steps(self, suite: Suite) -> int:
-        return 260_000 + 40_000 * len(suite.tasks) if suite.spec.sawyer else 200_000
-
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
         return super().network_of(start) | {"multi_head": start.heads > 1}

@@ -5,9 +5,9 @@ returns with no off-policy correction, and take the entropy bonus at the bootstr
 """
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,17 +41,10 @@ LOG_STD_RANGE = (-20.0, 2.0)
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(BaseRecipe):
-    initial_temperature: float
+    initial_temperature: float = field(compare=False)  # so another value compiles nothing anew
     target_entropy: float  # per action dimension
     tune_temperature: bool = True
     target_every: int = 1
-
-    @classmethod
-    def of(cls, config: object, **others: Any) -> Self:
-        """From a resolved config's settings of the same names."""
-        names = (field.name for field in fields(cls))
-        own = {name: getattr(config, name) for name in names if hasattr(config, name)}
-        return cls(**own | others)
 
 
 @stored_as("acting critics targets acting_adam critic_adam updates")

@@ -1,7 +1,7 @@
 """An ensemble of Gaussian dynamics models (Chua et al., arXiv 1805.12114).
 
 Each predicts the change of the observation, in units of its std in the demonstrations. In
-place of a reward, which must not reach this learner, the last output says whether it terminates.
+place of a reward, which must not reach this learner, the last output predicts a termination.
 """
 
 import math

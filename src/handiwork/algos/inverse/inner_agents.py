@@ -1,5 +1,7 @@
 """Our SAC and TD3+BC as inner learners. TD3+BC clones the expert's state-action pairs only."""
 
+from typing import Any
+
 import numpy as np
 
 from handiwork.algos.inverse.config import InverseConfig
@@ -80,4 +82,4 @@ class InnerTD3(_Inner, td3.TD3):
         self.learned = self.learned._replace(actor_adam=actor, critic_adam=critics)
 
 
-BUILT_IN = {"sac": InnerSAC, "td3": InnerTD3}
+BUILT_IN: dict[str, Any] = {"sac": InnerSAC, "td3": InnerTD3}

@@ -28,6 +28,9 @@ class SACConfig(OffPolicyConfig):
         sparse = self.tuned("success_reward") if self.reward == "success" else {}
         return super().defaults(suite, start) | sparse
 
+    def default_steps(self, suite: Suite) -> int:
+        return 260_000 + 40_000 * len(suite.tasks) if suite.spec.sawyer else 200_000
+
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.learn import off_policy, sac  # loads JAX
 

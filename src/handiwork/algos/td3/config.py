@@ -9,6 +9,7 @@ from handiwork.learn.collector import Collector
 from handiwork.learn.off_policy_config import OffPolicyConfig
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive
+from handiwork.sim.suites import Suite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,9 @@ class TD3Config(OffPolicyConfig):
     """Limit on the size of the noise for target policy smoothing."""
     saturation_penalty: Annotated[float | None, Between(0.0, 1e6)] = None
     """L2 penalty on the actor's outputs before their tanh: 1e-3 on Meta-World, 1e-4 elsewhere."""
+
+    def default_steps(self, suite: Suite) -> int:
+        return 160_000 + 40_000 * len(suite.tasks) if suite.spec.sawyer else 200_000
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.learn import off_policy, td3  # loads JAX
