@@ -23,6 +23,7 @@ _FEWER_TASKS = {"MT10": "reach,push", "MT50": "reach,push", "ML10": "ML1:reach"}
 _SMALL = {
     "train": _TRAIN,
     "train ppo": "--envs-per-task 8 --episode-steps 12 --rollout-steps 12",
+    "train recurrent_ppo": "--envs-per-task 2 --episode-steps 10 --rollout-steps 8",
     "train sac": "--envs-per-task 2 --episode-steps 12",
     "train dagger": "--envs-per-task 2 --episode-steps 12",
     "train rl2": "--meta-batch 4 --episode-steps 6",

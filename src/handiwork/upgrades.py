@@ -130,6 +130,12 @@ def run_settings(values: Values, version: int, algorithm: str, known: set[str]) 
     return values
 
 
+def run_was_taught(stored: Mapping[str, Any]) -> bool:
+    """From a ``config.toml``. Up to version 3, only the algorithm tells."""
+    imitating = ("bc", "dagger", "camera", "hype", "hyper", "skills", "master")
+    return stored.get("taught") is True or stored.get("algorithm") in imitating
+
+
 def run_result(result: Values, settings: Mapping[str, Any]) -> Values:
     """Up to version 3, ``score`` had the usual physics and fast frames, whatever the run."""
     if result["format_version"] >= 4 or not (score := result["score"]):

@@ -1,6 +1,7 @@
 """A run of each algorithm and two sweeps, as release 0919d88 stored them."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,9 +10,12 @@ import pytest
 from toys import metrics
 
 import handiwork
+from handiwork import upgrades
 from handiwork.cli import main
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
+from handiwork.run.config_files import read_stored
+from handiwork.run.trees import load_tree
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "released-runs"
 ACTIONS = json.loads((SAMPLES / "actions.json").read_text())
@@ -23,6 +27,19 @@ def first_actions(run_dir):
     episode = Recorder(handiwork.load(run_dir), trial).one(trial.suite.tasks[-1], 0)
     # A master acts through its scene's scripts, so only the arm shows what it chose.
     return episode.actions if episode.actions.any() else episode.observations[-1]
+
+
+def state_at(run_dir, steps):
+    tree, version = load_tree(run_dir / "checkpoints" / str(steps), "checkpoint")
+    return tree["state"], version
+
+
+def keys(tree):
+    """Less those that only number things, of which a longer run may have more."""
+    if not isinstance(tree, dict):
+        return set()
+    named = {re.sub(r"\d+", "#", key): child for key, child in tree.items()}
+    return {f"{key}/{rest}" for key, child in named.items() for rest in keys(child) or [""]}
 
 
 @pytest.fixture
@@ -44,6 +61,11 @@ def test_it_opens_acts_alike_and_resumes(name, copied):
     assert lines[: len(stored)] == stored and lines[len(stored)]["env_steps"] > steps
     moved = np.concatenate([np.ravel(after[key] - before[key]) for key in before])
     assert 0 < np.abs(moved).mean() < 0.1  # it learned on, from the stored weights
+
+    # The keys of a checkpoint are its format: today's are the released ones, as upgraded.
+    settings = read_stored(run_dir / "config.toml")
+    old = upgrades.checkpoint(*state_at(SAMPLES / name, steps), settings)["learner"]
+    assert keys(state_at(run_dir, lines[-1]["env_steps"])[0]["learner"]) == keys(old)
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "bc"])

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from handiwork import registry
+from handiwork.compat import kinitro
 from handiwork.errors import HandiworkError, InputError, check_choice
 
 _COMMANDS = {
@@ -32,13 +34,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if first in ("-h", "--help"):
             print("usage: handiwork COMMAND [OPTIONS]\n")
             print(*(f"  {name:8}{summary}" for name, summary in _COMMANDS.items()), sep="\n")
-            print("\n`handiwork COMMAND --help` lists a command's options.")
+            print("\n`handiwork COMMAND --help` lists a command's options. Each also takes")
+            print("--plugin MODULE, which imports your own algorithm or kind of policy first.")
         elif first == "--version":
             print("handiwork", version("handiwork"))
         else:
-            first = "serve" if first.lower() == "server" else first  # Kinitro's name for it
+            first = kinitro.COMMANDS.get(first.lower(), first)
             command = check_choice("the command", first, tuple(_COMMANDS))
-            import_module(f"handiwork.cli.{command}").main(rest)
+            import_module(f"handiwork.cli.{command}").main(_without_plugins(rest))
     except (HandiworkError, OSError, MemoryError) as error:
         print(f"handiwork: {str(error) or 'out of memory'}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -48,3 +51,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.handlers, log.propagate = [], True
     return 0
+
+
+def _without_plugins(arguments: list[str]) -> list[str]:
+    """Import each ``--plugin MODULE``, which the other flags may depend on."""
+    rest, words = [], iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag != "--plugin":
+            rest.append(word)
+        elif (module := value if equals else next(words, "")) and not module.startswith("-"):
+            registry.load_plugin(module)
+        else:
+            raise InputError("--plugin takes the name of a module, as in --plugin my_policy")
+    return rest

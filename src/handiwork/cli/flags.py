@@ -15,6 +15,7 @@ from handiwork.parsing import bare, item_type, read_as
 Options = TypeVar("Options")
 FIGURE_FORMATS = ("svg", "png", "pdf")
 LogLevel = Annotated[str, tyro.conf.arg(metavar="LEVEL")]
+PLUGIN_HELP = "--plugin MODULE first imports your own algorithm or kind of policy."
 
 _COMMA_LISTS = ("task", "preset")  # text that can list several
 _FLAG = re.compile(r"--[^=]+|-[A-Za-z][\w-]*")
@@ -26,10 +27,16 @@ class _Flag(NamedTuple):
     switch: bool | None = None  # what --x or --no-x sets
 
 
-def parse(options: type[Options], arguments: list[str], command: str) -> Options:
+def parse(
+    options: type[Options],
+    arguments: list[str],
+    command: str,
+    renamed: Mapping[str, str] | None = None,
+) -> Options:
     if wants_help(arguments):
-        tyro.cli(options, args=["--help"], prog=f"handiwork {command}")
-    given = read_flags([options], arguments, command)
+        about = f"{options.__doc__}\n\n{PLUGIN_HELP}"
+        tyro.cli(options, args=["--help"], prog=f"handiwork {command}", description=about)
+    given = read_flags([options], arguments, command, renamed)
     for field in fields(options):  # type: ignore[arg-type]
         if field.name not in given and field.default is field.default_factory is MISSING:
             raise InputError(f"{command} needs {flag_of(field.name)}")

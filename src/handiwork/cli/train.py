@@ -18,6 +18,7 @@ from handiwork.files import user_path
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
 from handiwork.run.folder import CONFIG_FILE, START_FILE
+from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
 from handiwork.run.signals import exiting_if_stuck
 from handiwork.run.training import train
@@ -34,6 +35,8 @@ class Sources:
     """Named settings, or several with + between them."""
     config: Annotated[str | None, tyro.conf.arg(metavar="FILE.toml")] = None
     """Settings in a file, such as another run's config.toml."""
+    print_config: bool = False
+    """Print every setting as resolved, in TOML that --config takes, and train nothing."""
 
 
 def main(arguments: list[str]) -> None:
@@ -43,6 +46,7 @@ def main(arguments: list[str]) -> None:
     about = f"Train a policy, then score it: handiwork train {arguments[0]} "
     about, defaults = about + registry.algorithm(algorithm).example, RunSettings(tensorboard=True)
     flags = given_flags(algorithm, arguments[1:], "train", about, Sources(), defaults)
+    printing = flags.pop("print_config", False)
     given = with_aliased(flags, theirs.given)
     values = {"tensorboard": True} | layered(algorithm, given, theirs.defaults)
     file = _stored_config(values)
@@ -58,6 +62,10 @@ def main(arguments: list[str]) -> None:
         start = {"model_path": copy if copy.exists() else None}
     runs = [effects.resolved(algorithm, values | start, suite)]
     effects.check_flags(effects.changed(given, stored), runs)
+    if printing:
+        resolved = Record.of(suite, settings.resolved(config, suite), runs[0].config)
+        print(resolved.to_toml().decode(), end="")
+        return
     with exiting_if_stuck(signal.SIGINT, signal.SIGTERM):
         run = train(config, values["task"], **asdict(settings))
     for score in filter(None, (run.score, run.usual_physics, run.unseen, run.held_out)):

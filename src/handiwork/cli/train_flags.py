@@ -6,7 +6,7 @@ from typing import Any
 import tyro
 
 from handiwork import registry
-from handiwork.cli.flags import read_flags, wants_help
+from handiwork.cli.flags import PLUGIN_HELP, read_flags, wants_help
 from handiwork.compat import rlbc
 from handiwork.errors import InputError
 from handiwork.run import config_files
@@ -55,13 +55,13 @@ def given_flags(
     algorithm: str, arguments: list[str], command: str, about: str, own: object, run: RunSettings
 ) -> Values:
     """The settings that the command line names, and no defaults."""
-    is_master, title = algorithm == "master", f"{command} {algorithm}"
+    theirs, title = algorithm == rlbc.ALGORITHM, f"{command} {algorithm}"
     if wants_help(arguments):
         defaults = {command: own, "run": run, algorithm: registry.algorithm(algorithm)()}
         groups: Any = make_dataclass(
             "Train", [(name, type(value), field(default=value)) for name, value in defaults.items()]
         )
-        about += f"\n\n{rlbc.HELP}" * is_master
+        about += f"\n\n{PLUGIN_HELP}"
         tyro.cli(
             groups,
             args=["--help"],
@@ -70,5 +70,5 @@ def given_flags(
             config=(tyro.conf.OmitArgPrefixes,),
         )
     kinds = [type(own), RunSettings, registry.algorithm(algorithm)]
-    flags = read_flags(kinds, arguments, title, rlbc.RENAMED if is_master else None)
-    return rlbc.implied(arguments) | flags if is_master else flags
+    flags = read_flags(kinds, arguments, title, rlbc.RENAMED if theirs else None)
+    return rlbc.implied(arguments) | flags if theirs else flags

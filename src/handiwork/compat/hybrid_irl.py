@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from handiwork.algos.inverse.config import BASELINES
 from handiwork.errors import InputError, check_choice
 from handiwork.parsing import read_whole
 from handiwork.run.config_files import Values, normal_name, read_value
@@ -17,6 +16,7 @@ _WORD = re.compile(
     r"=(.*)",
     re.IGNORECASE | re.DOTALL,
 )
+BASELINES = ("hype", "mm", "filter", "hype_filter", "bc_reg", "bc")
 _TAKE_SUCH_WORDS = ("--grid", "--vary")
 _TAKE_PATHS = ("--run-dir", "--data-dir", "--demos", "--model-path", "--teacher", "--config")
 

@@ -2,6 +2,7 @@
 
 from handiwork.run.config_files import Values
 
+ALGORITHM = "master"
 RENAMED = dict(
     f"--{pair}".replace(":", ":--").split(":")
     for pair in """
@@ -12,7 +13,6 @@ RENAMED = dict(
     num-eval-episodes:eval-episodes
     """.split()  # noqa: SIM905
 )
-HELP = f"RLBC's flags work too: {', '.join(RENAMED)}."
 
 
 def implied(arguments: list[str]) -> Values:

@@ -123,7 +123,7 @@ def _read(name: str, path: Path) -> StoredRun:
         text = record.settings.get(setting)
         if setting not in record.digests and text != settings.get(setting):
             settings[f"{setting} folder"] = hashlib.sha256(os.fsencode(str(text))).hexdigest()[:10]
-    taught = bool(result.get("taught") or settings.keys() & {"demos", "teacher", "augmentation"})
+    taught = bool(result.get("taught") or record.taught)
     figures = (result.get(n) for n in ("seconds", "score", "held_out", "unseen", "usual_physics"))
     return StoredRun(name, path, settings, metrics, bool(result), taught, *figures)
 

@@ -31,7 +31,12 @@ _TEXTS = re.compile(  # strings and comments, in which no mark nests anything
     r"\'{3}.*?(?:\'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*",
     re.DOTALL,
 )
-_NO_SETTINGS = ("digests", "changes", "defaults")  # tables of a run's own file, and of fast.toml
+_NO_SETTINGS = (
+    "taught",
+    "digests",
+    "changes",
+    "defaults",
+)  # parts of a run's own file, and of fast.toml
 
 Values = dict[str, Any]  # by name: "task", and fields of `RunSettings` or of an algorithm's config
 

@@ -26,7 +26,7 @@ class Job:
     checkpoints: Checkpoints
     record: Record
 
-    def begin(self, env_steps: int, spent: bool) -> dict[str, Any]:
+    def begin(self, env_steps: int, spent: bool, taught: bool) -> dict[str, Any]:
         """Record this start, unless it leaves a finished run as it is. Then give its result."""
         folder, record = self.folder, self.record
         if env_steps:  # read again, now that the folder is locked
@@ -36,7 +36,7 @@ class Job:
                 if result := read_result(folder.path):
                     return result
             record = stored.continued(record, env_steps)
-        folder.begin(record, self.start, env_steps)
+        folder.begin(replace(record, taught=taught), self.start, env_steps)
         return {}
 
 

@@ -16,6 +16,7 @@ from handiwork.learn.collector import Collector
 from handiwork.monitor.events import evaluation_scalars
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
+from handiwork.run.checked import check_metrics
 from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.folder import RunFolder
 from handiwork.run.logger import MetricsLogger, episode_metrics
@@ -89,6 +90,7 @@ class Loop:
             began = budget.seconds()
             with stop.interruptible(GRACE_SECONDS):
                 losses = self.learner.iterate(progress)
+            losses = check_metrics(self.learner, losses, collector.env_steps - marks[-1][0])
             policy = self._sound_policy(losses)
             self.iterations += 1
             before, steps, seconds = marks[-1][0], collector.env_steps, budget.seconds()

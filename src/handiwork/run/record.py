@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
+from handiwork import upgrades
 from handiwork.errors import InputError
 from handiwork.files import without_folders
 from handiwork.learn.algorithm import AlgoConfig
@@ -30,6 +31,7 @@ class Record:
     digests: Digests = field(default_factory=dict)
     # Each has the `step` from which a `setting` changed, and its value `before` and `after`.
     changes: list[dict[str, Any]] = field(default_factory=list)
+    taught: bool = False  # it learns from experts or demonstrations
 
     @classmethod
     def of(
@@ -47,7 +49,8 @@ class Record:
         whole = isinstance(digests, dict) and isinstance(changes, list)
         if not whole or any(not isinstance(one, dict) or one.keys() != _CHANGE for one in changes):
             raise InputError(f"{file} is damaged: its digests or changes cannot be read")
-        return cls(config_files.read_stored(file), digests, changes)
+        settings = config_files.read_stored(file)
+        return cls(settings, digests, changes, upgrades.run_was_taught(stored))
 
     def checked(self, suite: Suite, like: Self) -> Self:
         """A stored record with its values in their normal form, to be compared with ``like``."""
@@ -64,7 +67,7 @@ class Record:
         outer = (*_NAMES, *(one.name for one in fields(RunSettings)))
         top = {name: value for name, value in self.settings.items() if name in outer}
         own = {name: value for name, value in self.settings.items() if name not in outer}
-        history = {"digests": self.digests, "changes": self.changes}
+        history = {"taught": self.taught, "digests": self.digests, "changes": self.changes}
         history = {name: table for name, table in history.items() if table}
         return config_files.to_toml(top | {top["algorithm"]: own} | history)
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Self
 
-from handiwork.errors import MAX_SEED
+from handiwork.errors import MAX_SEED, InputError
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.settings import Between, Location, OneOf, Positive, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, Suite
 from handiwork.sim.variation import Ranges
+from handiwork.user_modules import defined_at
 
 MAX_STEPS = 10**12
 
@@ -89,6 +90,10 @@ class RunSettings(Settings):
     def resolved(self, config: AlgoConfig, suite: Suite) -> Self:
         """These settings with the defaults that the algorithm chooses."""
         unlimited = self.steps is None and self.minutes is None
+        if unlimited and not config.default_steps(suite):
+            raise InputError(
+                f"{defined_at(config.default_steps)}: default_steps() must give a number"
+            )
         return replace(
             self,
             steps=config.default_steps(suite) if unlimited else self.steps,

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from handiwork.monitor.events import evaluation_scalars
 from handiwork.monitor.server import Server
 from handiwork.policy.interface import Policy
 from handiwork.progress import Progress
+from handiwork.run.checked import check_outputs, naming_users_line
 from handiwork.run.job import Job, prepare
 from handiwork.run.logger import MetricsLogger
 from handiwork.run.loop import Budget, Loop
@@ -77,7 +78,8 @@ def train(
             "scheduler spreads PPO's rollouts on the native simulator only, and a master's; leave "
             "it out, or give it to `handiwork sweep`"
         )
-    with exiting_if_stuck(signal.SIGTERM):
+    own = type(config).__module__.partition(".")[0] != "handiwork"
+    with exiting_if_stuck(signal.SIGTERM), naming_users_line() if own else nullcontext():
         return _train(prepare(suite, run, config), started, progress)
 
 
@@ -107,12 +109,13 @@ def _train(job: Job, started: float, progress: bool) -> Run:
                 f"these settings need more memory than there is ({error}); lower the size of the "
                 "buffer, the network or the batch"
             ) from None
+        check_outputs(learner, collector)
         stack.enter_context(folder.claim())
         state = saved_state(folder, job.checkpoints, job.record) or {}
         budget = Budget(run.steps, run.minutes, started - state.get("seconds", 0.0))
         env_steps = state["collector"]["env_steps"] if state else 0
         spent = bool(state) and budget.spent(env_steps) == 1.0
-        result = job.begin(env_steps, spent)
+        result = job.begin(env_steps, spent, bool(learner.policy().taught))
         remember_task(suite)
 
         shown = job.record.shown()

@@ -1,4 +1,4 @@
-"""The policies, demonstrations and tasks of a run, packed for a worker with no shared disk."""
+"""The policies, demonstrations and code of a run, packed for a worker with no shared disk."""
 
 import io
 import zipfile
@@ -10,7 +10,9 @@ from handiwork.policy.loading import load_kind
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.config_files import Values
 from handiwork.run.digests import FILE_SETTINGS, digest_of, task_code
+from handiwork.run.user_code import UserCode
 from handiwork.sim.suites import find_suite
+from handiwork.user_modules import is_users
 
 MAX_BYTES = 10**9
 
@@ -60,7 +62,19 @@ def _task_files(text: str) -> dict[str, Path]:
     }
 
 
-_FINDERS = {"task": _task_files} | FILE_SETTINGS
+def _plugin_files(names: str) -> dict[str, Path]:
+    """Each module that is not installed, with what it uses from the folder that it lies in."""
+    files: dict[str, Path] = {}
+    for name in names.split():
+        (code := UserCode()).add_module(name)
+        if top := next(filter(is_users, code.files), None):
+            root = top.parents[top.name == "__init__.py"]
+            inside = (file for file in code.files if file.is_relative_to(root))
+            files |= {file.relative_to(root).as_posix(): file for file in inside}
+    return files
+
+
+_FINDERS = {"task": _task_files, "plugins": _plugin_files} | FILE_SETTINGS
 
 
 def _pack(text: str, files: dict[str, Path]) -> Bundle:

@@ -13,6 +13,7 @@ from handiwork.sweep.bundles import Bundle
 from handiwork.sweep.folder import OtherFilesError, SweepFolder
 from handiwork.sweep.plan import Planned
 from handiwork.sweep.worker import do_run, progress
+from handiwork.user_modules import plugins
 
 _POLL_SECONDS = 0.1
 _SECONDS_BETWEEN_UPDATES = 2.0
@@ -70,7 +71,7 @@ def _submit(runs: Sequence[Planned], cluster: Cluster) -> dict[Any, Planned]:
         job = {"algorithm": run.algorithm, "task": run.task, "values": run.values}
         future = cluster.submit(
             do_run,
-            json.dumps(job | {"version": version("handiwork")}),
+            json.dumps(job | {"version": version("handiwork"), "plugins": plugins}),
             priority=-number,
             **{name: sent[bundle] for name, bundle in run.bundles.items()},
         )

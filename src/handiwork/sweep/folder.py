@@ -6,6 +6,7 @@ import shutil
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from handiwork import upgrades
@@ -74,7 +75,8 @@ class SweepFolder:
                 "began; give every worker the same, and edit none while it runs"
             )
         result = json.loads(files[RESULT_FILE]) | {"best_checkpoint": None}
-        own = {CONFIG_FILE: run.record.to_toml()}  # the worker's names its own copies of files
+        record = replace(run.record, taught=result["taught"])
+        own = {CONFIG_FILE: record.to_toml()}  # the worker's names its own copies of files
         own[RESULT_FILE] = json.dumps(result, indent=2).encode() + b"\n"
         with new_folder(self.path / run.folder_name) as draft:
             for name in filter(_PLAIN_NAME.fullmatch, files):
@@ -90,5 +92,5 @@ class OtherFilesError(HandiworkError):
 
 def _earlier_keys(run: Planned) -> list[str]:
     given = {name: value for name, value in run.values.items() if name not in RunSettings.local}
-    files = {name: bundle.digest for name, bundle in run.bundles.items()}
+    files = {name: bundle.digest for name, bundle in run.bundles.items() if name != "plugins"}
     return upgrades.sweep_keys(run.algorithm, run.task, given, files, run.record.digests)

@@ -19,6 +19,7 @@ from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import find_suite
 from handiwork.sweep.bundles import Bundle, Bundles
+from handiwork.user_modules import plugins
 
 # What only one run at a time, on one machine, can use.
 _INSTEAD = {
@@ -109,6 +110,7 @@ def plan(
         needed = bundles.named_in(record.settings)
         digests = {name: bundle.digest for name, bundle in needed.items()} | code[suite]
         record = replace(record, digests=digests)
+        needed |= bundles.named_in({"plugins": " ".join(plugins)})
         run = Planned(algorithm, suite.name, seed, shown, values, needed, record)
         if (other := runs.setdefault(run.key, run)) is not run:
             raise InputError(f"the sweep has one run twice: {other.label}, and {run.label}")

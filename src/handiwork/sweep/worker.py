@@ -6,6 +6,7 @@ many runs at once, and a run that is no longer wanted can be ended.
 
 import json
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from handiwork import registry
 from handiwork.cluster import check_version
 from handiwork.errors import HandiworkError
 from handiwork.processes import in_processes
@@ -49,6 +51,7 @@ def do_run(job: str, **bundles: bytes) -> dict[str, bytes]:
         for setting, content in bundles.items():
             values[setting] = str(Path(name, setting))
             unpack(content, Path(name, setting))
+        order["path"] = values.pop("plugins", None)
         if folder := values.pop("task", None):
             parts = order["task"].split(",")
             order["task"] = ",".join(
@@ -86,6 +89,9 @@ def _train_apart(order: dict[str, Any], waiting: Callable[[], None]) -> None:
 
 
 def _train(order: dict[str, Any]) -> None:
+    sys.path[:0] = filter(None, [order["path"]])
+    for module in order["plugins"]:
+        registry.load_plugin(module)
     suite = find_suite(order["task"])
     settings, config = config_files.build(order["algorithm"], order["values"], suite)
     train(config, suite.name, progress=False, **asdict(settings))
