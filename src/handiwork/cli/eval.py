@@ -12,6 +12,7 @@ from handiwork.cli.eval_sweep import sweep
 from handiwork.cli.flags import LogLevel, parse, set_log_level
 from handiwork.cli.tables import print_scores
 from handiwork.cli.tasks import list_tasks
+from handiwork.compat import kinitro
 from handiwork.errors import InputError
 from handiwork.evaluation.protocol import play, score_sides, trial_for
 from handiwork.evaluation.trials import Trial
@@ -36,11 +37,11 @@ class Options:
     episodes: int | None = None
     """Episodes per task, each on the next goal: by default 50, or 10 with stock frames. For a
     meta-learner they are trials, by default 40 or 45."""
-    max_steps: Annotated[int | None, tyro.conf.arg(aliases=["--steps"])] = None
+    max_steps: int | None = None
     """Time limit of an episode, in steps. By default the official one."""
     sim: Annotated[str, tyro.conf.arg(metavar="{stock,native}")] = "stock"
     """Simulator: stock is the benchmark's own; native gives the same scores sooner."""
-    goal_seed: Annotated[int, tyro.conf.arg(aliases=["--seed"])] = OFFICIAL_GOAL_SEED
+    goal_seed: int = OFFICIAL_GOAL_SEED
     """Seed that draws the goals. One that was not trained on gives unseen goals."""
     num_goals: int = OFFICIAL_GOALS
     """Number of different goals per task."""
@@ -73,7 +74,7 @@ class Options:
 
 
 def main(arguments: list[str]) -> None:
-    options = parse(Options, arguments, "eval")
+    options = parse(Options, arguments, "eval", kinitro.EVAL_FLAGS)
     set_log_level(options.log_level)
     if options.list_tasks:
         list_tasks()

@@ -49,7 +49,7 @@ def sweep(
         if plot is not None:
             from handiwork.report import sensitivity  # loads Matplotlib
 
-            lines = {without_folders(about["model"]): points}
+            lines = without_folders(about["model"]), points
             draft.write_bytes(sensitivity.plot(quantity, lines, format_))
     if as_json:
         fields = ("successes", "returns", "lengths")

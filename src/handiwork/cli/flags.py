@@ -85,14 +85,13 @@ def _flags(group: type) -> Iterator[tuple[str, _Flag]]:
     hints = get_type_hints(group, include_extras=True)
     for name, hint in ((field.name, hints[field.name]) for field in fields(group)):
         notes = getattr(hint, "__metadata__", ())
-        aliases = [alias for note in notes for alias in getattr(note, "aliases", None) or ()]
         if any(note is tyro.conf.Positional for note in notes):
             yield "", _Flag(name, hint)
         elif bare(hint)[0] is bool:
             yield flag_of(name), _Flag(name, hint, True)
             yield flag_of(f"no_{name}"), _Flag(name, hint, False)
         else:
-            yield from ((spelling, _Flag(name, hint)) for spelling in (flag_of(name), *aliases))
+            yield flag_of(name), _Flag(name, hint)
 
 
 def _split(

@@ -46,7 +46,7 @@ class Learner(Protocol):
 
 
 class Cadence(NamedTuple):
-    """Iterations between the loop's chores, beside the run's own intervals in steps."""
+    """Iterations between the loop's periodic jobs, beside the run's own intervals in steps."""
 
     evaluation: int | None = None
     offline: int | None = None  # keeping the policy, to be scored later
@@ -72,15 +72,15 @@ class AlgoConfig(Settings, ABC):
     structure: ClassVar[tuple[str, ...]] = ("envs_per_task", "episode_steps", "inputs")
 
     num_tasks: Annotated[int | None, Whole(1, len(ALL_TASKS))] = None
-    """If given, it must equal the number of tasks trained on."""
+    """The number of tasks, as a check: if given, it must equal the number trained on."""
     envs_per_task: Annotated[int | None, Whole(1, MAX_ENVS["native"])] = None
     """Environments per task at the start. The default depends on the tasks."""
     episode_steps: Annotated[int | None, Whole(1, MAX_EPISODE_STEPS)] = None
     """Length of a training episode: by default 150 to 250, or a Gymnasium environment's limit."""
     inputs: Annotated[str | None, OneOf(("offsets", "standardised", "raw"))] = None
-    """What networks see: offsets (default for Meta-World), standardised (for the rest) or raw."""
+    """Input features: offsets (relative positions; Meta-World's default), standardised or raw."""
     learning_rate: Annotated[float | None, Positive()] = None
-    """Adam's step size at the start."""
+    """Adam's learning rate at the start."""
     anneal: bool = True
     """Lower the learning rate linearly to zero over the budget."""
 
@@ -91,16 +91,20 @@ class AlgoConfig(Settings, ABC):
     @classmethod
     def presets(cls) -> Path:
         """The folder of its presets: ``presets/NAME`` beside the module that names it."""
-        owner = next(base for base in cls.__mro__ if "name" in vars(base))
+        owner = cls._named_bases()[0]
         module = getattr(sys.modules.get(owner.__module__), "__file__", None) or "."
         return Path(module).parent / "presets" / cls.name
 
     @classmethod
     def tuned(cls, *tables: str) -> dict[str, Any]:
         """These tables under ``[defaults]`` in its ``fast.toml``. Later ones win."""
-        own = next(b for b in cls.__mro__ if "name" in vars(b) and b.presets().is_dir())  # type: ignore[attr-defined]
-        stored = _read_defaults(own.presets() / "fast.toml")  # type: ignore[attr-defined]
+        files = (base.presets() / "fast.toml" for base in cls._named_bases())
+        stored = next(filter(None, map(_read_defaults, files)))
         return {name: value for table in tables for name, value in stored[table].items()}
+
+    @classmethod
+    def _named_bases(cls) -> list[Any]:
+        return [base for base in cls.__mro__ if "name" in vars(base)]
 
     def _base_defaults(self) -> dict[str, Any]:
         return {}
@@ -196,9 +200,9 @@ class NetworkConfig(AlgoConfig):
     structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "hidden_sizes")
 
     hidden_sizes: Annotated[tuple[int, ...] | None, Widths()] = None
-    """Layer widths: those of --model-path, or else 256 twice (three times for bc and dagger)."""
+    """Hidden layer widths: those of --model-path, or else 256 twice (3 times for bc and dagger)."""
     initialisation: Annotated[str, OneOf(("orthogonal", "he-uniform"))] = "orthogonal"
-    """How hidden layers start: orthogonal or he-uniform."""
+    """Weight initialisation of the hidden layers: orthogonal or he-uniform."""
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -218,4 +222,4 @@ class NetworkConfig(AlgoConfig):
 
 @cache
 def _read_defaults(file: Path) -> dict[str, dict[str, Any]]:
-    return tomllib.loads(file.read_text("utf-8"))["defaults"]
+    return tomllib.loads(file.read_text("utf-8")).get("defaults", {}) if file.exists() else {}

@@ -35,7 +35,7 @@ class RunSettings(Settings):
     )
 
     seed: Annotated[int, Whole(0, MAX_SEED)] = 0
-    """The same seed and steps give the same run."""
+    """Random seed. The same seed and steps give the same run."""
     steps: Annotated[int | None, Whole(1, MAX_STEPS)] = None
     """Environment steps over all tasks, such as 2e6. With no budget, the algorithm picks one."""
     minutes: Annotated[float | None, Positive()] = None
@@ -45,7 +45,7 @@ class RunSettings(Settings):
     resume: bool = False
     """Go on from the folder's newest checkpoint, or from the beginning if it has none."""
     model_path: Annotated[str | None, Location()] = None
-    """Start from this policy file, run or checkpoint folder or zoo:NAME, not from scratch."""
+    """Fine-tune this policy: a policy file, a run or checkpoint folder, or zoo:NAME."""
     goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
     """The benchmark's seed, which decides what the goals are."""
     num_goals: Annotated[int | None, Whole(1, MAX_GOALS)] = None
@@ -53,17 +53,17 @@ class RunSettings(Settings):
     vary: Annotated[tuple[str, ...], Ranges()] = ()
     """Domain randomization, in training and scoring, such as mass=0.5:2 action-delay=0:3."""
     tremble: Annotated[float | None, Between(0.0, 1.0)] = None
-    """Chance of a random action at each step, in scoring too: 0, or about 0.01 for inverse RL."""
+    """Probability of a random action per step, in scoring too: 0, or about 0.01 for inverse RL."""
     sim: Annotated[str, OneOf(SIMULATORS)] = "native"
     """The simulator to train on: native or stock."""
     reward_version: Annotated[str, OneOf(("v1", "v2"))] = "v2"
-    """v2, or the older v1 rewards, which need the stock simulator."""
+    """Meta-World's reward functions: v2, or the older v1, which need the stock simulator."""
     score: bool = True
     """Score the final policy: on its goals on the stock simulator, and on unseen goals."""
     eval_every: Annotated[int | None, Whole(1, MAX_STEPS)] = None
     """Steps between evaluations during training. They then pick the best checkpoint."""
     eval_episodes: Annotated[int, Whole(1, 10_000)] = 10
-    """Episodes per task in each of those evaluations."""
+    """Episodes per task in each evaluation during training (see --eval-every)."""
     log_every: Annotated[int, Whole(1, MAX_STEPS)] = 1000
     """Steps between lines of metrics."""
     checkpoint_every: Annotated[int | None, Whole(1, MAX_STEPS)] = None
@@ -71,7 +71,7 @@ class RunSettings(Settings):
     keep_last: Annotated[int, Whole(1, 10_000)] = 3
     """How many of the newest checkpoints to keep, beside the best."""
     keep_every: Annotated[int | None, Whole(1, 10**9)] = None
-    """Also keep every n-th checkpoint."""
+    """Keep every n-th checkpoint, beside the newest and the best."""
     data_dir: Annotated[str, Location()] = "runs"
     """Where run folders go when run_dir is not given."""
     threads: Annotated[int | None, Whole(1, MAX_THREADS)] = None
@@ -81,11 +81,11 @@ class RunSettings(Settings):
     device: str = "auto"
     """Where the learner runs: auto, cpu, gpu, or gpu:N."""
     tensorboard: bool = False
-    """Serve the run's curves on 127.0.0.1 while it trains. Event files are written either way."""
+    """Serve TensorBoard on 127.0.0.1 while training. Event files are written either way."""
     tensorboard_port: Annotated[int, Whole(0, 65535)] = 6006
-    """If it is taken, the next free one is used."""
+    """TensorBoard's port. If it is taken, the next free one is used."""
     wandb_project: str | None = None
-    """Also log to this Weights & Biases project."""
+    """Log to this Weights & Biases project."""
 
     def resolved(self, config: AlgoConfig, suite: Suite) -> Self:
         """These settings with the defaults that the algorithm chooses."""

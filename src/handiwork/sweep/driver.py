@@ -54,7 +54,7 @@ def _take_in(run: Planned, future: Any, cluster: Cluster, folder: SweepFolder) -
 
 
 def _spent(cluster: Cluster, pending: dict[Any, Planned]) -> dict[str, float]:
-    """The share of its budget that each run under way has spent, by its label."""
+    """The fraction of its budget that each run under way has spent, by its label."""
     workers = list(cluster.workers())
     replies = cluster.ask(cluster.client.run, progress, workers=workers, on_error="ignore")
     spent = {key: share for reply in replies.values() for key, share in reply.items()}

@@ -69,7 +69,7 @@ def do_run(job: str, **bundles: bytes) -> dict[str, bytes]:
 
 
 def progress() -> dict[str, float]:
-    """The share of its budget that each of this worker's runs has spent, by Dask's key."""
+    """The fraction of its budget that each of this worker's runs has spent, by Dask's key."""
     spent = {}
     for key, run_dir in list(_under_way.items()):
         spent[key] = 0.0
