@@ -12,7 +12,7 @@ from handiwork.learn.collector import Collector
 from handiwork.run.logger import MetricsLogger
 from handiwork.sim.gymnasium.spaces import flat
 from handiwork.sim.pool import Pool
-from handiwork.sim.spec import PoolSpec
+from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import Suite
 
 _SMALL = {"envs_per_task": 2, "episode_steps": 10, "rollout_steps": 20, "hidden_sizes": (16,)}
@@ -54,7 +54,9 @@ class Bandits(Pool):
     """Two tasks in which nothing is observed, with ``reward(actions, task_ids)``."""
 
     def __init__(self, reward):
-        super().__init__(PoolSpec(Suite("toy", ("a", "b")), "toy", 16, 0, 1, 5, "v2"), 0, False)
+        spec = PoolSpec(Suite("toy", ("a", "b")), "toy", 16, 0, 1, 5, "v2")
+        spaces = Box(-np.inf, np.inf, (39,), np.float64), Box(-1.0, 1.0, (4,))
+        super().__init__(spec, 0, View(), 1, spaces)
         self.reward = reward
 
     def _start(self, envs):

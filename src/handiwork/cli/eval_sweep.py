@@ -49,8 +49,8 @@ def sweep(
         if plot is not None:
             from handiwork.report import sensitivity  # loads Matplotlib
 
-            lines = without_folders(about["model"]), points
-            draft.write_bytes(sensitivity.plot(quantity, lines, format_))
+            label = without_folders(about["model"])
+            draft.write_bytes(sensitivity.plot(quantity, label, points, format_))
     if as_json:
         fields = ("successes", "returns", "lengths")
         joined: Any = {n: np.hstack([getattr(e, n) for e in played.values()]) for n in fields}
