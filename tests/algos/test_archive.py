@@ -11,7 +11,7 @@ def test_a_saved_state_goes_on_bit_for_bit_in_another_environment():
     obs, _ = pool.reset(options={"goals": [3, 4]})
     for _ in range(40):
         obs = pool.step(expert.act(obs, "push"))[0]
-    obs = pool.return_to(np.array([1]), pool.bookmarks(np.array([0])), 5)
+    obs = pool.set_states(np.array([1]), pool.get_states(np.array([0])), 5)
     assert pool.goals.tolist() == [3, 3]
     for step in range(5):
         obs, rewards, _, truncated, info = pool.step(expert.act(obs, "push"))

@@ -11,6 +11,7 @@ import pytest
 import handiwork
 from handiwork import InputError
 from handiwork.files import load_arrays, save_arrays
+from handiwork.sim.abilities import ABILITY_OF
 from handiwork.sim.suites import ALL_TASKS
 
 TESTS = Path(__file__).parents[1]
@@ -166,3 +167,28 @@ def test_a_refused_restore_changes_nothing(task, options, env):
             with pytest.raises(InputError, match=r"another scene|a row of"):
                 pool.restore(replace(saved, arrays=arrays))
             np.testing.assert_equal(pool.snapshot().arrays, before)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "has"),
+    [
+        ("push", {"num_goals": 5}, "Branching Resumable HasRows HasCameras"),
+        ("push", {"num_goals": 5, "sim": "stock"}, "HasCameras HasWindow"),
+        ("UR5-BowlEnv-v0", {}, "Replayable HasRows HasCameras HasWindow"),
+        ("Pendulum-v1", {}, "Replayable Posable"),
+    ],
+)
+def test_a_pool_has_an_ability_or_says_why_not(task, options, has):
+    pool = handiwork.make(task, **options)
+    pool.reset()
+    for method, ability in ABILITY_OF.items():
+        expected = ability.__name__ in has.split()
+        assert isinstance(pool, ability) == hasattr(pool, method) == expected
+        if not expected:
+            with pytest.raises(InputError, match=f"^only .* {pool.settings.sim} pool of {task}"):
+                getattr(pool, method)
+    if "Branching" not in has:
+        with pytest.raises(InputError, match="only a native pool"):
+            pool.snapshot(0)
+    with pytest.raises(AttributeError, match="no attribute 'misspelt'"):
+        _ = pool.misspelt

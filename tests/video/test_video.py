@@ -24,7 +24,7 @@ from handiwork.video.renderer import Renderer, VideoSettings
 GREEN, RED, DARK = (21, 128, 61), (185, 28, 28), (24, 24, 27)
 
 
-def film(out, flags):
+def record(out, flags):
     assert main(["video", *flags.split(), "--out", str(out)]) == 0
 
 
@@ -37,7 +37,7 @@ def first_and_last(path):
 
 def test_a_grid_marks_each_outcome_when_it_is_known(tmp_path, capsys):
     flags = "--task reach,stick-pull --model-path expert --max-steps 70 --steps-per-frame 8"
-    film(tmp_path / "a grid.GIF", f"{flags} --size 96")
+    record(tmp_path / "a grid.GIF", f"{flags} --size 96")
     assert "1 of 2 succeeded" in capsys.readouterr().out
     first, last = first_and_last(tmp_path / "a grid.GIF")
     assert first.shape == (96, 192, 3)
@@ -63,7 +63,7 @@ def test_an_mp4_is_written_with_no_display_and_a_useless_preference(tmp_path):
 def pictures(task, goals, camera):
     recorder = Recorder(handiwork.load("expert"), Trial.checked(task, max_steps=1))
     episodes = [recorder.one(task, goal) for goal in goals]
-    with Renderer().film(episodes, VideoSettings(camera, 200)) as clips:
+    with Renderer().render(episodes, VideoSettings(camera, 200)) as clips:
         return [np.array(clip.frame(0), int) for clip in clips], episodes
 
 
@@ -90,7 +90,7 @@ def test_the_goal_is_drawn_where_it_is_and_not_mirrored():
 
 def test_a_gymnasium_environment_draws_itself(tmp_path):
     flags = "--task Hopper-v5 --model-path random --size 64 --max-steps 8 --steps-per-frame 7"
-    film(tmp_path / "hop.gif", flags)
+    record(tmp_path / "hop.gif", flags)
     first, last = first_and_last(tmp_path / "hop.gif")
     assert first.std() > 20 and (first != last).any()
 
@@ -101,7 +101,7 @@ def test_with_no_back_end_the_package_is_named():
     episode = Recorder(handiwork.load("random"), Trial.checked("reach")).one("reach-v3", 0)
     with (
         pytest.raises(HandiworkError, match="apt install libosmesa6"),
-        renderer.film([episode], VideoSettings()),
+        renderer.render([episode], VideoSettings()),
     ):
         pass
 

@@ -93,7 +93,7 @@ def main(arguments: list[str]) -> None:
 
     with new_file(out) as draft:
         episodes = [recorder.one(name, options.goal) for name in tasks]
-        with renderer.film(episodes, settings) as clips:
+        with renderer.render(episodes, settings) as clips:
             encoding.write(draft, grid.frames(clips, columns), grid.sample(clips))
     note = ""
     if episodes[0].successes is not None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from handiwork.errors import InputError, check_integer
 from handiwork.files import without_folders
+from handiwork.sim.abilities import Posable, Replayable, Resumable, require
 from handiwork.sim.actions import Actions
 from handiwork.sim.gymnasium.specs import ends_in_a_fall
 from handiwork.sim.pool import Floats, Pool
@@ -91,7 +92,7 @@ class Demonstration:
                 "format"
             )
         row, obs = self.rows.at(step), self.observations[step]
-        return pool.enter(env, self.task, self.goal or 0, step, row, obs)
+        return require(pool, Resumable).enter(env, self.task, self.goal or 0, step, row, obs)
 
     def _replay(self, pool: Pool, step: int, env: int) -> Floats:
         """Playing the actions again is exact. A pose lacks the solver's warm start, and drifts."""
@@ -100,7 +101,7 @@ class Demonstration:
             cause = "does not repeat from its seed, and has no qpos and qvel"
             seed = check_integer("an episode's seed", self.seed, 0, 2**53)
             for reached in sorted({0, step}):  # most that differ do so from the start
-                obs = pool.replay(env, seed, self.actions[:reached])
+                obs = require(pool, Replayable).replay(env, seed, self.actions[:reached])
                 wanted = self.observations[reached]
                 if not np.allclose(obs[env, : len(wanted)], wanted, rtol=1e-3, atol=1e-4):
                     break
@@ -111,7 +112,7 @@ class Demonstration:
                 f"this episode {cause}; record with `handiwork demos`, or store each episode's "
                 "reset seed, or qpos and qvel at every step"
             )
-        return pool.pose(env, step, self.poses[step], self.observations[step])
+        return require(pool, Posable).pose(env, step, self.poses[step], self.observations[step])
 
     def check(self, where: str, pool: Pool | None = None) -> None:
         """Refuse arrays that do not fit each other or ``pool``, or that are not finite."""

@@ -21,6 +21,7 @@ from handiwork.policy.interface import Policy
 from handiwork.policy.loading import POLICY_FILE, load
 from handiwork.processes import in_processes
 from handiwork.progress import Progress
+from handiwork.sim.abilities import HasWindow, require
 from handiwork.sim.cameras import MODES
 from handiwork.sim.display import check_display
 from handiwork.sim.factory import usable_cores
@@ -192,7 +193,7 @@ def _score_task(
     """The episodes' `outcomes`, and any curve of them."""
     with closing(trial.pool(task, policy.side_by_side)) as pool:
         actor, batches, parts = trial.actor(policy, pool), trial.batches(pool.num_envs), []
-        after_step = pool.show if shown else lambda: None
+        after_step = require(pool, HasWindow).show if shown else lambda: None
         for episodes in batches:
             parts.append(score_goals(actor, trial, pool, episodes, after_step))
             report(len(parts) / len(batches))

@@ -12,6 +12,7 @@ from handiwork.evaluation.adaptation import adapted_carry
 from handiwork.evaluation.trials import Step, Trial, steps
 from handiwork.policy.baselines import RandomPolicy
 from handiwork.policy.interface import Policy
+from handiwork.sim.abilities import HasRows
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Ints, Pool
 from handiwork.sim.seeding import reset_seed
@@ -65,10 +66,11 @@ class Recorder:
         actor = self.trial.actor(self.policy, pool)
         carry = adapted_carry(actor, self.trial, pool, episodes)
         obs, going = self.trial.begin(pool, episodes)
-        history, rows, goals = [], [pool.rows()], pool.goals[going]
+        read_rows = pool.rows if isinstance(pool, HasRows) else lambda: None
+        history, rows, goals = [], [read_rows()], pool.goals[going]
         for step in steps(actor, pool, obs, going, self.steps_after_success, disturb, carry=carry):
             history.append(step._replace(carry=[None] * pool.num_envs))  # it is not recorded
-            rows.append(pool.rows())
+            rows.append(read_rows())
         played = Step(*map(np.array, zip(*history, strict=True)))
         for env, goal in enumerate(goals.tolist()):
             own = Step._make(array[played.going[:, env], env] for array in played)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from handiwork.errors import HandiworkError, InputError, check_names
 from handiwork.policy.interface import Carry, Policy
 from handiwork.settings import OneOf, Positive, Settings
+from handiwork.sim.abilities import HasCameras, require
 from handiwork.sim.actions import UNIT_BOUNDS, Actions
 from handiwork.sim.cameras import Camera
 from handiwork.sim.pool import Floats, Ints, Pool
@@ -138,7 +139,7 @@ class RemotePolicy(Policy):
             return np.append(obs, one_hot)
         if self._pool is None:
             raise InputError("frames are sent only while an agent plays a Meta-World task")
-        flipped = self._pool.frames(self._camera)["rgb"][0, ::-1]
+        flipped = require(self._pool, HasCameras).frames(self._camera)["rgb"][0, ::-1]
         state = np.append(obs[:HAND_SIZE], one_hot)
         return {STATE_KEY: state, IMAGE_KEY: flipped.transpose(2, 0, 1)}
 

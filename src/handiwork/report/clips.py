@@ -59,7 +59,7 @@ def _shots(run: StoredRun, renderer: Renderer) -> list[Shot]:
         if len(found) == 2:
             break
     recorder = Recorder(policy, trial)
-    with renderer.film([recorder.one(*pair) for pair in found.values()], _VIDEO) as clips:
+    with renderer.render([recorder.one(*pair) for pair in found.values()], _VIDEO) as clips:
         encoded = (encoding.as_webp(grid.frames([clip], 1)) for clip in clips)
         webps = dict(zip(found, encoded, strict=True))
     episodes = trial.episodes * len(order)

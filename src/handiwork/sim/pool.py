@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.files import Arrays
+from handiwork.sim.abilities import ABILITY_OF, Branching, MissingAbilityError, require
 from handiwork.sim.actions import Actions, as_actions
-from handiwork.sim.cameras import Camera
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
 from handiwork.sim.spec import PoolSpec, View
 
@@ -36,18 +36,11 @@ INFO_KEYS = (
 _MASK_KEYS = tuple(f"_{key}" for key in INFO_KEYS)
 
 
-class Rollouts(NamedTuple):
-    """What followed each action of each sequence: arrays of shape (sequences, steps, ...)."""
-
-    observations: Floats
-    rewards: Floats
-    successes: NDArray[np.bool_]
-
-
 class Pool(VectorEnv[Any, Any, Any], ABC):
     """A Gymnasium vector environment with same-step autoreset.
 
-    Environment ``i`` is playing goal ``goals[i]`` of task ``tasks[task_ids[i]]``.
+    Environment ``i`` is playing goal ``goals[i]`` of task ``tasks[task_ids[i]]``. What only
+    some pools can do is in `handiwork.sim.abilities`.
     """
 
     restarts = True  # a single environment waits for its user's reset
@@ -156,7 +149,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """Copy the pool's state, its random stream included, or that of one environment."""
         self._check_started("snapshot()")
         if env is not None:
-            return self._snapshot_of(check_integer("env", env, 0, self.num_envs - 1))
+            return require(self, Branching).snapshot_env(env)
         arrays = {name: array.copy() for name, array in self._state().items()}
         return Snapshot(self.settings, arrays, dict(self.np_random.bit_generator.state))
 
@@ -169,7 +162,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self._check_open()
         saved = as_snapshot(saved)
         if saved.random_state is None:
-            self._restore_into(saved, envs)
+            require(self, Branching).restore_env(saved, envs)
         elif envs is not None:
             raise InputError("envs goes with a snapshot of one environment, as snapshot(env) gives")
         else:
@@ -180,19 +173,6 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             self._started, self.paused[:] = True, False
             self._after_restore()
         return self.observations()
-
-    def rollout(self, actions: ArrayLike, start: int | Stored = 0) -> Rollouts:
-        """Play each of many action sequences from one moment, and leave the pool as it is.
-
-        Args:
-            actions: Shape (sequences, steps, 4). No sequence ends early.
-            start: An environment's index, or a snapshot of one.
-        """
-        raise self._not_native("roll sequences out")
-
-    def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
-        """Each of the camera's channels, for all environments or for ``envs``."""
-        raise InputError(f"{self.tasks[0]} has no cameras of ours; `handiwork video` renders it")
 
     def close(self, **kwargs: Any) -> None:
         """In a forked process, this leaves the pool's processes and windows to the parent."""
@@ -218,10 +198,6 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         kind: Any = type(self)
         return kind(replace(spec, envs_per_task=envs_per_task), seed, view, 1)
 
-    def show(self) -> None:
-        """For scoring on the stock simulator: draw the first environment in a window."""
-        raise NotImplementedError
-
     def hide_frames(self) -> None:
         """For learners and scoring, which draw what they need: give states, whatever the name."""
 
@@ -233,29 +209,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """For scoring: these environments' results are not needed until their next episodes."""
         self.paused |= mask
 
-    def rows(self) -> Floats | None:
-        """Each environment's whole state, where the simulator keeps that in a row of numbers."""
-        return None
+    if not TYPE_CHECKING:  # a type checker would then accept any name
 
-    def enter(self, env: int, task: str, goal: int, step: int, row: Floats, obs: Floats) -> Floats:
-        """Put one environment in the middle of an episode, and return all observations."""
-        raise self._not_native("enter an episode")
-
-    def replay(self, env: int, seed: int, actions: Actions) -> Floats:
-        """For a Gymnasium id: reset one environment and play ``actions``, with no trembling."""
-        raise NotImplementedError
-
-    def pose(self, env: int, step: int, pose: Floats, obs: Floats) -> Floats:
-        """For a Gymnasium id: set one environment's qpos, qvel and any goal, as at ``step``."""
-        raise NotImplementedError
-
-    def bookmarks(self, envs: Ints) -> Floats:
-        """For learners, where there are `rows`: a vector for the moment that each is in."""
-        raise NotImplementedError
-
-    def return_to(self, envs: Ints, bookmarks: Floats, steps: int) -> Floats:
-        """Go on from bookmarks of the same tasks for ``steps`` at most; return all observations."""
-        raise NotImplementedError
+        def __getattr__(self, name):
+            """Say why a method that other pools have is missing here."""
+            if name in ABILITY_OF:
+                raise MissingAbilityError.of(self, ABILITY_OF[name])
+            return super().__getattribute__(name)
 
     @abstractmethod
     def _start(self, envs: Ints) -> Floats:
@@ -297,15 +257,6 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def _load(self, arrays: Arrays) -> None:
         for name, array in self._state().items():
             array[:] = arrays[name]
-
-    def _snapshot_of(self, env: int) -> Snapshot:
-        raise self._not_native("copy one environment")
-
-    def _restore_into(self, saved: Snapshot, envs: ArrayLike | None) -> None:
-        raise self._not_native("take one environment's snapshot")
-
-    def _not_native(self, deed: str) -> InputError:
-        return InputError(f"only a native pool can {deed}, not a {self.settings.sim} one")
 
     def _after_restore(self) -> None:
         """Bring anything that lives outside `_state` back in line with it."""

@@ -64,7 +64,7 @@ class Renderer:
         self._back_ends = BackEnds(os.environ.pop("MUJOCO_GL", ""))
 
     @contextmanager
-    def film(
+    def render(
         self, episodes: Sequence[Demonstration], settings: VideoSettings
     ) -> Iterator[list[Clip]]:
         with TemporaryDirectory(prefix="handiwork-") as folder:

@@ -13,6 +13,7 @@ from handiwork.files import Arrays, under
 from handiwork.policy.interface import Carry, ImageObservation, Images, as_numbers
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy, UnknownArchitectureError, check_shapes
+from handiwork.sim.abilities import HasCameras, require
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import Camera
 from handiwork.sim.pool import Floats, Ints, Pool
@@ -57,7 +58,8 @@ class CameraPolicy(TrainedPolicy):
         return self
 
     def observe(self, pool: Pool, obs: Floats, envs: Ints) -> ImageObservation:
-        return ImageObservation(pool.frames(self.camera, envs)["rgb"], obs[envs, :HAND_SIZE])
+        frames = require(pool, HasCameras).frames(self.camera, envs)
+        return ImageObservation(frames["rgb"], obs[envs, :HAND_SIZE])
 
     def read(self, observation: Any) -> tuple[Floats, Images]:
         """From a V2 evaluator's entries, or from a pool that was made with `camera`."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from handiwork.files import Tree
 from handiwork.learn.collector import Collector, Endings, Mask, Step, Wrapper
+from handiwork.sim.abilities import Resumable, require
 from handiwork.sim.pool import Floats, Ints, Pool
 
 # The cells' edges on Meta-World's reward, from 0 to 10. Success is a cell above them all.
@@ -38,7 +39,8 @@ class StateArchive(Wrapper):
 
     def __init__(self, pool: Pool, episode_steps: int) -> None:
         self._pool, self.episode_steps = pool, episode_steps
-        shape, width = (len(pool.tasks), _CELLS), pool.bookmarks(np.arange(0)).shape[1]
+        self._simulator = require(pool, Resumable)
+        shape, width = (len(pool.tasks), _CELLS), self._simulator.get_states(np.arange(0)).shape[1]
         self.visits = np.zeros(shape)
         self.candidates: list[Candidates] = []
         self.planned = np.zeros((pool.num_envs, width))  # where each environment starts next,
@@ -63,7 +65,7 @@ class StateArchive(Wrapper):
         np.add.at(self.visits, (task_ids, cells), 1.0)
         rare = self._pool.np_random.random(len(envs)) * self.visits[task_ids, cells] < _RARE
         self.candidates.append(
-            Candidates(task_ids[rare], cells[rare], self._pool.bookmarks(envs[rare]))
+            Candidates(task_ids[rare], cells[rare], self._simulator.get_states(envs[rare]))
         )
 
     def after_action(self, last: Step, unsolved: Mask) -> None:
@@ -72,7 +74,8 @@ class StateArchive(Wrapper):
     def start_episodes(self, collector: Collector, endings: Endings) -> None:
         moving = endings.ended & self.has_plan
         self.has_plan &= ~moving
-        self._pool.return_to(np.flatnonzero(moving), self.planned[moving], self.episode_steps)
+        envs = np.flatnonzero(moving)
+        self._simulator.set_states(envs, self.planned[envs], self.episode_steps)
         collector.note_resumed(moving)
 
     def commit(self) -> None:

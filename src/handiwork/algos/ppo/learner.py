@@ -16,6 +16,7 @@ from handiwork.learn.networks import dense_layers, dense_params
 from handiwork.learn.stored import from_stored, to_stored
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import NetworkPolicy
+from handiwork.sim.abilities import Resumable
 from handiwork.sim.pool import Floats, Ints
 
 
@@ -27,7 +28,7 @@ class PPO(Learner):
         rules = config.reward, config.steps_after_success
         self._explorer = explorer = Explorer(config, collector, seed, start, *rules)
         self._rng, self._collector, pool = explorer.rng, collector, collector.pool
-        resets = config.foothold_chance and pool.rows() is not None
+        resets = config.foothold_chance and isinstance(pool, Resumable)
         self._archive = StateArchive(pool, config.foothold_steps) if resets else None
         sizes = explorer.encoder.size, explorer.action_size, explorer.num_tasks
         self.learned = initial_state(config, *sizes, self._rng)

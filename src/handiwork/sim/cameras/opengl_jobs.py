@@ -40,9 +40,7 @@ def render_frames(job: dict[str, Any]) -> None:
     """Write the stock frames of some poses to a file."""
     camera, scene = Camera(**job["camera"]), _scene(job["source"])
     images = [scene.render(camera, np.array(pose), job["hide_goal"]) for pose in job["poses"]]
-    frames = {
-        channel: np.array([image[channel] for image in images]) for channel in camera.channels
-    }
+    frames = {name: np.array([image[name] for image in images]) for name in camera.channels}
     safetensors.numpy.save_file(frames, job["out"])
 
 

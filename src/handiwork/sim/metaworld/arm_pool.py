@@ -64,6 +64,7 @@ class ArmPool(Pool):
         return self._goal_test.reached(achieved_goal, desired_goal)
 
     def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
+        """Each of the camera's channels, for all environments or for ``envs``."""
         self._check_started("frames()")
         chosen = self._check_envs(envs)
         return self.draw(camera, self._task_ids[chosen], self.poses(chosen))

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from handiwork.errors import HandiworkError, InputError
+from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.files import Arrays
 from handiwork.sim import variation
+from handiwork.sim.abilities import Rollouts
 from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.metaworld import rows
 from handiwork.sim.metaworld.arm_pool import SUCCESS, ArmPool
 from handiwork.sim.metaworld.engine import OUTCOME_SIZE
 from handiwork.sim.metaworld.loading import prepare
 from handiwork.sim.metaworld.steppers import Steppers
-from handiwork.sim.pool import Floats, Ints, Rollouts, failure
+from handiwork.sim.pool import Floats, Ints, failure
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
 from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
@@ -60,6 +61,12 @@ class NativePool(ArmPool):
         ]
 
     def rollout(self, actions: ArrayLike, start: int | Stored = 0) -> Rollouts:
+        """Play each of many action sequences from one state, and leave the pool as it is.
+
+        Args:
+            actions: Shape (sequences, steps, 4). No sequence ends early.
+            start: An environment's index, or a snapshot of one.
+        """
         self._check_open()
         saved = self.snapshot(int(start)) if isinstance(start, Integral) else as_snapshot(start)  # type: ignore[arg-type]
         task_id, plans = self._task_of(saved), _checked_plans(actions)
@@ -98,36 +105,37 @@ class NativePool(ArmPool):
         self._put(envs, {"goals": goal, "steps": step, "rows": row, "observations": shown})
         return self.observations()
 
-    def bookmarks(self, envs: Ints) -> Floats:
+    def get_states(self, envs: Ints) -> Floats:
         parts = [self._goals[envs, None], self._obs[envs], self._rows[envs]]
         if self._draws.active:
             pending = self._draws.pending.reshape(self.num_envs, -1)
             parts += self._draws.values[envs], pending[envs]
         return np.hstack(parts)
 
-    def return_to(self, envs: Ints, bookmarks: Floats, steps: int) -> Floats:
+    def set_states(self, envs: Ints, states: Floats, steps: int) -> Floats:
         edges = np.cumsum([1, OBSERVATION_SIZE, self._rows.shape[1], len(NEUTRAL)])
-        goals, obs, row, drawn, pending = np.hsplit(bookmarks, edges)
+        goals, obs, row, drawn, pending = np.hsplit(states, edges)
         # Never step 0, at which the engine notes where the object starts.
         step = max(self.settings.max_episode_steps - steps, 1)
-        states = {"goals": goals[:, 0], "steps": step, "rows": row, "observations": obs}
+        fields = {"goals": goals[:, 0], "steps": step, "rows": row, "observations": obs}
         if drawn.size:
-            states |= {"drawn": drawn, "pending": pending.reshape(len(envs), -1, ACTION_SIZE)}
-        self._put(envs, states)
+            fields |= {"drawn": drawn, "pending": pending.reshape(len(envs), -1, ACTION_SIZE)}
+        self._put(envs, fields)
         return self.observations()
 
     def close_extras(self, **kwargs: Any) -> None:
         super().close_extras()
         self._steppers.close()
 
-    def _snapshot_of(self, env: int) -> Snapshot:
+    def snapshot_env(self, env: int) -> Snapshot:
+        env = check_integer("env", env, 0, self.num_envs - 1)
         task_id, spec = self._task_ids[env], self.settings
         arrays = {name: array[env : env + 1].copy() for name, array in self._state().items()}
         del arrays["task_ids"], arrays["next_task_ids"]
         arrays["rows"] = arrays["rows"][:, : self._row_sizes[task_id]]
         return Snapshot(replace(spec, suite=spec.suite.only(self.tasks[task_id])), arrays, None)
 
-    def _restore_into(self, saved: Snapshot, envs: ArrayLike | None) -> None:
+    def restore_env(self, saved: Snapshot, envs: ArrayLike | None) -> None:
         task_id, state = self._task_of(saved), dict(saved.arrays)
         on_task = self._task_ids == task_id
         chosen = np.flatnonzero(on_task) if envs is None else self._check_envs(envs)

@@ -45,10 +45,8 @@ class Scene:
         for one in varying.resizable(self.model):
             in_row = [rows.QPOS + one.height]
             in_obs: list[int] = []
-            for observed, z in (self.task.obj, 6), (self.task.second_obj, 13):
-                part = observed and getattr(self.model, observed.position.kind)(
-                    observed.position.name
-                )
+            for obj, z in (self.task.obj, 6), (self.task.second_obj, 13):
+                part = obj and getattr(self.model, obj.position.kind)(obj.position.name)
                 if part and getattr(part, "bodyid", [part.id])[0] == one.body:
                     in_row += [rows.PREVIOUS + z] + [rows.OBJ_START + 2] * (z == 6)
                     in_obs += z, rows.FRAME_SIZE + z

@@ -42,11 +42,9 @@ class Steppers:
         """Return where the physics went wrong, if it did. A fault in a user's reward is raised."""
         if varied not in self._thread_data:
             with checked_physics():  # there may be no memory for their data
-                owners = [
-                    [ThreadData(*task, varied) for task in self._tasks] for _ in self._counters
-                ]
-            records = np.array([[data.record for data in own] for own in owners], THREAD_DATA)
-            self._thread_data[varied] = [own.ctypes.data for own in records], (owners, records)
+                kept = [[ThreadData(*task, varied) for task in self._tasks] for _ in self._counters]
+            records = np.array([[data.record for data in own] for own in kept], THREAD_DATA)
+            self._thread_data[varied] = [own.ctypes.data for own in records], (kept, records)
         addresses, address = self._thread_data[varied][0], job.ctypes.data
         self._counters.fill(0)
 

@@ -98,9 +98,6 @@ class UR5Pool(SeededPool):
         self._steps[env] = len(actions)
         return self.observations()
 
-    def pose(self, env: int, step: int, pose: Floats, obs: Floats) -> Floats:
-        raise InputError(f"qpos and qvel are not the whole state of {self.name}; store seeds")
-
     def close_extras(self, **kwargs: Any) -> None:
         for part in self._physics, self._window, self._renderer:
             if part:

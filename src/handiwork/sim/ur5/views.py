@@ -60,9 +60,7 @@ class ViewRenderer:
         def job(first: int) -> Arrays:
             own = {name: array[first : first + size] for name, array in each.items()}
             faces = range(len(meshes["faces"]))
-            return rasterize(
-                camera, camera.fovy or FOVY, shared | own, faces, len(own["camera_poses"])
-            )
+            return rasterize(camera, camera.fovy or FOVY, shared | own, faces, len(own["poses"]))
 
         jobs = [self._workers.submit(job, first) for first in range(0, count, size)]
         parts = [done.result() for done in jobs]

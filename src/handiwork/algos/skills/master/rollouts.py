@@ -11,6 +11,7 @@ from handiwork.files import Arrays, Tree, grouped, under
 from handiwork.learn import remote
 from handiwork.learn.collector import Collector
 from handiwork.policy.encoder import Float32s
+from handiwork.sim.abilities import HasWindow, require
 from handiwork.sim.pool import Floats, Ints
 
 MOST_PER_STEP = 2  # choices that one step can complete in one environment
@@ -79,7 +80,7 @@ class DecisionCollector:
                 for name, array in carry.items():
                     array[ended] = self._fresh[name]
             if show:
-                pool.show()
+                require(pool, HasWindow).show()
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.argsort(found["envs"], kind="stable")
         found = {name: array[order] for name, array in found.items()}
@@ -96,7 +97,7 @@ class DecisionCollector:
         replies = remote.collect(_work, collector, policy, options, own, {}, lambda _: sizes)
         self.restore(remote.whole(replies, "own"))
         if config.render:
-            collector.pool.show()
+            require(collector.pool, HasWindow).show()
         return remote.whole(replies, "found")
 
     def state(self) -> Arrays:
