@@ -34,8 +34,6 @@ from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import Layers, forward
 from handiwork.sim.pool import Ints
 
-__all__ = ["Batch", "Metrics", "Schedule", "critic_loss"]  # PEARL builds its update from these
-
 LOG_STD_RANGE = (-20.0, 2.0)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.files import Arrays
-from handiwork.learn.ring_buffer import RingBuffer
+from handiwork.learn.ring_buffer import RingBuffer, recent_slots
 from handiwork.policy.encoder import Float32s
 from handiwork.sim.pool import Ints
 
@@ -28,5 +28,7 @@ class LabelledDataset(RingBuffer):
     ) -> tuple[Float32s, Ints, Float32s]:
         """Draw uniformly, but for the fraction ``newest``, which comes from the newest tenth."""
         span = np.where(rng.random(shape) < newest, _NEWEST_FRACTION, 1.0) * len(self)
-        slots = (self._added - 1 - (span * rng.random(shape)).astype(np.int64)) % self._capacity
+        slots = recent_slots(
+            self._added, (span * rng.random(shape)).astype(np.int64), self._capacity
+        )
         return self._obs[slots], self._task_ids[slots].astype(np.int64), self._actions[slots]

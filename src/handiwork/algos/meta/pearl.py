@@ -17,7 +17,7 @@ from handiwork.algos.meta.inputs import ACTION_DIM
 from handiwork.algos.meta.learner import MetaLearner, numbers
 from handiwork.algos.meta.networks import LatentNetwork, posterior
 from handiwork.files import Arrays
-from handiwork.learn import sac
+from handiwork.learn import actor_critic, sac
 from handiwork.learn.collector import Collector
 from handiwork.learn.networks import dense_layers
 from handiwork.learn.optimisers import descend, fresh_adam
@@ -39,10 +39,10 @@ class State(NamedTuple):
 class Batch(NamedTuple):
     context: Any  # (goals, context batch, size)
     noise: Any  # (goals, latent)
-    plain: sac.Batch  # goal after goal, with no latent in its inputs
+    plain: actor_critic.Batch  # goal after goal, with no latent in its inputs
 
 
-def _with_latents(batch: sac.Batch, latents: jax.Array) -> sac.Batch:
+def _with_latents(batch: actor_critic.Batch, latents: jax.Array) -> actor_critic.Batch:
     each = jnp.repeat(latents, len(batch.inputs) // len(latents), axis=0)
     return batch._replace(
         inputs=jnp.hstack([batch.inputs, each]), next_inputs=jnp.hstack([batch.next_inputs, each])
@@ -57,7 +57,7 @@ def update(
     state: State,
     batches: Batch,
     rate: Any,
-) -> tuple[State, sac.Metrics]:
+) -> tuple[State, actor_critic.Metrics]:
     """Take a gradient step on each batch. The actor's loss never reaches the encoder."""
 
     def critic_loss(params: Any, old: sac.State, batch: Batch) -> tuple[jax.Array, Any]:
@@ -65,20 +65,20 @@ def update(
         mean, std = posterior(network.evidence(Layers(jnp, encoder), batch.context))
         joined = _with_latents(batch.plain, mean + std * batch.noise)
         fixed = jax.lax.stop_gradient(joined)
-        error, metrics = sac.critic_loss(
+        error, metrics = actor_critic.critic_loss(
             recipe, critics, joined, sac.critic_targets(recipe, old, fixed)
         )
         kl = (0.5 * (mean**2 + std**2 - 1) - jnp.log(std)).sum(axis=1).mean()
         return error + kl_weight * kl, (fixed, metrics | {"losses/belief_kl": kl})
 
-    def step(state: State, batch: Batch) -> tuple[State, sac.Metrics]:
+    def step(state: State, batch: Batch) -> tuple[State, actor_critic.Metrics]:
         old = state.sac
         gradient = jax.grad(critic_loss, has_aux=True)
         grads, (joined, metrics) = gradient((old.critics, state.encoder), old, batch)
         critics, critic_adam = descend(old.critics, old.critic_adam, grads[0], rate)
         encoder, adam = descend(state.encoder, state.adam, grads[1], rate)
         gradient = jax.grad(partial(sac.acting_loss, recipe), has_aux=True)
-        grads, more = gradient(old.acting, old.critics, joined, sac.Schedule(rate, rate))
+        grads, more = gradient(old.acting, old.critics, joined, actor_critic.Schedule(rate, rate))
         acting, acting_adam = descend(old.acting, old.acting_adam, grads, rate)
         targets = optax.incremental_update(critics, old.targets, recipe.tau)
         new = sac.State(acting, critics, targets, acting_adam, critic_adam, old.updates + 1)
@@ -177,7 +177,7 @@ class PEARL(MetaLearner):
         gamma, rewards = config.gamma**config.action_repeat, rewards[..., 0]
         noise, next_noise = rng.standard_normal((2, *rewards.shape, ACTION_DIM), np.float32)
         size = self.network.num_features
-        plain = sac.Batch(
+        plain = actor_critic.Batch(
             inputs=inputs,
             task_ids=np.zeros(rewards.shape, np.int32),
             actions=outcomes[..., size:-1],
