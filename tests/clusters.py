@@ -24,7 +24,7 @@ def trainers(process):
     found = []
     for child in psutil.Process(process.pid).children():
         try:
-            found += [child] * ("_train" in child.cmdline())
+            found += [child] * (":_train" in " ".join(child.cmdline()))
         except psutil.NoSuchProcess:
             continue
     return found

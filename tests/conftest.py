@@ -1,9 +1,15 @@
+import gc
 import os
 from contextlib import closing
 
 # Tiny runs spend their time compiling. Processes that tests start inherit this.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers fill the cores already
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+)
+# The test workers fill the cores already.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("PJRT_NPROC", "1")
 
 import pytest
 from clusters import Processes
@@ -26,6 +32,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(starts):
             item.add_marker(pytest.mark.quick)
+
+
+def pytest_collection_finish():
+    """Tracing makes many objects, and each full collection would walk all the imported ones."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 def pytest_addoption(parser):

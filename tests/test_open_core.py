@@ -15,7 +15,7 @@ import toys
 from peers import SERVE, listening
 
 import handiwork
-from handiwork import InputError, registry, user_modules
+from handiwork import InputError, registry
 from handiwork.cli import main
 from handiwork.learners import AlgoConfig, Learner
 
@@ -40,7 +40,6 @@ def forgetting(monkeypatch, tmp_path):
                 del table[name]
         for module in CONFIGS:
             sys.modules.pop(module, None)
-        user_modules.plugins.clear()
 
     yield forget
     forget()

@@ -15,7 +15,6 @@ from threading import Thread
 from typing import IO, Any, cast
 
 from handiwork.errors import HandiworkError, InputError
-from handiwork.user_modules import import_named, plugins
 
 # The parent's path comes first, so that the child finds the same copy of this package.
 _START = (
@@ -95,7 +94,7 @@ class Worker:
         stack, variables = ExitStack(), {"OPENBLAS_NUM_THREADS": "1", **(environment or {})}
         self._log: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = Process(
-            f"{__name__}:_run_jobs", function, plugins, stderr=self._log, environment=variables
+            f"{__name__}:_run_jobs", function, stderr=self._log, environment=variables
         )
         stack.callback(self._process.close, timeout=0)
         self.close = weakref.finalize(self, stack.close)
@@ -162,7 +161,7 @@ def _main(function: str, *arguments: Any) -> None:
     resolve_name(function)(requests, replies, *arguments)
 
 
-def _run_jobs(requests: IO[bytes], replies: IO[bytes], name: str, modules: list[str]) -> None:
+def _run_jobs(requests: IO[bytes], replies: IO[bytes], name: str) -> None:
     lines: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:
@@ -172,9 +171,6 @@ def _run_jobs(requests: IO[bytes], replies: IO[bytes], name: str, modules: list[
         os._exit(0)
 
     Thread(target=listen, daemon=True).start()
-    plugins[:] = modules
-    for module in modules:
-        import_named(module)
     function = resolve_name(name)
     while True:
         job = json.loads(lines.get())

@@ -15,7 +15,7 @@ _INSTALLED = (
     *(sysconfig.get_path("stdlib"), str(Path(__file__).parent)),
     *(*site.getsitepackages(), site.getusersitepackages()),
 )
-plugins: list[str] = []  # the plug-ins that the user has named, which workers import too
+plugins: list[str] = []  # the modules that this command has named, which a sweep sends out
 
 
 def import_named(module: str) -> ModuleType:

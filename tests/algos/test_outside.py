@@ -9,7 +9,7 @@ import pytest
 import toys
 
 import handiwork
-from handiwork import registry, user_modules
+from handiwork import registry
 from handiwork.cli import main
 
 QUIET = ["--no-tensorboard", "--no-score"]
@@ -20,7 +20,6 @@ def search(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     yield __import__("search")
     del sys.modules["search"]
-    user_modules.plugins.clear()
     registry.algorithms.pop("search", None)
 
 

@@ -30,7 +30,7 @@ def nothing_runs(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(train_command, "train", stop)
     monkeypatch.setattr(sweep_command, "carry_out", stop)
-    monkeypatch.setattr(eval_command, "play", stop)
+    monkeypatch.setattr(eval_command, "score_sides", stop)
 
 
 def call(line):

@@ -23,7 +23,7 @@ _NO_NETWORK = dict.fromkeys(("onnx", "kinitro", "start"), "has no network")
 _IN_EPISODES = dict.fromkeys(
     ("onnx", "kinitro", "serve", "teach"), "cannot act on lone observations"
 )
-_PLAIN = {"start": "give a plain state policy"}
+_PLAIN = {"start": "give one of the kind mlp"}
 # Each model's task, and words of each refusal.
 MODELS = {
     "file": (RUN / "policy.safetensors", "push", {}),

@@ -45,7 +45,7 @@ def test_a_named_algorithm_or_inner_learner_is_found_there(tmp_path, monkeypatch
     monkeypatch.chdir(other)
     (other / "nearby_inner.py").write_text("class Mine: pass")
     with pytest.raises(handiwork.InputError, match="lacks the methods"):
-        handiwork.HyPEConfig(inner="nearby_inner:Mine").inner_class()
+        handiwork.HyPEConfig(inner="nearby_inner:Mine").own_inner_learner()
 
 
 def test_python_m_imports_no_stray_file(tmp_path):

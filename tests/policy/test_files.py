@@ -61,3 +61,12 @@ def test_other_programs_files_are_named(tmp_path):
     for suffix, kind in kinds.items():
         with pytest.raises(InputError, match=f"{kind}.*give"):
             handiwork.load(tmp_path / f"a.{suffix}")
+
+
+@pytest.mark.parametrize("old", ["policy-format-5/rl2.safetensors", "run-format-4-ppo"])
+def test_the_current_formats_samples_hold_their_policies(old):
+    samples = Path(__file__).parents[1] / "samples"
+    policy = handiwork.load(samples / old)
+    stored = handiwork.load(samples / "policy-format-6" / f"{policy.kind}.safetensors")
+    assert stored.header() == policy.header()
+    np.testing.assert_equal(stored.arrays(), policy.arrays())

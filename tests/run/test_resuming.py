@@ -113,7 +113,7 @@ def test_resuming_another_run_says_what_differs(tmp_path, config, settings, mess
     assert (outcome(tmp_path), (tmp_path / "config.toml").read_bytes()) == before
 
 
-@pytest.mark.parametrize("sample", ["2-ppo", "2-sac", "3-ppo"])
+@pytest.mark.parametrize("sample", ["2-ppo", "2-sac", "3-ppo", "4-ppo"])
 def test_the_stored_checkpoints_still_resume(tmp_path, sample):
     run_dir, algorithm = (
         shutil.copytree(SAMPLES / f"run-format-{sample}", tmp_path / "run"),

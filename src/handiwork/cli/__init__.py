@@ -9,6 +9,7 @@ from importlib.metadata import version
 from handiwork import registry
 from handiwork.compat import kinitro
 from handiwork.errors import HandiworkError, InputError, check_choice
+from handiwork.user_modules import plugins
 
 _COMMANDS = {
     "train": "Train a policy, then score it on the stock simulator",
@@ -56,6 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _without_plugins(arguments: list[str]) -> list[str]:
     """Import each ``--plugin MODULE``, which the other flags may depend on."""
     rest, words = [], iter(arguments)
+    plugins.clear()
     for word in words:
         flag, equals, value = word.partition("=")
         if flag != "--plugin":

@@ -71,6 +71,8 @@ def _unchecked(source: str, pool: Pool | None) -> Iterator[Demonstration]:
 def files_of(source: str) -> dict[str, Path]:
     """The files that hold the episodes, by their paths within what `locate` gives."""
     if (path := locate(source)).is_file():
+        if path.stat().st_size > 1.01 * npz.MAX_BYTES:  # refuse it before anything reads it through
+            raise InputError(f"{path} is over {npz.MAX_BYTES:,} bytes; use fewer steps")
         return {path.name: path}
     patterns = folder.FILES if (path / folder.INDEX_FILE).is_file() else minari.FILES
     files = sorted(file for pattern in patterns for file in path.glob(pattern) if file.is_file())

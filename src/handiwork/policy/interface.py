@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import InputError
 from handiwork.sim.actions import Actions, as_actions
+from handiwork.sim.environment import SAWYER_SIZES
 from handiwork.sim.pool import Floats, Ints, Pool
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE, find_suite, is_own
+from handiwork.sim.suites import find_suite, is_own
 from handiwork.user_modules import defined_at
 
 Carry = Any
@@ -57,7 +58,7 @@ class Policy(ABC):
 
     @property
     def observation_size(self) -> int:
-        return OBSERVATION_SIZE
+        return SAWYER_SIZES[0]
 
     def on(self, pool: Pool) -> "Policy":
         """This policy, ready to act on ``pool``. Refuse a pool with other spaces."""
@@ -71,7 +72,7 @@ class Policy(ABC):
 
     @property
     def action_size(self) -> int:
-        return ACTION_SIZE
+        return SAWYER_SIZES[1]
 
     @property
     def frames(self) -> str | None:

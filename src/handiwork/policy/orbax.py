@@ -17,11 +17,12 @@ from handiwork.extras import require
 from handiwork.policy.encoder import Encoder, Float32s
 from handiwork.policy.network import Layers, NetworkPolicy
 from handiwork.sim.actions import UNIT_BOUNDS
-from handiwork.sim.suites import ACTION_SIZE, ALL_TASKS, OBSERVATION_SIZE, ONE_HOT_ORDERS
+from handiwork.sim.suites import ALL_TASKS, OBSERVATION_SIZE, ONE_HOT_ORDERS
 
 _PARAMS = "policy.params."
 _LAYER = _PARAMS + "params.ContinuousActionPolicyTorso_0.VanillaNetwork_0.MLP_0.layer_{}.{}"
 _MAX_WIDTH = 8192
+_ACTIONS = 4  # such checkpoints are always for Meta-World
 _LOG_STD_RANGE = -20.0, 2.0
 
 
@@ -45,14 +46,14 @@ def _is_step(folder: Path) -> bool:
 def load_agent(agent: Path) -> NetworkPolicy:
     require("orbax", "reading an Orbax checkpoint")
     layers = _read_layers(agent)
-    widths = [len(layers[0][0]), *(bias.size for _, bias in layers[:-1]), 2 * ACTION_SIZE]
+    widths = [len(layers[0][0]), *(bias.size for _, bias in layers[:-1]), 2 * _ACTIONS]
     shapes = [((a, b), (b,)) for a, b in pairwise(widths)]
     if shapes != [(kernel.shape, bias.shape) for kernel, bias in layers]:
         raise InputError(f"{agent} is damaged: its layers do not fit each other or the actions")
     tasks = _tasks(agent, widths[0] - OBSERVATION_SIZE)
     # The other outputs are a log std that depends on the state; their bias stands in for it.
-    (kernel, bias), means = layers[-1], slice(ACTION_SIZE)
-    log_std = np.tile(bias[ACTION_SIZE:].clip(*_LOG_STD_RANGE), (len(tasks), 1))
+    (kernel, bias), means = layers[-1], slice(_ACTIONS)
+    log_std = np.tile(bias[_ACTIONS:].clip(*_LOG_STD_RANGE), (len(tasks), 1))
     layers[-1] = kernel[:, means].copy(), bias[means].copy()
     encoder = Encoder("raw", np.zeros(OBSERVATION_SIZE), np.ones(OBSERVATION_SIZE), len(tasks))
     policy = NetworkPolicy(tasks, encoder, layers, log_std, UNIT_BOUNDS, squash=True)

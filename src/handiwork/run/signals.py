@@ -46,6 +46,7 @@ class StopRequest:
             _uninterruptible.set()
             if self._timer:
                 self._timer.cancel()
+                self._timer.join()  # its signal must not outlive our handler
 
     def note(self, number: int, frame: FrameType | None) -> None:
         if self and number == signal.SIGINT:

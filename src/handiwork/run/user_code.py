@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
@@ -23,7 +23,7 @@ _WRITING = re.compile(r"write_\w+|save\w*|dump|to_csv|FileHandler")
 
 
 class UserCode:
-    """The content of each file found so far."""
+    """The digest of each file found so far."""
 
     def __init__(self) -> None:
         self.files: dict[Path, bytes] = {}
@@ -35,13 +35,13 @@ class UserCode:
         elif attribute and os.path.isfile(script := getattr(sys.modules[name], "__file__", "")):  # noqa: PTH113
             # The script also holds the call to train, whose budget may change between starts.
             tree = _needed_for(attribute, _parse(Path(script).read_bytes()))
-            self.files[Path(script)] = ast.unparse(tree).encode()
+            self.files[Path(script)] = sha256(ast.unparse(tree).encode()).digest()
             self._follow(tree, Path(script), "", "")
 
     def add_source(self, file: Path, package: str = "", own: str = "") -> None:
         if file not in self.files:
-            self.files[file] = file.read_bytes()
-            self._follow(_parse(self.files[file]), file, package, own)
+            self.files[file] = sha256(source := file.read_bytes()).digest()
+            self._follow(_parse(source), file, package, own)
 
     def add_named(self, texts: Iterable[str], folders: list[Path]) -> None:
         """Add the files that these strings name, whole or as a folder and a name apart."""
@@ -52,14 +52,14 @@ class UserCode:
         names = sorted(w for w in words if re.search(r"[^/]\.(?!log$|py$)\w+$", w))
         for found in filter(os.path.isfile, (f / name for f in folders for name in names)):
             if (file := Path(os.path.abspath(found))) not in self.files:  # noqa: PTH100
-                self.files[file] = file.read_bytes()
+                with file.open("rb") as content:
+                    self.files[file] = file_digest(content, "sha256").digest()
                 if file.suffix.lower() in _SCENES:
-                    text = self.files[file].decode(errors="replace")
-                    self.add_named([text], [file.parent, *folders])
+                    self.add_named([file.read_text("utf-8", "replace")], [file.parent, *folders])
 
     def digest(self) -> str:
         """The same wherever the files lie."""
-        each = {os.fsencode(file.name) + sha256(text).digest() for file, text in self.files.items()}
+        each = {os.fsencode(file.name) + own for file, own in self.files.items()}
         return sha256(b"".join(sorted(each))).hexdigest()
 
     def _follow(self, tree: ast.Module, file: Path, package: str, own: str) -> None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+SAWYER_SIZES = (39, 4)  # of Meta-World's observation and action
+
 
 @dataclass(frozen=True)
 class EnvironmentSpec:
@@ -21,7 +23,7 @@ class EnvironmentSpec:
 METAWORLD = EnvironmentSpec(
     "metaworld",
     longest_episode=500,
-    sizes=(39, 4),
+    sizes=SAWYER_SIZES,
     sawyer=True,
     fixed_goals=True,
     terminates=False,

@@ -12,6 +12,7 @@ from handiwork.report.runs import find_groups
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
 from handiwork.run.folder import RunFolder, read_result
+from handiwork.run.own_tasks import remember_task
 from handiwork.run.scoring import final_scores
 from handiwork.sim.suites import find_suite
 from handiwork.sweep.driver import run_all
@@ -32,6 +33,8 @@ def carry_out(
         for run in runs:
             if run.key in finished:
                 _score_if_missing(run, finished[run.key])
+        for task in {run.task for run in runs}:
+            remember_task(find_suite(task))
         if joined:
             with Progress("Sweeping") as bar:
                 bar.say(f"Writing to {folder.path}: {len(left)} of {len(runs)} runs are to do")
