@@ -53,3 +53,28 @@ with signals.exiting_if_stuck(signal.SIGTERM), signals.stop_requests() as stop:
 def test_a_process_stuck_in_compiled_code_is_ended():
     done = subprocess.run([sys.executable, "-c", STUCK], capture_output=True, text=True)
     assert done.returncode == 1 and "Traceback" not in done.stderr
+
+
+COMPUTING = """
+import os, signal, time, jax
+from handiwork.algos.ppo.learner import PPO
+from handiwork.run import loop
+
+def iterate(self, progress):
+    start = jax.numpy.eye(256)
+    endless = jax.jit(lambda x: jax.lax.while_loop(lambda x: x[0, 0] > 0, lambda x: x @ x, x))
+    endless(start)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(600)
+
+PPO.iterate, loop.GRACE_SECONDS = iterate, 0.2
+"""
+
+
+def test_the_command_ends_cleanly_while_jax_is_computing(tmp_path):
+    (tmp_path / "computing.py").write_text(COMPUTING)
+    command = "-m handiwork train ppo --task Pendulum-v1 --threads 1 --plugin computing"
+    done = subprocess.run(
+        [sys.executable, *command.split()], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.returncode == 1 and "Stopped within a round" in done.stdout + done.stderr

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from handiwork import registry
 from handiwork.compat import kinitro
 from handiwork.errors import HandiworkError, InputError, check_choice
+from handiwork.run.signals import exit_if_cut_short
 from handiwork.user_modules import plugins
 
 _COMMANDS = {
@@ -51,6 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         log.handlers, log.propagate = [], True
+        if arguments is None:  # the process is ours to end
+            exit_if_cut_short()
     return 0
 
 

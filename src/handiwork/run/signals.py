@@ -14,6 +14,7 @@ GRACE_SECONDS = 4.0  # for a round of training to end, so that it can be saved
 _STUCK_SECONDS = 8.0  # then compiled code has kept Python from handling the signal
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _uninterruptible = threading.Event()  # a checkpoint is being written
+_cut_short = threading.Event()  # so JAX's own threads may still be computing
 
 
 class Interrupted(BaseException):
@@ -41,6 +42,9 @@ class StopRequest:
             if self:
                 raise Interrupted
             yield
+        except (Interrupted, KeyboardInterrupt):
+            _cut_short.set()
+            raise
         finally:
             self._grace = None
             _uninterruptible.set()
@@ -126,6 +130,14 @@ def exiting_if_stuck(*numbers: int) -> Iterator[None]:
             signal.set_wakeup_fd(other)
             told.shutdown(socket.SHUT_WR)
             watcher.join()
+
+
+def exit_if_cut_short() -> None:
+    """End the process without Python's shutdown, which crashes under a computation in JAX."""
+    if _cut_short.is_set():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)
 
 
 def _on_main_thread() -> bool:
