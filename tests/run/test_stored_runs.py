@@ -1,4 +1,4 @@
-"""A run of each algorithm and two sweeps, as release 0919d88 stored them."""
+"""A run of each algorithm and two sweeps, as the first release stored them."""
 
 import json
 import re

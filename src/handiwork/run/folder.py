@@ -99,8 +99,7 @@ class RunFolder:
 
     def save_result(self, result: Mapping[str, Any]) -> None:
         versions = {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
-        record = {"format_version": 0, **result, "versions": result.get("versions", versions)}
-        record["format_version"] = upgrades.VERSIONS["run"]
+        record = {"versions": versions, **result, "format_version": upgrades.VERSIONS["run"]}
         write_atomically(self.result_file, json.dumps(record, indent=2).encode() + b"\n")
 
     def _check(self) -> None:

@@ -118,19 +118,17 @@ def _train(job: Job, started: float, progress: bool) -> Run:
         result = job.begin(env_steps, spent, bool(learner.policy().taught))
         remember_task(suite)
 
-        shown = job.record.shown()
-        remote = (
-            wandb.WandbLog(run.wandb_project, folder.path, shown) if run.wandb_project else None
-        )
+        remote = None
+        if run.wandb_project:
+            remote = wandb.WandbLog(run.wandb_project, folder.path, job.record.shown())
         logger = stack.enter_context(closing(MetricsLogger(folder, budget.seconds(), remote)))
         with Progress(f"Training {config.name}", progress) as bar:
             bar.say(f"Writing to {folder.path}")
             if state:
                 collector.restore(state.pop("collector"))
                 learner.restore(state.pop("learner"))
-                bar.say(
-                    f"{'The budget is spent at' if spent else 'Resuming from'} step {env_steps:,}"
-                )
+                what = "The budget is spent at" if spent else "Resuming from"
+                bar.say(f"{what} step {env_steps:,}")
             if server and (address := server.address()):
                 bar.say(f"TensorBoard is at {address}")
             assess = partial(_assess, job)
@@ -142,26 +140,30 @@ def _train(job: Job, started: float, progress: bool) -> Run:
             if not spent:
                 loop.run()
         pool.close()
+        return _finish(job, loop, result, progress)
 
-        policy, scored = learner.policy(), bool(result and result["score"])
-        if not (finished := bool(result)):
-            folder.save_policy(policy)
-            result = {name: shown[name] for name in ("algorithm", "task", "seed")} | {
-                "taught": policy.taught,
-                "env_steps": collector.env_steps,
-                "training_seconds": budget.seconds(),
-                "bookkeeping_seconds": loop.bookkeeping_seconds,
-                "best_checkpoint": job.checkpoints.best.relative_to(folder.path).as_posix(),
-                "score": None,
-            }
-        if scoring := run.score and not scored:
-            result |= final_scores(policy, suite, run, config, progress)
-        if result["score"] and not loop.evaluates:  # a curve of evaluations has its last point
-            logger.show(collector.env_steps, evaluation_scalars(result["score"]))
-        if scoring or not finished:
-            folder.save_result(result := result | {"seconds": budget.seconds()})
+
+def _finish(job: Job, loop: Loop, stored: dict[str, Any], progress: bool) -> Run:
+    """Score the final policy, and write the result. A ``stored`` one gains only what it lacks."""
+    folder, policy, env_steps = job.folder, loop.learner.policy(), loop.collector.env_steps
+    if not (result := stored):
+        folder.save_policy(policy)
+        result = {name: job.record.shown()[name] for name in ("algorithm", "task", "seed")} | {
+            "taught": policy.taught,
+            "env_steps": env_steps,
+            "training_seconds": loop.budget.seconds(),
+            "bookkeeping_seconds": loop.bookkeeping_seconds,
+            "best_checkpoint": job.checkpoints.best.relative_to(folder.path).as_posix(),
+            "score": None,
+        }
+    if job.run.score and not result["score"]:
+        result = {**result, **final_scores(policy, job.suite, job.run, job.config, progress)}
+    if result["score"] and not loop.evaluates:  # a curve of evaluations has its last point
+        loop.logger.show(env_steps, evaluation_scalars(result["score"]))
+    if result is not stored:
+        folder.save_result(result := result | {"seconds": loop.budget.seconds()})
     figures = (result.get(name) for name in ("score", "held_out", "unseen", "usual_physics"))
-    return Run(folder.path, policy, collector.env_steps, result["seconds"], *figures)
+    return Run(folder.path, policy, env_steps, result["seconds"], *figures)
 
 
 def _assess(job: Job, policy: Policy) -> Evaluation:
