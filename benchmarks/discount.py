@@ -7,7 +7,7 @@ from records import provenance, save
 
 import handiwork
 
-TASKS, SEEDS = ("Hopper-v5", "HalfCheetah-v5", "Pendulum-v1"), (1, 2)
+TASKS, SEEDS = ("Hopper-v5", "HalfCheetah-v5", "Pendulum-v1"), (1,)
 # The config, its discount on Meta-World, and half of its default budget.
 ALGORITHMS = (handiwork.PPOConfig, 0.98, 500_000), (handiwork.SACConfig, 0.97, 100_000)
 

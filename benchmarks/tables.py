@@ -437,13 +437,36 @@ def growth() -> str:
     return table(("Job", "Size", "Processor time", "Peak memory"), rows)
 
 
+def discount() -> str:
+    pairs: dict[tuple[Any, ...], list[str]] = {}
+    for run in read("discount")["runs"]:
+        key = run["task"], run["algorithm"], run["seed"]
+        pairs.setdefault(key, []).append(f"{run['return']:,.0f}")
+    rows = [(*key, *returns) for key, returns in sorted(pairs.items())]
+    return table(("Task", "Algorithm", "Seed", "Meta-World's discount", "0.99"), rows)
+
+
+def examples() -> str:
+    runs = sorted(read("examples")["runs"], key=lambda run: (run["task"], run["algorithm"]))
+    rows = [
+        (
+            *(run[key] for key in ("task", "algorithm", "seed")),
+            percent(run),
+            "" if run["unseen"] is None else f"{run['unseen']:.1%}",
+            f"{run['mean_return']:.0f}" * (run["sim"] == "gymnasium"),
+        )
+        for run in runs
+    ]
+    return table(("Task", "Learner", "Seed", "Success", "Unseen goals", "Return"), rows)
+
+
 def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
-    tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "dagger")}
+    tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "td3", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += mt50, loop, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
-    builders += skills, meta, adapting, ml10, growth
+    builders += discount, examples, skills, meta, adapting, ml10, growth
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
     tables["inverse_reaching"] = inverse(
         "assembly-v3", "basketball-v3", "pick-place-v3", "AntMaze_UMaze-v4"
