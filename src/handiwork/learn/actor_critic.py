@@ -1,9 +1,10 @@
 """What SAC and TD3 share: their batches, their Q networks, and the object that holds the state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from handiwork.policy.network import Layers
 from handiwork.sim.pool import Ints
 
 Metrics = dict[str, jax.Array]
+_State = TypeVar("_State")
 
 _TRANSITIONS_PER_CALL = 16_384  # of a compiled update; more would only cost memory
 
@@ -112,6 +114,14 @@ def with_cloning(loss: Any, best_actions: Any, batch: Batch, schedule: Schedule)
 def counted(metrics: Metrics) -> Metrics:
     """Each metric as a sum and a count, because the actor skips some updates."""
     return {name: jnp.array([value, 1.0]) for name, value in metrics.items()}
+
+
+def scan_updates(
+    step: Callable[[_State, Batch], tuple[_State, Metrics]], state: _State, batches: Batch
+) -> tuple[_State, Metrics]:
+    """Take a step on each batch, and add up the `counted` metrics."""
+    state, metrics = jax.lax.scan(step, state, batches)
+    return state, {name: pairs.sum(axis=0) for name, pairs in metrics.items()}
 
 
 def means_of(calls: list[Metrics]) -> dict[str, float]:

@@ -25,6 +25,7 @@ from handiwork.learn.actor_critic import (
     initial_networks,
     own_head,
     q_values,
+    scan_updates,
     with_cloning,
 )
 from handiwork.learn.networks import Params, dense_layers, dense_params
@@ -143,8 +144,7 @@ def update(
         state = State(acting, critics, targets, adam, critic_adam, state.updates + 1)
         return state, counted(metrics) | more
 
-    state, metrics = jax.lax.scan(step, state, batches)
-    return state, {name: pairs.sum(axis=0) for name, pairs in metrics.items()}
+    return scan_updates(step, state, batches)
 
 
 class SAC(Agent):

@@ -105,8 +105,7 @@ def update(
         state, loss = jax.lax.cond(due, update_actor, lambda s, _: (s, jnp.zeros(2)), state, batch)
         return state, actor_critic.counted(metrics) | {"losses/actor_loss": loss}
 
-    state, metrics = jax.lax.scan(step, state, batches)
-    return state, {name: pairs.sum(axis=0) for name, pairs in metrics.items()}
+    return actor_critic.scan_updates(step, state, batches)
 
 
 class TD3(Agent):
