@@ -167,6 +167,11 @@ def under(group: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
 
+def arrays_digest(arrays: Arrays) -> str:
+    """A hash of the values, in the order of their names. Checkpoints store it, so it is fixed."""
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
+
+
 def save_arrays(file: str | Path, kind: str, header: Mapping[str, Any], arrays: Arrays) -> None:
     """Write a file of the given ``kind`` in its current version, with a checksum."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}

@@ -1,6 +1,5 @@
 """``handiwork demos``."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -17,7 +16,7 @@ from handiwork.data.writing import Writer
 from handiwork.errors import MAX_SEED, InputError
 from handiwork.evaluation.recording import STEPS_AFTER_SUCCESS, Recorder
 from handiwork.evaluation.trials import MAX_EPISODES, Trial
-from handiwork.files import without_folders
+from handiwork.files import arrays_digest, without_folders
 from handiwork.policy.loading import load
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
@@ -122,12 +121,9 @@ def _record(options: Options, recorder: Recorder, counts: Counter[str]) -> None:
 
 def _digests(recorder: Recorder) -> dict[str, str]:
     """Hashes of what may have changed under the same name."""
-    model = hashlib.sha256()
-    if isinstance(policy := recorder.policy, TrainedPolicy):
-        for _, array in sorted(policy.arrays().items()):
-            model.update(array.tobytes())
+    weights = recorder.policy.arrays() if isinstance(recorder.policy, TrainedPolicy) else {}
     return {
-        "the model's digest": model.hexdigest()[:12],
+        "the model's digest": arrays_digest(weights)[:12],
         "the task's digest": task_code(recorder.trial.suite).digest()[:12],
     }
 

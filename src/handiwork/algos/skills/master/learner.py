@@ -1,7 +1,5 @@
 """The master's learner: collect choices with the current policy, and feed them to the update."""
 
-import hashlib
-
 import jax
 import numpy as np
 
@@ -13,7 +11,7 @@ from handiwork.algos.skills.policy import SkillPolicy
 from handiwork.algos.skills.vision.occupancy import downsampled
 from handiwork.algos.skills.vision.preprocessing import Preprocessor
 from handiwork.errors import InputError
-from handiwork.files import Tree
+from handiwork.files import Tree, arrays_digest
 from handiwork.learn.algorithm import Learner
 from handiwork.learn.collector import Collector
 from handiwork.learn.optimisers import fresh_adam
@@ -107,5 +105,4 @@ class MasterLearner(Learner):
         self._rng.bit_generator.state = state["random"]
 
     def _digest(self) -> str:
-        arrays = sorted(self._skills.arrays().items()) if self._skills else []
-        return hashlib.sha256(b"".join(array.tobytes() for _, array in arrays)).hexdigest()
+        return arrays_digest(self._skills.arrays() if self._skills else {})
