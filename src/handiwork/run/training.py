@@ -148,7 +148,8 @@ def _finish(job: Job, loop: Loop, stored: dict[str, Any], progress: bool) -> Run
     folder, policy, env_steps = job.folder, loop.learner.policy(), loop.collector.env_steps
     if not (result := stored):
         folder.save_policy(policy)
-        result = {name: job.record.shown()[name] for name in ("algorithm", "task", "seed")} | {
+        shown = job.record.shown()
+        result = {name: shown[name] for name in ("algorithm", "task", "seed")} | {
             "taught": policy.taught,
             "env_steps": env_steps,
             "training_seconds": loop.budget.seconds(),
