@@ -85,10 +85,7 @@ class Process:
 
 
 class Worker:
-    """A process that calls ``function``, which is ``module:name``, on one JSON job after another.
-
-    It first imports the user's plug-ins, so it knows the same kinds of policy as its parent.
-    """
+    """A process that calls ``function``, a ``module:name``, on one JSON job after another."""
 
     def __init__(self, function: str, environment: Mapping[str, str] | None = None) -> None:
         stack, variables = ExitStack(), {"OPENBLAS_NUM_THREADS": "1", **(environment or {})}
