@@ -1,5 +1,6 @@
 """Importing a module that the user names, which may lie in the working folder."""
 
+import importlib
 import site
 import sys
 import sysconfig
@@ -48,6 +49,14 @@ def users_line(error: BaseException) -> str | None:
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
     return next((f"{file}, line {line}" for file, line in places[::-1] if is_users(file)), None)
+
+
+def users_traceback(error: BaseException) -> str:
+    """As Python prints it, from the first call that leaves handiwork and Python's importer."""
+    place, ours = error.__traceback__, (str(Path(__file__).parent), "<frozen importlib")
+    while place and place.tb_frame.f_code.co_filename.startswith((*ours, importlib.__file__)):
+        place = place.tb_next
+    return "".join(traceback.format_exception(type(error), error, place)).rstrip()
 
 
 def defined_at(function: Callable[..., object]) -> str:

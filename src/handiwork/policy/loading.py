@@ -2,18 +2,28 @@
 
 import logging
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 from handiwork.errors import InputError, check_choice
 from handiwork.files import load_arrays, user_path
 from handiwork.policy.baselines import ExpertPolicy, RandomPolicy
+from handiwork.policy.function import Batch, FunctionPolicy
+from handiwork.policy.function_loading import find_function, is_file, reference
 from handiwork.policy.interface import Policy
 from handiwork.policy.orbax import find_agent, load_agent
 from handiwork.policy.trained import TrainedPolicy, restored
 
 P = TypeVar("P", bound=TrainedPolicy)
+
+
+class Acts(Protocol):
+    def act(self, batch: Batch, /) -> Any: ...
+
+
+Model = Policy | str | os.PathLike[str] | Callable[[Batch], Any] | Acts
 
 POLICY_FILE = "policy.safetensors"
 DEFAULT_MODEL = "zoo:mt50"
@@ -21,18 +31,29 @@ ZOO = Path(__file__).with_name("zoo")
 _BUILT_IN = {"expert": ExpertPolicy, "random": RandomPolicy}
 
 
-def load(model: str | os.PathLike[str]) -> Policy:
+def load(model: Model) -> Policy:
     """Load a policy file, a run's or a checkpoint's folder, ``"zoo:NAME"``, or a built-in one.
 
     Those are ``"expert"`` and ``"random"``. A file or folder with such a name is ``./expert``.
-    A folder may be kinitro-metaworld-agent's, and ``"capnp://HOST:PORT"`` is a served agent.
+    A folder may be kinitro-metaworld-agent's. A function from a batch to actions, or an object
+    with such a method ``act``, is given itself, or as ``"FILE.py:NAME"`` or
+    ``"package.module:NAME"``. A served policy is ``"capnp://HOST:PORT"``, ``"openpi://HOST:PORT"``
+    or ``"evo1://HOST:PORT"``.
     """
     choices = (
-        "give a policy file, a run or checkpoint folder, zoo:NAME, capnp://HOST:PORT, expert or "
+        "give a policy file, a run or checkpoint folder, zoo:NAME, FILE.py:NAME, "
+        "package.module:NAME, capnp://HOST:PORT, openpi://HOST:PORT, evo1://HOST:PORT, expert or "
         "random"
     )
+    if isinstance(model, Policy):
+        return model
+    if callable(model) or hasattr(model, "act"):
+        return FunctionPolicy(model)
     if not isinstance(model, str | os.PathLike) or not str(model).strip():
         raise InputError(f"{model!r} is not a model; {choices}")
+    if named := reference(model):
+        found = find_function(*named)
+        return found if isinstance(found, Policy) else FunctionPolicy(found, str(model).strip())
     if isinstance(model, str) and (built_in := _BUILT_IN.get(model.strip().lower())):
         return built_in()
     if is_address(model):
@@ -61,6 +82,8 @@ def _refuse_foreign(path: Path) -> None:
         start = file.read(9)
     if start[8:] == b"{":  # where a safetensors file's header begins
         return
+    if is_file(path.name):
+        raise InputError(f"name the function in {path}, as in {path}:policy")
     if path.suffix.lower() == ".onnx":
         raise InputError(
             f"{path} is an ONNX graph, for other programs to run; give the policy file or run "
@@ -74,12 +97,18 @@ def _refuse_foreign(path: Path) -> None:
     if start.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
         raise InputError(
             f"{path} is a zip archive or a pickle, such as PyTorch and Stable-Baselines3 save, "
-            f"which handiwork cannot load; give a handiwork run folder or its {POLICY_FILE}"
+            f"which handiwork cannot load; give a handiwork run folder or its {POLICY_FILE}, or "
+            "load it in a function of yours, and give that as FILE.py:NAME"
         )
 
 
 def is_address(model: object) -> bool:
     return isinstance(model, str) and model.strip().lower().startswith("capnp:")
+
+
+def is_stored(model: object) -> bool:
+    """Whether loading it neither runs the user's code nor connects to a server."""
+    return isinstance(model, str | os.PathLike) and not (is_address(model) or reference(model))
 
 
 def read_policy(path: Path) -> TrainedPolicy:
@@ -88,7 +117,7 @@ def read_policy(path: Path) -> TrainedPolicy:
 
 def load_trained(model: str | Path, purpose: str) -> TrainedPolicy:
     """Load a model, and refuse one that has no network to ``purpose``."""
-    if is_address(model) or not isinstance(policy := load(model), TrainedPolicy):
+    if not is_stored(model) or not isinstance(policy := load(model), TrainedPolicy):
         raise InputError(
             f"{model} has no network to {purpose}; give a policy file, a run or checkpoint "
             "folder, or zoo:NAME"
@@ -105,7 +134,7 @@ def load_kind(model: str | Path, wanted: type[P], purpose: str) -> P:
     return policy
 
 
-def load_or_default(model: str | os.PathLike[str] | None) -> Policy:
+def load_or_default(model: Model | None) -> Policy:
     if model is None:
         logging.getLogger(__name__).warning("no model was given; using %s", DEFAULT_MODEL)
     return load(DEFAULT_MODEL if model is None else model)

@@ -13,7 +13,7 @@ import gymnasium
 from handiwork.data import sources
 from handiwork.files import user_path, without_folders
 from handiwork.learn.algorithm import AlgoConfig
-from handiwork.policy.loading import POLICY_FILE, is_address, load
+from handiwork.policy.loading import POLICY_FILE, is_stored, load
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.user_code import UserCode
 from handiwork.sim.environment import GYMNASIUM
@@ -24,7 +24,7 @@ Digests = dict[str, str]  # by setting; "task" and "algorithm" stand for the use
 
 
 def model_files(model: str) -> dict[str, Path]:
-    if is_address(model) or not isinstance(load(model), TrainedPolicy):
+    if not is_stored(model) or not isinstance(load(model), TrainedPolicy):
         return {}
     path = user_path(model)
     if os.path.isfile(path / POLICY_FILE):  # noqa: PTH113 (Path's raises on a long name)
