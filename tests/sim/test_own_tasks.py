@@ -182,7 +182,7 @@ def test_every_command_takes_it(button, tmp_path, capsys, monkeypatch):
     run("train bc --task TASK --demos demos --keep-failed --steps 1 --no-score --no-tensorboard")
     run(f"video {short} --size 32 --out a.gif")
     run("export --model-path run --task TASK --out a.onnx")
-    monkeypatch.setattr("handiwork.video.renderer.MAX_FRAMES", 2)  # of each of a report's clips
+    monkeypatch.setattr("handiwork.videos.renderer.MAX_FRAMES", 2)  # of each of a report's clips
     run("report run --out a.html")
     assert handiwork.RLAgent(model_path="run", task="button.py").act(np.zeros(39)).shape == (4,)
     shutil.copy(button, "button.py")  # a policy's file never says what is to run

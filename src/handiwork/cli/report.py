@@ -15,7 +15,7 @@ from handiwork.errors import InputError
 from handiwork.extras import require
 from handiwork.files import new_file, user_path
 from handiwork.report.runs import find_groups
-from handiwork.video.renderer import Renderer
+from handiwork.videos.renderer import Renderer
 
 _ENDING_BYTES = 100
 

@@ -18,8 +18,8 @@ from handiwork.settings import Location, Settings, Whole
 from handiwork.sim.cameras import CAMERAS
 from handiwork.sim.factory import MAX_GOALS
 from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOAL_SEED, OFFICIAL_GOALS
-from handiwork.video import encoding, grid
-from handiwork.video.renderer import Renderer, VideoSettings
+from handiwork.videos import encoding, grid
+from handiwork.videos.renderer import Renderer, VideoSettings
 
 _MAX_PIXELS = 2048 * 2048  # of a frame
 _GRID_WIDTH = 1280

@@ -15,8 +15,8 @@ from handiwork.report.runs import StoredRun
 from handiwork.run.own_tasks import own_tasks
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
 from handiwork.sim.ur5.names import is_ur5
-from handiwork.video import encoding, grid
-from handiwork.video.renderer import Renderer, VideoSettings
+from handiwork.videos import encoding, grid
+from handiwork.videos.renderer import Renderer, VideoSettings
 
 _META_GOALS = 5
 _VIDEO = VideoSettings(size=320, steps_per_frame=3)

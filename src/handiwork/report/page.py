@@ -10,7 +10,7 @@ from handiwork.policy.loading import POLICY_FILE
 from handiwork.report import adaptation, curves, imitation, tables
 from handiwork.report.clips import Shot, shots
 from handiwork.report.runs import Group, StoredRun
-from handiwork.video.renderer import Renderer
+from handiwork.videos.renderer import Renderer
 
 MAX_FILMED_GROUPS = 8
 

@@ -17,9 +17,9 @@ from handiwork.evaluation.trials import Trial
 from handiwork.files import new_file
 from handiwork.processes import WorkerDiedError
 from handiwork.sim.cameras.opengl import BackEnds
-from handiwork.video import encoding
-from handiwork.video.grid import default_columns
-from handiwork.video.renderer import Renderer, VideoSettings
+from handiwork.videos import encoding
+from handiwork.videos.grid import default_columns
+from handiwork.videos.renderer import Renderer, VideoSettings
 
 GREEN, RED, DARK = (21, 128, 61), (185, 28, 28), (24, 24, 27)
 

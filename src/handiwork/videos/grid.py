@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from handiwork.video.renderer import Clip
+from handiwork.videos.renderer import Clip
 
 _LAST_FRAME_HELD = 15
 _INK, _PAPER = (255, 255, 255), (24, 24, 27)
