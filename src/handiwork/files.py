@@ -58,6 +58,20 @@ def without_folders(text: str) -> str:
     return ",".join(p if _NAME.fullmatch(p) else PureWindowsPath(p).name or p for p in parts)
 
 
+def read_text(path: Path, max_bytes: int) -> str:
+    """A file that a user wrote."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+        if len(content) > max_bytes:
+            raise InputError(f"{path} is over the limit of {max_bytes:,} bytes")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Give ``path`` its whole new content or leave it as it was, whoever else is writing it."""
     with _replacing(path) as draft:

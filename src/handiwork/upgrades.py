@@ -20,6 +20,9 @@ VERSIONS = {
     "reward": 1,
     "snapshot": 2,
     "demonstrations": 2,
+    "protocol": 1,
+    "prompts": 1,
+    "evaluation": 1,
 }
 
 _RELEASED_ALGORITHMS = "ppo sac bc dagger camera hype hyper rl2 maml pearl skills master"

@@ -14,8 +14,9 @@ from handiwork.data import sources
 from handiwork.data.episodes import Demonstration
 from handiwork.data.writing import Writer
 from handiwork.errors import MAX_SEED, InputError
+from handiwork.evaluation.protocols import MAX_EPISODES
 from handiwork.evaluation.recording import STEPS_AFTER_SUCCESS, Recorder
-from handiwork.evaluation.trials import MAX_EPISODES, Trial
+from handiwork.evaluation.trials import Trial
 from handiwork.files import arrays_digest, without_folders
 from handiwork.policy.loading import load
 from handiwork.policy.trained import TrainedPolicy

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from handiwork import registry
 from handiwork.errors import InputError, check_choice
 from handiwork.evaluation.adaptation import adapts, score_goals
+from handiwork.evaluation.protocols import Protocol
 from handiwork.evaluation.scores import Episodes, Evaluation
 from handiwork.evaluation.trials import Tasks, Trial
 from handiwork.files import Arrays
@@ -133,7 +134,8 @@ def play(
             with tempfile.TemporaryDirectory() as folder:
                 policy.save(Path(folder, POLICY_FILE))
                 model = {"model": folder, "module": type(policy).__module__}
-                settings = vars(trial) | {"suite": trial.suite.name} | model
+                settings = trial.settings() | {"suite": trial.suite.name} | model
+                settings["protocol"] = asdict(trial.protocol)
                 jobs = [settings | {"task": name} for name in tasks]
                 with closing(in_processes(f"{__name__}:_score_job", jobs, processes)) as finished:
                     for count, (index, result) in enumerate(finished, start=1):
@@ -179,6 +181,7 @@ def _workers_can_load(policy: Policy) -> bool:
 def _score_job(job: dict[str, Any]) -> dict[str, Any]:
     registry.load_plugin(job.pop("module"))
     policy, task = load(job.pop("model")), job.pop("task")
+    job["protocol"] = Protocol.from_values(job["protocol"])
     results = _score_task(policy, Trial.checked(job.pop("suite"), **job), task)
     return {name: array.tolist() for name, array in results.items()}
 

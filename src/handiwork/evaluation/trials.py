@@ -1,7 +1,8 @@
 """What scoring and recording share: checked settings, and playing episodes in parallel."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import count
 from typing import Annotated, Any, NamedTuple, Self
 from zlib import crc32
@@ -10,24 +11,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.errors import MAX_SEED, InputError, check_integer
+from handiwork.evaluation.protocols import MAX_EPISODES, Protocol, ProtocolLike, load_protocol
 from handiwork.policy.interface import Carry, Feedback, Policy, checked_actions, returned_badly
 from handiwork.settings import Between, OneOf, Settings, Whole
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import MODES
-from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, make
+from handiwork.sim.cameras.stock_frames import StockFrames
+from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, make, usable_cores
 from handiwork.sim.pool import Floats, Ints, Pool
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
+from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
 from handiwork.sim.variation import Ranges, read_ranges
 
 Tasks = str | Sequence[str]
 
-MAX_EPISODES = 100_000
+_OFFICIAL = Protocol()
 _SIDE_BY_SIDE = {"stock": 1, "native": 50, "gymnasium": 10, "ur5": 50}
 
 
 @dataclass(frozen=True)
 class Trial(Settings):
-    """Episodes on each task of a suite. Episode ``i`` plays goal ``i % num_goals``."""
+    """Episodes on each task of a suite. The other fields override the protocol's."""
 
     suite: Suite
     split: str
@@ -41,26 +44,54 @@ class Trial(Settings):
     frames: Annotated[str | None, OneOf(MODES)] = None  # in place of a camera policy's own choice
     tremble: Annotated[float, Between(0.0, 1.0)] = 0.0
     curve: bool = True  # also score a meta-learner after each adaptation episode
+    protocol: Protocol = _OFFICIAL
 
     @classmethod
     def checked(
-        cls, task: Tasks, *, split: str | None = None, max_steps: int | None = None, **settings: Any
+        cls,
+        task: Tasks,
+        *,
+        split: str | None = None,
+        max_steps: int | None = None,
+        protocol: ProtocolLike = "official",
+        **settings: Any,
     ) -> Self:
-        """With the defaults that depend on the suite. ``settings`` are the other fields."""
+        """``settings`` are the other fields. None leaves one to the suite and the protocol."""
         split = split or ("test" if find_suite(task).hides_goal else "train")
-        suite = find_suite(task, split)
-        steps = suite.episode_steps if max_steps is None else max_steps
-        steps = check_integer("the episode's step limit", steps, 1, suite.spec.longest_episode)
-        trial = cls(suite, split, steps, **settings)
+        suite, protocol = find_suite(task, split), load_protocol(protocol)
+        if not (protocol.official or suite.spec.sawyer):
+            raise InputError(f"the protocol {protocol.name} is for Meta-World, not {suite.name}")
+        usual = suite.episode_steps if protocol.official else protocol.max_steps
+        steps = usual if max_steps is None else max_steps
+        longest = suite.spec.longest_episode - protocol.settling_steps
+        steps = check_integer("the episode's step limit", steps, 1, longest)
+        given = {name: value for name, value in settings.items() if value is not None}
+        given = {"episodes": protocol.episodes, "goal_seed": protocol.goal_seed} | given
+        trial = cls(suite, split, steps, protocol=protocol, **given)
+        if protocol.goals == "fresh":
+            episodes = check_integer("episodes with fresh goals", trial.episodes, 1, MAX_GOALS)
+            return replace(trial, suite=replace(suite, fresh_goals=True), num_goals=episodes)
+        if protocol.goals == "sampled":
+            stream = () if suite.files else ALL_TASKS
+            return replace(trial, suite=replace(suite, shared_stream=stream, goal_seed_offset=0))
         return replace(trial, num_goals=min(trial.num_goals, trial.episodes))
 
     @property
     def source(self) -> str:
         return self.sim if self.suite.spec.sawyer else self.suite.spec.family
 
+    @cached_property
+    def goals(self) -> Ints:
+        """The goal that each of a task's episodes plays."""
+        if self.protocol.goals == "sampled":
+            rng = np.random.default_rng(self.goal_seed)
+            return rng.integers(self.num_goals, size=self.episodes)
+        count = self.num_goals if self.suite.spec.fixed_goals else self.episodes
+        return np.arange(self.episodes) % count
+
     @property
     def distinct_goals(self) -> int:
-        return self.episodes if not self.suite.spec.fixed_goals else self.num_goals
+        return len(np.unique(self.goals))
 
     @property
     def varies(self) -> bool:
@@ -73,17 +104,24 @@ class Trial(Settings):
         return replace(self, suite=self.suite.only(task))
 
     def training_side(self) -> Self:
-        return replace(self, suite=find_suite(self.suite.name, "train"), split="train")
+        return self.checked(self.suite.name, **self.settings() | {"split": "train"})
+
+    def settings(self) -> dict[str, Any]:
+        """What `checked` takes beside the suite."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "suite"}
 
     def batches(self, size: int) -> list[Ints]:
         """One task's episodes, in the groups that a pool of that size plays at once."""
         return np.split(np.arange(self.episodes), range(size, self.episodes, size))
 
     def begin(self, pool: Pool, episodes: Ints) -> tuple[Floats, NDArray[np.bool_]]:
-        """Start these episodes; return the observations, and which environments play."""
+        """Start these episodes and let them settle; return the observations, and who plays."""
         numbers = np.resize(episodes, pool.num_envs)
         draws = numbers + crc32(f"{pool.tasks[0]} {self.goal_seed}".encode())
-        obs, _ = pool.reset(options={"goals": numbers % self.distinct_goals, "draws": draws})
+        goals = self.goals[numbers % self.episodes]
+        obs, _ = pool.reset(options={"goals": goals, "draws": draws})
+        for _ in range(self.protocol.settling_steps):
+            obs = pool.step(np.zeros((pool.num_envs, pool.sizes[1]), np.float32))[0]
         return obs, np.arange(pool.num_envs) < len(episodes)
 
     def actor(self, policy: Policy, pool: Pool) -> Policy:
@@ -113,7 +151,7 @@ class Trial(Settings):
             min(self.episodes, _SIDE_BY_SIDE[self.source]) if side_by_side else 1,
             goal_seed=self.goal_seed,
             num_goals=self.num_goals,
-            max_episode_steps=self.max_steps,
+            max_episode_steps=self.protocol.settling_steps + self.max_steps,
             # Starting processes would take longer.
             threads=1 if self.source == "gymnasium" else self.threads,
             sim=self.sim,
@@ -123,6 +161,11 @@ class Trial(Settings):
         )
         pool.hide_frames()
         return pool
+
+    def stock_frames(self) -> StockFrames | None:
+        """What draws the protocol's frames from ``pool.shots``, if it has any. Close it after."""
+        camera = self.protocol.camera
+        return camera and StockFrames(camera, self.threads or usable_cores())
 
 
 class Step(NamedTuple):

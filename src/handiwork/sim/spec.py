@@ -32,7 +32,8 @@ class PoolSpec:
     def goal_source(self) -> tuple[object, ...]:
         """Where two pools agree in this, a goal's index means the same in both."""
         suite, positions = self.suite, (self.object_position, self.goal_position)
-        return suite.shared_stream, self.goal_seed + suite.goal_seed_offset, *positions
+        stream = "fresh" if suite.fresh_goals else suite.shared_stream
+        return stream, self.goal_seed + suite.goal_seed_offset, *positions
 
 
 @dataclass(frozen=True)

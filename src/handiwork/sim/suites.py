@@ -84,6 +84,7 @@ class Suite:
     spec: EnvironmentSpec = field(default=METAWORLD, compare=False)
     episode_steps: int = field(default=EPISODE_STEPS, compare=False)  # the official limit
     files: tuple[str, ...] = ()  # of the user's own tasks, each of which has its file's name
+    fresh_goals: bool = False  # goal i is a reset after seeding with the goal seed plus i
 
     @property
     def training_steps(self) -> int:

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import safetensors.numpy
 
@@ -65,17 +65,22 @@ class StockRenderer:
         self._worker: Worker | None = None
         self._pid = os.getpid()
 
-    def draw(self, source: str, camera: Camera, poses: Floats, hide_goal: bool) -> Arrays:
+    def draw(
+        self, source: str, camera: Camera, poses: Floats, hide_goal: bool, **options: Any
+    ) -> Arrays:
+        """``options`` are those of `OpenGLScene.render`."""
         if self._pid != os.getpid():  # forked: that process draws for the parent
             self._worker, self._pid = None, os.getpid()
         with TemporaryDirectory(prefix="handiwork-") as folder:
             out = Path(folder, "frames")
+            job: dict[str, Any]
             job = {"source": source, "camera": asdict(camera), "poses": poses.tolist()}
+            job["options"] = options | {"hide_goal": hide_goal}
 
             def ask(variables: dict[str, str]) -> None:
                 self._worker = self._worker or Worker(f"{JOBS}:render_frames", variables)
                 try:
-                    self._worker.ask(job | {"hide_goal": hide_goal, "out": str(out)})
+                    self._worker.ask(job | {"out": str(out)})
                 except BaseException:
                     self.close()  # a late reply would be taken for the next job's
                     raise

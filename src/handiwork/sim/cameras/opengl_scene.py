@@ -1,16 +1,18 @@
 """A task's stock scene under OpenGL. Only a worker process may import this."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from handiwork.errors import HandiworkError
 from handiwork.files import Arrays
 from handiwork.sim.cameras import FARTHEST, Camera
 from handiwork.sim.cameras.segments import SKY, hidden_sites, recoloured, segments
 from handiwork.sim.metaworld import poses
 from handiwork.sim.metaworld.own.definition import read_source
-from handiwork.sim.metaworld.stock import goal_markers, new_env
+from handiwork.sim.metaworld.stock import goal_markers, new_env, start_episode
 from handiwork.sim.metaworld.varying import resizable
 from handiwork.sim.pool import Floats
 from handiwork.sim.variation import COLOUR, LIGHTING, SIZE
@@ -32,11 +34,29 @@ class OpenGLScene:
         }
         self._multisamples = model.vis.quality.offsamples
 
-    def render(self, camera: Camera, pose: Floats, hide_goal: bool, video: bool = False) -> Arrays:
-        """A ``video`` frame has its goal markers in place, and no reflections or multisampling."""
+    def render(
+        self,
+        camera: Camera,
+        pose: Floats,
+        hide_goal: bool,
+        video: bool = False,
+        moved_to: Sequence[float] | None = None,
+        start: Sequence[float] | None = None,
+    ) -> Arrays:
+        """A ``video`` frame has its goal markers in place, and no reflections or multisampling.
+
+        ``moved_to`` is a new place for the camera. With ``start``, the frame is that of a reset
+        on this goal vector.
+        """
         camera_id = self._set_camera(camera, hide_goal)
+        if moved_to:
+            self._kinematics.model.cam_pos[camera_id] = moved_to
         self._kinematics.set_pose(pose)
         data, frames = self._kinematics.data, {}
+        if start:
+            for _ in range(2):  # push's marker keeps a trace of the state before a reset
+                start_episode(self._env, np.array(start))
+            data = self._env.data
         for name, place in goal_markers(self._env, pose[poses.TARGET]).items() if video else ():
             data.site(name).xpos = place
         for channel in camera.channels:
@@ -95,7 +115,12 @@ class OpenGLScene:
         if channel == "segmentation":
             renderer.enable_segmentation_rendering()
             return self._label(*np.moveaxis(renderer.render(), -1, 0))
-        return renderer.render()
+        # Without a context, OpenGL ignores every call and leaves the array as it was.
+        image = renderer.render(out=np.zeros((renderer.height, renderer.width, 3), np.uint8))
+        if (code := mujoco.mjr_getError()) or not image.any():
+            fault = f"reported error {code:#x}" if code else "drew a blank frame"
+            raise HandiworkError(f"OpenGL {fault}; try another back end, as with MUJOCO_GL=osmesa")
+        return image
 
     def _renderer(self, camera: Camera, smooth: bool) -> Any:
         """Multisampling smooths edges, and would blend the numbers of a segmentation."""

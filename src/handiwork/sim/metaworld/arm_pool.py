@@ -15,7 +15,9 @@ from handiwork.files import Arrays
 from handiwork.sim import variation
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras import Camera, as_camera
+from handiwork.sim.cameras.stock_frames import Shot
 from handiwork.sim.metaworld import hindsight, varying
+from handiwork.sim.metaworld.goals import goal_vectors
 from handiwork.sim.metaworld.own.definition import read_source
 from handiwork.sim.metaworld.poses import TARGET, Kinematics
 from handiwork.sim.metaworld.scenes import load_model
@@ -92,6 +94,20 @@ class ArmPool(Pool):
 
     def poses(self, envs: Ints) -> Floats:
         return np.hstack([self._draws.values[envs], self._rows_of(envs)])
+
+    def shots(self, envs: Ints) -> list[Shot]:
+        """What `StockFrames` draws these environments from, as they are now."""
+        found = []
+        for env, pose in zip(envs, self.poses(envs), strict=True):
+            task = self.tasks[self._task_ids[env]]
+            reset = self._steps[env] == 0 and self._goals[env] >= 0 and not self._draws.active
+            start = self._vectors[task][self._goals[env]] if reset else None
+            found.append(Shot(self.settings.suite.source(task), pose, self.hides_goal, start))
+        return found
+
+    @cached_property
+    def _vectors(self) -> dict[str, Floats]:
+        return goal_vectors(self.settings)
 
     def close_extras(self, **kwargs: Any) -> None:
         if self._cameras:

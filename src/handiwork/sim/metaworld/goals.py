@@ -27,6 +27,8 @@ def goal_vectors(spec: PoolSpec) -> dict[str, Floats]:
         name = short_hash(suite.tasks, spec.goal_source, spec.num_goals)
         return stored(f"goals/placed-{name}", lambda: {suite.tasks[0]: placed_goals(spec)})
     seed = spec.goal_seed + suite.goal_seed_offset
+    if suite.fresh_goals:
+        return dict.fromkeys(suite.tasks, seed + np.arange(float(spec.num_goals))[:, None])
     rounds = math.ceil(spec.num_goals / OFFICIAL_GOALS)
     streams = [suite.shared_stream] if suite.shared_stream else [(task,) for task in suite.tasks]
     vectors: Arrays = {}

@@ -59,8 +59,14 @@ def resume_from(env: StockEnv, row: Floats) -> None:
 
 
 def start_episode(env: StockEnv, goal: Floats) -> Floats:
-    """Reset ``env`` on a goal vector and return the first observation."""
+    """Reset ``env`` on a goal vector and return the first observation.
+
+    A vector of one number is a seed, from which the reset draws.
+    """
     env._last_rand_vec = goal.copy()
+    env._freeze_rand_vec, env.seeded_rand_vec = goal.size > 1, True
+    if goal.size == 1:
+        env.np_random = np.random.default_rng(int(goal[0]))
     try:
         with checked_physics():
             return env.reset()[0]

@@ -11,7 +11,6 @@ from handiwork.sim.actions import Actions
 from handiwork.sim.faults import PhysicsError, checked_physics
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.arm_pool import ArmPool
-from handiwork.sim.metaworld.goals import goal_vectors
 from handiwork.sim.metaworld.scenes import load_scene
 from handiwork.sim.metaworld.stock import StockEnv, new_env, resume_from, row_of, start_episode
 from handiwork.sim.pool import INFO_KEYS, Floats, Ints
@@ -34,7 +33,6 @@ class StockPool(ArmPool):
 
     def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
         super().__init__(spec, seed, view, threads)
-        self._vectors = goal_vectors(spec)
         self._envs: dict[int, _Slot] = {}
         self._played = np.zeros((self.num_envs, spec.max_episode_steps, ACTION_SIZE), np.float32)
         self._scenes = {
