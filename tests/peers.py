@@ -31,7 +31,7 @@ def listening(*command, **options):
     command = list(map(str, command))
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
-            process.address = re.search(r"capnp://\S+", process.stdout.readline())[0]
+            process.address = re.search(r"\w+://\S+", process.stdout.readline())[0]
             process.port = int(process.address.rpartition(":")[2])
             yield process
         finally:

@@ -13,6 +13,7 @@ _MODULES = {
     "orbax": ("tensorstore",),
     "report": ("matplotlib", "jinja2"),
     "wandb": ("wandb",),
+    "websocket": ("websockets", "msgpack"),
 }
 
 

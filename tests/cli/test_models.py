@@ -31,11 +31,16 @@ MODELS = {
     "checkpoint": (RUN / "checkpoints" / "360", "push", {}),
     "expert": ("expert", "push", _NO_NETWORK),
     "random": ("random", "push", _NO_NETWORK),
+    "function": (f"{__file__}:still", "push", _NO_NETWORK),
     "gymnasium": ("zoo:hopper", "Hopper-v5", {"kinitro": "Kinitro plays Meta-World"}),
     "camera": ("zoo:mt10-camera", "push", _PLAIN | {"teach": "needs a camera"}),
     "meta": ("zoo:ml10", "ML1:push", _PLAIN | _IN_EPISODES),
     "master": ("zoo:bowl", "ur5-bowl", _PLAIN | _IN_EPISODES),
 }
+
+
+def still(batch):
+    return [[[0, 0, 0, 0]] * 3 for _ in batch["env"]]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -19,7 +19,7 @@ _COMMANDS = {
     "demos": "Record a policy's episodes, to learn from",
     "video": "Film a policy",
     "report": "Write a page about runs",
-    "serve": "Answer Kinitro's clients over Cap'n Proto",
+    "serve": "Answer Kinitro's or openpi's clients",
     "export": "Write a policy as a Kinitro submission or an ONNX graph",
     "tasks": "List the tasks and suites",
 }

@@ -8,18 +8,25 @@ import tyro
 
 from handiwork.cli.flags import LogLevel, parse, set_log_level
 from handiwork.errors import InputError
+from handiwork.extras import require
 from handiwork.policy.agent import RLAgent
 from handiwork.policy.loading import is_address
+from handiwork.settings import OneOf, Settings
+
+WIRES = ("kinitro", "openpi")
 
 
 @dataclass(frozen=True)
-class Options:
-    """Serve a policy to Kinitro's clients until Ctrl-C or SIGTERM: handiwork serve --task push"""
+class Options(Settings):
+    """Serve a policy until Ctrl-C or SIGTERM: handiwork serve --task push"""
 
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
-    """The policy: a file, a run or checkpoint folder, zoo:NAME, expert or random; else zoo:mt50."""
+    """The policy: a file, a run or checkpoint folder, zoo:NAME, FILE.py:NAME, package.module:NAME,
+    expert or random. By default zoo:mt50."""
     task: Annotated[str | None, tyro.conf.arg(metavar="TASK")] = None
     """The task of observations that have no one-hot. A single-task policy needs none."""
+    wire: Annotated[str, OneOf(WIRES), tyro.conf.arg(metavar=f"{{{','.join(WIRES)}}}")] = WIRES[0]
+    """Wire protocol: kinitro is Cap'n Proto over TCP, and openpi is msgpack over a WebSocket."""
     host: str = "127.0.0.1"
     """The address to listen on. 0.0.0.0 serves every network, with no authentication."""
     port: int = 8000
@@ -33,8 +40,15 @@ def main(arguments: list[str]) -> None:
     set_log_level(options.log_level)
     if is_address(options.model_path):
         raise InputError(f"{options.model_path} is served already; give a model on this machine")
+    if options.wire == "openpi":
+        require("websocket", "--wire openpi")
     agent = RLAgent(model_path=options.model_path, task=options.task)
-    if agent.task is None and len(agent.policy.tasks) > 1:
+    if options.wire == "openpi":
+        from handiwork.serve import openpi
+
+        openpi.serve(agent, options.host, options.port, {})
+        return
+    if agent.task is None and agent.policy.needs_task:
         logging.getLogger(__name__).info("with no --task, observations need the task's one-hot")
     from handiwork.serve.server import serve  # loads Cap'n Proto
 

@@ -1,19 +1,20 @@
 """`RLAgent`: a policy behind the calls that Kinitro's agents have."""
 
-import os
 import reprlib
 from collections.abc import Mapping
+from contextlib import closing
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike
 
 from handiwork.errors import MAX_SEED, InputError, check_integer
+from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Images, Memory, as_numbers
-from handiwork.policy.loading import load_or_default
+from handiwork.policy.loading import Model, load_or_default
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Floats
-from handiwork.sim.suites import OBSERVATION_SIZE, ONE_HOT_ORDERS
+from handiwork.sim.suites import OBSERVATION_SIZE, ONE_HOT_ORDERS, is_foreign
 from handiwork.wire import IMAGE_KEY, VALUE_KEY
 
 Observation = ArrayLike | Mapping[str, ArrayLike]
@@ -36,10 +37,16 @@ class RLAgent:
         observation_space: Space[object] | None = None,
         action_space: Space[object] | None = None,
         seed: int | None = None,
-        model_path: str | os.PathLike[str] | None = None,
+        model_path: Model | None = None,
         task: str | None = None,
     ) -> None:
-        self.policy = policy = load_or_default(model_path)
+        policy = load_or_default(model_path)
+        if isinstance(policy, FunctionPolicy) and task and is_foreign(task):
+            from handiwork.sim.factory import make  # loads MuJoCo
+
+            with closing(make(task)) as pool:  # only the task can say what the spaces are
+                policy, task = policy.on(pool), pool.tasks[0]
+        self.policy = policy
         policy.check_standalone()
         if action_space is not None and action_space.shape != (policy.action_size,):
             raise InputError(

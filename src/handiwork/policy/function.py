@@ -20,6 +20,10 @@ Batch = dict[str, Any]  # state, task, prompt, env, first, and with a camera ima
 UNNAMED = -1  # in place of a task's index
 
 
+class FunctionError(HandiworkError):
+    """The user's function raised. The message has its traceback."""
+
+
 class _Observation(NamedTuple):
     states: Floats
     going: NDArray[np.bool_]  # the function is not asked about an episode that has ended
@@ -122,7 +126,7 @@ class FunctionPolicy(Policy):
             text = f"{self.name} failed{_where(tasks, steps)}:\n{users_traceback(error)}"
             if isinstance(error, KeyError) and error.args == ("image",):
                 text += "\nA batch has an image only under a protocol with a camera; see --protocol"
-            raise HandiworkError(text) from error
+            raise FunctionError(text) from error
         except HandiworkError as error:
             raise type(error)(f"{self.name} failed{_where(tasks, steps)}: {error}") from None
         count, size = len(tasks), self.action_size

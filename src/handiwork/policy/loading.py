@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from handiwork.errors import InputError, check_choice
+from handiwork.extras import require
 from handiwork.files import load_arrays, user_path
 from handiwork.policy.baselines import ExpertPolicy, RandomPolicy
 from handiwork.policy.function import Batch, FunctionPolicy
@@ -15,6 +16,7 @@ from handiwork.policy.function_loading import find_function, is_file, reference
 from handiwork.policy.interface import Policy
 from handiwork.policy.orbax import find_agent, load_agent
 from handiwork.policy.trained import TrainedPolicy, restored
+from handiwork.wire.addresses import scheme_of
 
 P = TypeVar("P", bound=TrainedPolicy)
 
@@ -51,15 +53,20 @@ def load(model: Model) -> Policy:
         return FunctionPolicy(model)
     if not isinstance(model, str | os.PathLike) or not str(model).strip():
         raise InputError(f"{model!r} is not a model; {choices}")
-    if named := reference(model):
+    if not is_address(model) and (named := reference(model)):
         found = find_function(*named)
         return found if isinstance(found, Policy) else FunctionPolicy(found, str(model).strip())
     if isinstance(model, str) and (built_in := _BUILT_IN.get(model.strip().lower())):
         return built_in()
-    if is_address(model):
+    if (scheme := scheme_of(model)) == "capnp":
         from handiwork.policy.remote import RemotePolicy  # loads Cap'n Proto
 
         return RemotePolicy(str(model))
+    if scheme:
+        require("websocket", f"{scheme}://")
+        from handiwork.policy.served import ServedPolicy
+
+        return ServedPolicy(str(model))
     if isinstance(model, str) and model.partition(":")[0].strip().lower() == "zoo" and ":" in model:
         names = sorted(path.stem for path in ZOO.glob("*.safetensors"))
         name = check_choice("the name after zoo:", model.partition(":")[2], names)
@@ -103,7 +110,7 @@ def _refuse_foreign(path: Path) -> None:
 
 
 def is_address(model: object) -> bool:
-    return isinstance(model, str) and model.strip().lower().startswith("capnp:")
+    return scheme_of(model) is not None
 
 
 def is_stored(model: object) -> bool:

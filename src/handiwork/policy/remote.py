@@ -2,14 +2,13 @@
 
 import copy
 import logging
-from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, NamedTuple, Self
-from urllib.parse import parse_qsl, urlsplit
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.errors import HandiworkError, InputError, check_names
+from handiwork.errors import HandiworkError, InputError
 from handiwork.policy.interface import Carry, Policy
 from handiwork.settings import OneOf, Positive, Settings
 from handiwork.sim.abilities import HasCameras, require
@@ -18,6 +17,7 @@ from handiwork.sim.cameras import Camera
 from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ALL_TASKS, MULTI_TASK_SUITES, SUITES, is_foreign
 from handiwork.wire import HAND_SIZE, IMAGE_KEY, IMAGE_SIZE, STATE_KEY
+from handiwork.wire.addresses import read_address
 from handiwork.wire.client import Connection, RefusedError
 
 _UNNAMED = -1  # in place of a task's index
@@ -30,15 +30,6 @@ class _Options(Settings):
     version: Annotated[str | None, OneOf(("1", "2"))] = None
     one_hot: Annotated[str | None, OneOf((*MULTI_TASK_SUITES, "none"))] = None
     observation: Annotated[str | None, OneOf(("state", "camera"))] = None
-
-    @classmethod
-    def parse(cls, query: str) -> Self:
-        pairs = parse_qsl(query, keep_blank_values=True)
-        given: dict[str, Any] = {name.lower().replace("-", "_"): value for name, value in pairs}
-        check_names(given, [field.name for field in fields(cls)])
-        if given.get("timeout", "").replace(".", "", 1).isdecimal():
-            given["timeout"] = float(given["timeout"])
-        return cls(**given)
 
 
 class _Format(NamedTuple):
@@ -61,14 +52,7 @@ class RemotePolicy(Policy):
     side_by_side = False  # an agent has one memory per connection at best
 
     def __init__(self, address: str) -> None:
-        try:
-            parts = urlsplit(address.strip())
-            host, port = parts.hostname, parts.port
-        except ValueError:
-            host = port = None
-        if not host or not port or parts.path.strip("/") or parts.username or parts.fragment:
-            raise InputError(f"an agent's address is capnp://HOST:PORT, unlike {address!r}")
-        self._options = _Options.parse(parts.query)
+        host, port, self._options = read_address(address, _Options)
         self._connection = Connection(host, port, self._options.timeout)
         self._bounds, self._suite = UNIT_BOUNDS, ""
         self._pool: Pool | None = None  # whose one environment it plays, if that has cameras

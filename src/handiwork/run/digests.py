@@ -13,6 +13,7 @@ import gymnasium
 from handiwork.data import sources
 from handiwork.files import user_path, without_folders
 from handiwork.learn.algorithm import AlgoConfig
+from handiwork.policy.function_loading import is_file, reference
 from handiwork.policy.loading import POLICY_FILE, is_stored, load
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.user_code import UserCode
@@ -23,9 +24,20 @@ from handiwork.user_modules import search_last
 Digests = dict[str, str]  # by setting; "task" and "algorithm" stand for the user's code
 
 
+def function_files(model: object) -> dict[str, Path]:
+    """The file of ``FILE.py:NAME``, with what it uses from its own folder. Nothing is run."""
+    source = (reference(model) or [""])[0]
+    if not is_file(source) or not os.path.isfile(user_path(source)):  # noqa: PTH113
+        return {}
+    search_last(folder := (file := Path(os.path.abspath(user_path(source)))).parent)  # noqa: PTH100
+    (code := UserCode()).add_source(file)
+    inside = sorted(own for own in code.files if own.is_relative_to(folder))
+    return {own.relative_to(folder).as_posix(): own for own in inside}
+
+
 def model_files(model: str) -> dict[str, Path]:
     if not is_stored(model) or not isinstance(load(model), TrainedPolicy):
-        return {}
+        return function_files(model)
     path = user_path(model)
     if os.path.isfile(path / POLICY_FILE):  # noqa: PTH113 (Path's raises on a long name)
         path /= POLICY_FILE

@@ -10,6 +10,7 @@ from handiwork import upgrades
 from handiwork.errors import InputError
 from handiwork.files import without_folders
 from handiwork.learn.algorithm import AlgoConfig
+from handiwork.policy.function_loading import reference
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
 from handiwork.run.digests import FILE_SETTINGS, Digests
@@ -119,8 +120,9 @@ class Record:
         }
         for name, digest in self.digests.items():
             if name in ("task", *FILE_SETTINGS) and other.digests.get(name) == digest:
-                # One module may hold several tasks, so a task keeps its name.
-                values[name] = without_folders(values[name]) if name == "task" else digest
+                # One module may hold several tasks or functions, so these keep their names.
+                named = name == "task" or reference(values[name])
+                values[name] = without_folders(values[name]) if named else digest
         return values
 
 

@@ -1,1 +1,1 @@
-"""Answering the Kinitro agent protocol with a policy."""
+"""Answering Kinitro's or openpi's clients with a policy."""

@@ -1,14 +1,12 @@
 """Answers the remote procedure calls of one connection."""
 
-import logging
 import reprlib
 from typing import Any
 
-from handiwork.errors import HandiworkError, InputError
+from handiwork.errors import InputError
 from handiwork.policy.agent import RLAgent
+from handiwork.serve.listening import refusal
 from handiwork.wire import messages
-
-_log = logging.getLogger(__name__)
 
 
 class Refused(Exception):
@@ -34,14 +32,11 @@ class Handler(messages.SCHEMA.Agent.Server):  # type: ignore[misc]
     async def act_context(self, context: Any) -> None:
         try:
             return self._act(context.params, context.results)
-        except HandiworkError as error:
-            reason = str(error)
         except messages.MALFORMED:
-            reason = "obs is neither a Tensor (V1) nor an Observation (V2)"
-        except Exception:
-            _log.exception("act failed for %s", self._peer)
-            reason = "the policy failed; the server's log says why"
-        _log.debug("refused %s: %s", self._peer, reason)
+            fault = InputError("obs is neither a Tensor (V1) nor an Observation (V2)")
+            reason = refusal(fault, self._peer)
+        except Exception as error:
+            reason = refusal(error, self._peer)
         raise Refused(reason)
 
     def _act(self, params: Any, results: Any) -> None:

@@ -1,25 +1,22 @@
-"""The policy server: it accepts connections, and keeps one client from harming the others."""
+"""The server for Kinitro's clients. It keeps one client from harming the others."""
 
 import asyncio
-import copy
-import errno
 import gc
 import logging
 import select
-import signal
 import socket
 from contextlib import suppress
 
 import capnp
 
-from handiwork.errors import InputError, check_integer
 from handiwork.policy.agent import RLAgent
+from handiwork.serve import listening
 from handiwork.serve.handler import Handler
+from handiwork.serve.listening import MAX_CONNECTIONS
 from handiwork.wire import messages
+from handiwork.wire.addresses import address
 
-MAX_CONNECTIONS = 200  # within the 256 open files that some systems allow
 _POLL_SECONDS = 0.1
-_SHUTDOWN_SECONDS = 2.0
 _log = logging.getLogger(__name__)
 
 
@@ -28,49 +25,25 @@ def serve(agent: RLAgent, host: str, port: int, reads_task: bool = True) -> None
 
     ``reads_task`` uses the task's name, which only our own client sends.
     """
-    policy = agent.policy
-    policy.act(policy.blank_observation(), agent.task or policy.tasks[0])  # a warm-up call
-    with _listen(host, port) as listener:
+    listening.warm_up(agent)
+    with listening.listen(host, port) as listener:
         gc.freeze()  # a full collection would otherwise hold every client up
         asyncio.run(capnp.run(_Server(agent, reads_task).run(listener)))
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    port = check_integer("port", port, 0, 65535)
-    host = "0.0.0.0" if host.strip() == "*" else host.strip().strip("[]")
-    try:
-        # IPv4 first, so that localhost is what most clients mean by it.
-        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        listener = socket.create_server(address, family=family, backlog=MAX_CONNECTIONS)
-    except (OSError, UnicodeError) as error:
-        code = getattr(error, "errno", None)
-        if code in (errno.EADDRINUSE, errno.EACCES):
-            state = "taken" if code == errno.EADDRINUSE else "reserved"
-            raise InputError(
-                f"port {port} is {state} on {host}; name another, or --port 0 for a free one"
-            ) from None
-        raise InputError(
-            f"{host!r} is not an address of this machine; 127.0.0.1 serves the machine itself, "
-            "and 0.0.0.0 every network"
-        ) from None
-    listener.setblocking(False)
-    return listener
 
 
 class _Server:
     def __init__(self, agent: RLAgent, reads_task: bool) -> None:
         self._agent, self._reads_task = agent, reads_task
         self._clients: dict[socket.socket, asyncio.Task[None]] = {}
+        self._free = set(range(MAX_CONNECTIONS))
 
     async def run(self, listener: socket.socket) -> None:
-        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+        loop, stopping = asyncio.get_running_loop(), listening.stop_signal()
         # pycapnp reports here, with a traceback, each refusal whose client has already left.
         loop.set_exception_handler(lambda _, context: _log.debug("%s", context["message"]))
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(c) for c in (self._accept(listener), self._drop_stalled())]
-            print(f"Listening on {messages.address(*listener.getsockname()[:2])}", flush=True)
+            print(f"Listening on {address('capnp', *listener.getsockname()[:2])}", flush=True)
             await stopping.wait()
             for task in tasks:
                 task.cancel()
@@ -78,7 +51,7 @@ class _Server:
             _disconnect(client)
         with suppress(TimeoutError):  # no connection may keep the server from stopping
             ending = asyncio.gather(*self._clients.values(), return_exceptions=True)
-            await asyncio.wait_for(ending, _SHUTDOWN_SECONDS)
+            await asyncio.wait_for(ending, listening.SHUTDOWN_SECONDS)
 
     async def _accept(self, listener: socket.socket) -> None:
         while True:
@@ -96,12 +69,12 @@ class _Server:
             await asyncio.sleep(0)  # a flood of connections must leave turns for the calls
 
     async def _handle(self, client: socket.socket, peer: str) -> None:
+        self._free.remove(place := min(self._free))
         try:
             # Frees the place of a machine that vanished.
             client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            agent = copy.copy(self._agent)
-            agent.reset()
+            agent = listening.own_copy(self._agent, place)
             stream = await capnp.AsyncIoStream.create_connection(sock=client)
             handler = Handler(agent, peer, self._reads_task)
             server = capnp.TwoPartyServer(stream, handler, messages.MAX_MESSAGE_WORDS)
@@ -111,6 +84,7 @@ class _Server:
             client.close()
         finally:
             del self._clients[client]
+            self._free.add(place)
 
     async def _drop_stalled(self) -> None:
         """Drop clients that call and never read, whose replies would pile up without end."""

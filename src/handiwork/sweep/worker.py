@@ -20,6 +20,7 @@ from typing import Any
 from handiwork import registry
 from handiwork.cluster import check_version
 from handiwork.errors import HandiworkError
+from handiwork.policy.function_loading import reference
 from handiwork.processes import in_processes
 from handiwork.run import config_files
 from handiwork.run.folder import CONFIG_FILE, METRICS_FILE, START_FILE
@@ -49,7 +50,9 @@ def do_run(job: str, **bundles: bytes) -> dict[str, bytes]:
 
     with tempfile.TemporaryDirectory(prefix="handiwork-") as name:
         for setting, content in bundles.items():
-            values[setting] = str(Path(name, setting))
+            function = setting == "teacher" and reference(values.get(setting))
+            inner = Path(values[setting]).name if function else ""
+            values[setting] = str(Path(name, setting, inner))
             unpack(content, Path(name, setting))
         order["path"] = values.pop("plugins", None)
         if folder := values.pop("task", None):

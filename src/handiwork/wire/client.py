@@ -5,7 +5,6 @@ connection has a thread of its own, and only plain values and fresh errors leave
 """
 
 import asyncio
-import os
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -18,10 +17,10 @@ from numpy.typing import NDArray
 
 from handiwork.errors import HandiworkError, InputError
 from handiwork.files import Arrays
-from handiwork.wire import messages
+from handiwork.wire import failures, messages
+from handiwork.wire.addresses import address
 
 Call = Callable[[Any], Awaitable[Any]]  # given the agent's capability
-_LONGEST_REASON = 1000
 
 
 class RefusedError(HandiworkError):
@@ -30,7 +29,7 @@ class RefusedError(HandiworkError):
 
 class Connection:
     def __init__(self, host: str, port: int, timeout: float) -> None:
-        self.name = f"the agent at {messages.address(host, port)}"
+        self.name = f"the agent at {address('capnp', host, port)}"
         self._timeout, self._lock = timeout, Lock()
         self._loop = loop = asyncio.new_event_loop()
         self._calls: asyncio.Queue[Call | None] = asyncio.Queue()
@@ -113,14 +112,9 @@ async def _work(
 def _explained(error: Exception, timeout: float) -> Exception:
     """An error whose text completes "the agent ...", or a `RefusedError` with the agent's own."""
     if isinstance(error, TimeoutError):
-        return Exception(
-            f"gave no answer within {timeout:g} s; to wait longer, end its address with "
-            "?timeout=SECONDS"
-        )
+        return Exception(failures.late(timeout))
     if isinstance(error, OSError):
-        code = error.errno or 0  # negative where a name was not found
-        reason = os.strerror(code) if code > 0 else error.strerror or error
-        return Exception(f"cannot be reached: {reason}")
+        return Exception(failures.unreachable(error))
     if isinstance(error, InputError):
         return Exception(f"sent a bad action: {error}")
     if not isinstance(error, capnp.KjException):
@@ -128,9 +122,7 @@ def _explained(error: Exception, timeout: float) -> Exception:
     _, remote, reason = error.description.rpartition("remote exception: ")
     if not remote or error.type == "DISCONNECTED":
         return Exception("closed the connection, or does not speak the protocol")
-    # Others' servers send whole tracebacks, and the text goes to a terminal.
-    last = reason.strip().rpartition("\n")[2][:_LONGEST_REASON]
-    return RefusedError("".join(c if c.isprintable() else " " for c in last))
+    return RefusedError(failures.last_line(reason))
 
 
 def _stop(

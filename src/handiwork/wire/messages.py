@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from handiwork.errors import InputError
 from handiwork.files import Arrays
-from handiwork.wire import VALUE_KEY
+from handiwork.wire import MAX_MESSAGE_BYTES, VALUE_KEY
 
 # With a parser of its own: a second schema with this id in the shared one aborts the process.
 SCHEMA = capnp.SchemaParser().load(str(Path(__file__).with_name("agent.capnp")))
 
-MAX_MESSAGE_WORDS = 2**20  # 8 MiB; a camera frame has 0.7
+MAX_MESSAGE_WORDS = MAX_MESSAGE_BYTES // 8
 MAX_ENTRIES = 64
 MAX_DIMENSIONS = 8
 # What reading a field raises where its pointer is malformed, or its text is not UTF-8.
@@ -73,7 +73,3 @@ def read_observation(pointer: Any) -> NDArray[Any] | dict[str, NDArray[Any]]:
             raise InputError(f"the observation has the key {reprlib.repr(key)} twice")
         arrays[key] = read_tensor(entry.tensor)
     return arrays
-
-
-def address(host: str, port: int) -> str:
-    return f"capnp://[{host}]:{port}" if ":" in host else f"capnp://{host}:{port}"

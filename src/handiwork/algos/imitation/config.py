@@ -11,6 +11,7 @@ from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
 from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.learn.online import OnlineConfig
 from handiwork.policy.baselines import ExpertPolicy
+from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Policy, remembers
 from handiwork.policy.loading import load
 from handiwork.policy.network import NetworkPolicy
@@ -132,7 +133,8 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
         for task in pool.tasks:
             teacher.task_id(task)
         teacher.on(pool).check_standalone()
-        if remembers(teacher.initial_carry(1)):
+        # A function is told that each state is an episode's first.
+        if remembers(teacher.initial_carry(1)) and not isinstance(teacher, FunctionPolicy):
             raise InputError(f"the teacher labels lone steps, and {self.teacher} has a memory")
         if teacher.frames:
             raise InputError(f"the teacher must act on states, and {self.teacher} needs a camera")
