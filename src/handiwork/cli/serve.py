@@ -7,11 +7,13 @@ from typing import Annotated
 import tyro
 
 from handiwork.cli.flags import LogLevel, parse, set_log_level
+from handiwork.data.prompts import own_prompt, read_prompts
 from handiwork.errors import InputError
 from handiwork.extras import require
+from handiwork.files import user_path
 from handiwork.policy.agent import RLAgent
 from handiwork.policy.loading import is_address
-from handiwork.settings import OneOf, Settings
+from handiwork.settings import Location, OneOf, Settings
 
 WIRES = ("kinitro", "openpi")
 
@@ -24,9 +26,11 @@ class Options(Settings):
     """The policy: a file, a run or checkpoint folder, zoo:NAME, FILE.py:NAME, package.module:NAME,
     expert or random. By default zoo:mt50."""
     task: Annotated[str | None, tyro.conf.arg(metavar="TASK")] = None
-    """The task of observations that have no one-hot. A single-task policy needs none."""
+    """The task of requests that do not name one. A single-task policy needs none."""
     wire: Annotated[str, OneOf(WIRES), tyro.conf.arg(metavar=f"{{{','.join(WIRES)}}}")] = WIRES[0]
     """Wire protocol: kinitro is Cap'n Proto over TCP, and openpi is msgpack over a WebSocket."""
+    prompts: Annotated[str | None, Location(), tyro.conf.arg(metavar="FILE")] = None
+    """The sentences by which openpi's clients name tasks: a JSON or JSON Lines file."""
     host: str = "127.0.0.1"
     """The address to listen on. 0.0.0.0 serves every network, with no authentication."""
     port: int = 8000
@@ -42,11 +46,15 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"{options.model_path} is served already; give a model on this machine")
     if options.wire == "openpi":
         require("websocket", "--wire openpi")
+    elif options.prompts is not None:
+        raise InputError("--prompts is for --wire openpi; Kinitro's clients send none")
+    given = read_prompts(user_path(options.prompts)) if options.prompts else {}
     agent = RLAgent(model_path=options.model_path, task=options.task)
     if options.wire == "openpi":
         from handiwork.serve import openpi
 
-        openpi.serve(agent, options.host, options.port, {})
+        prompts = {task: own_prompt(task) for task in agent.policy.tasks} | given
+        openpi.serve(agent, options.host, options.port, prompts)
         return
     if agent.task is None and agent.policy.needs_task:
         logging.getLogger(__name__).info("with no --task, observations need the task's one-hot")

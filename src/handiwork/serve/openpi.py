@@ -26,7 +26,7 @@ from handiwork.wire import openpi
 from handiwork.wire.addresses import address
 from handiwork.wire.websocket import QUIET
 
-MAX_ENVS = 10_000  # episodes that one connection plays side by side
+MAX_EPISODES = 10_000  # that a connection remembers; the one idle for longest is forgotten
 
 
 def serve(agent: RLAgent, host: str, port: int, prompts: Mapping[str, str]) -> None:
@@ -106,11 +106,14 @@ class _Handler:
     def _act(self, request: dict[Any, Any]) -> Actions:
         state, image = _state(request), _image(request)
         task, prompt = self._task(request)
-        env = check_integer("env", request.get("env", 0), 0, MAX_ENVS - 1)
-        number = env * MAX_CONNECTIONS + self._place
-        if first := request.get("first") is True or env not in self._episodes:
-            self._episodes[env] = listening.own_copy(self._agent, number)
-        agent = self._episodes[env]
+        env = check_integer("env", request.get("env", 0), 0, 2**48)
+        number, agent = env * MAX_CONNECTIONS + self._place, self._episodes.pop(env, None)
+        first = agent is None or request.get("first") is True
+        if agent is None or first:
+            agent = listening.own_copy(self._agent, number)
+        self._episodes[env] = agent
+        if len(self._episodes) > MAX_EPISODES:
+            del self._episodes[next(iter(self._episodes))]
         if isinstance(policy := agent.policy, FunctionPolicy):
             batch = {"state": state[None].copy(), "task": [task or ""], "prompt": [prompt]}
             batch |= {"env": np.array([number]), "first": np.array([first])}
