@@ -32,10 +32,10 @@ if TYPE_CHECKING:
     from handiwork.algos.td3.config import TD3Config
     from handiwork.data.sources import load_demos
     from handiwork.evaluation.goal_images import goal_images
-    from handiwork.evaluation.protocol import evaluate
     from handiwork.policy.adaptive import Agent, MetaPolicy
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
+    from handiwork.run.evaluation import evaluate
     from handiwork.run.evaluator import AgentEvaluator
     from handiwork.run.training import train
     from handiwork.sim.cameras import Camera
@@ -91,7 +91,7 @@ _HOMES = {
     "SACConfig": "algos.sac.config",
     "SkillsConfig": "algos.skills.config",
     "TD3Config": "algos.td3.config",
-    "evaluate": "evaluation.protocol",
+    "evaluate": "run.evaluation",
     "goal_images": "evaluation.goal_images",
     "load": "policy.loading",
     "load_demos": "data.sources",

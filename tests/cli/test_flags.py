@@ -30,7 +30,7 @@ def nothing_runs(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(train_command, "train", stop)
     monkeypatch.setattr(sweep_command, "carry_out", stop)
-    monkeypatch.setattr(eval_command, "score_sides", stop)
+    monkeypatch.setattr(eval_command, "score", stop)
 
 
 def call(line):
@@ -74,7 +74,7 @@ def test_a_sweeps_lists_add_up():
 
 
 def test_evals_lists_add_up():
-    trial = call("eval --task reach --task push --vary mass=2 --vary friction=2")[0][1]
+    trial = call("eval --task reach --task push --vary mass=2 --vary friction=2")[0][2]
     assert (trial.suite.tasks, len(trial.vary)) == (("reach-v3", "push-v3"), 2)
 
 

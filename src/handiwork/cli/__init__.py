@@ -18,7 +18,7 @@ _COMMANDS = {
     "eval": "Score a policy",
     "demos": "Record a policy's episodes, to learn from",
     "video": "Film a policy",
-    "report": "Write a page about runs",
+    "report": "Write a page about runs, or set evaluations side by side",
     "serve": "Answer Kinitro's or openpi's clients",
     "export": "Write a policy as a Kinitro submission or an ONNX graph",
     "tasks": "List the tasks and suites",

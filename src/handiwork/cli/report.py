@@ -14,20 +14,24 @@ from handiwork.cli.flags import FIGURE_FORMATS, parse
 from handiwork.errors import InputError
 from handiwork.extras import require
 from handiwork.files import new_file, user_path
+from handiwork.report.evaluations import find_evaluations
 from handiwork.report.runs import find_groups
 from handiwork.videos.renderer import Renderer
 
 _ENDING_BYTES = 100
+_TABLE_FORMATS = ("csv", "md")
 
 
 @dataclass(frozen=True)
 class Options:
-    """Write one self-contained page about runs: handiwork report runs/* --out report.html"""
+    """Write one page about runs or evaluations: handiwork report runs/* --out report.html"""
 
     runs: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="RUN...")]
-    """Run folders, finished or not, or a folder that holds them."""
+    """Run folders, finished or not, or a folder that holds them. Or evaluations, to set side by
+    side: their folders, or files with what eval --json printed."""
     out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
-    """The page, by default report.html; or one figure of the curves, as .pdf, .svg or .png."""
+    """The page, by default report.html; or one figure of the curves, as .pdf, .svg or .png; or
+    the table of evaluations, as .csv or .md."""
     against: Literal["steps", "minutes"] | None = None
     """The horizontal axis of a .pdf, .svg or .png figure; by default steps."""
     clips: bool = True
@@ -37,19 +41,28 @@ class Options:
 def main(arguments: list[str]) -> None:
     options, renderer = parse(Options, arguments, "report"), Renderer()
     out = _default_name() if options.out is None else user_path(options.out)
-    if (format_ := out.suffix[1:].lower()) not in ("html", "htm", *FIGURE_FORMATS):
-        endings = ", .".join(FIGURE_FORMATS)
+    comparison, runs = find_evaluations(options.runs)
+    formats = _TABLE_FORMATS if comparison.columns else FIGURE_FORMATS
+    if (format_ := out.suffix[1:].lower()) not in ("html", "htm", *formats):
+        endings = ", .".join(formats)
         raise InputError(f"the report's name must end in .html, .{endings}, unlike {options.out!r}")
     if options.against and format_ not in FIGURE_FORMATS:
         raise InputError("against is for one figure, as in --out curves.pdf; a page has both axes")
+    if format_ in _TABLE_FORMATS:
+        with new_file(out) as draft:
+            draft.write_bytes(comparison.as_csv() if format_ == "csv" else comparison.as_markdown())
+        print(f"Saved in {out}")
+        return
     require("report", "handiwork report")
-    groups = find_groups(options.runs)
+    groups = [] if comparison.columns else find_groups(runs)
     from handiwork.report import figure, page  # these load Matplotlib
 
     with new_file(out) as draft:
         if format_ in FIGURE_FORMATS:
             x = "seconds" if options.against == "minutes" else "env_steps"
             draft.write_bytes(figure.draw(groups, x, format_))
+        elif comparison.columns:
+            draft.write_text(page.render_comparison(comparison), encoding="utf-8", errors="replace")
         else:
             text = page.render(groups, renderer if options.clips else None)
             draft.write_text(text, encoding="utf-8", errors="replace")

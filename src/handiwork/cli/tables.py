@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from handiwork.evaluation.scores import Evaluation, Score
+from handiwork.evaluation.scores import Evaluation, Score, percentages, protocol_title
+from handiwork.evaluation.tiers import TIERS, tier_title
 
 _SIDES = {"train": "Training side", "test": "Held-out side"}
 
@@ -26,7 +27,15 @@ def print_scores(evaluation: Evaluation) -> None:
     if len(evaluation["tasks"]) > 1:
         table.add_section()
         table.add_row("All", *_cells(evaluation), style="bold")
+    for tier, success in evaluation.get("tiers", {}).items():
+        if tier == TIERS[0]:
+            table.add_section()
+        cells = percentages(success, evaluation["tier_intervals"][tier])
+        table.add_row(tier_title(tier), *cells, style="bold" if tier == "mean" else None)
     Console().print(table)
+    if "protocol" in evaluation:
+        prompts = f"; prompts: {evaluation['prompts']}" if "prompts" in evaluation else ""
+        print(f"Protocol: {protocol_title(evaluation)}{prompts}")
     if curve := evaluation.get("adaptation"):
         rates = " ".join(f"{100 * rate:.0f}" for rate in curve["success_rate"])
         print(f"Percent after 0 to {len(curve['success_rate']) - 1} adaptation episodes: {rates}")
@@ -51,10 +60,9 @@ def print_table(lines: Sequence[Sequence[str]]) -> None:
 
 def success_cells(score: Score) -> tuple[str, str]:
     """The success rate and its interval."""
-    if not score["interval"]:
+    if score["success_rate"] is None or not score["interval"]:
         return "-", "-"
-    low, high = score["interval"]
-    return f"{score['success_rate']:.1%}", f"{100 * low:.1f}-{100 * high:.1f}"
+    return percentages(score["success_rate"], score["interval"])
 
 
 def _cells(score: Score) -> tuple[str, ...]:

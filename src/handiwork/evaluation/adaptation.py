@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from handiwork.evaluation.trials import Trial, outcomes, steps
+from handiwork.evaluation.trials import Trial, running_totals, steps
 from handiwork.files import Arrays
 from handiwork.policy.adaptive import Adaptive
 from handiwork.policy.interface import Carry, Policy
@@ -31,17 +31,18 @@ def adapted_carry(policy: Policy, trial: Trial, pool: Pool, goals: Ints) -> Carr
 def score_goals(
     policy: Policy, trial: Trial, pool: Pool, goals: Ints, after_step: Callable[[], None]
 ) -> Arrays:
-    """The scored episodes' `outcomes`, and with ``trial.curve`` those after each adaptation.
+    """The scored episodes' totals, and with ``trial.curve`` those after each adaptation.
 
     A scored episode gets a copy of the carry, so that the policy learns nothing from it.
     """
 
     def scored(carry: Carry) -> Floats:
         played = steps(policy, pool, *trial.begin(pool, goals), 0, carry=copy.deepcopy(carry))
-        return outcomes(played, after_step)[:, : len(goals)]
+        for _, totals in running_totals(played):  # noqa: B007 (the last ones count)
+            after_step()
+        return np.vstack([totals[0] > 0, totals[1:]])[:, : len(goals)]
 
-    if not isinstance(policy, Adaptive):
-        return {"outcomes": scored(None)}
+    assert isinstance(policy, Adaptive)
     curve = []
     for count, carry in enumerate(_adapting(policy, trial, pool, goals)):
         if trial.curve and policy.adaptation_steps and count < ADAPTATION_EPISODES:

@@ -34,6 +34,13 @@ def binomial_interval(rate: float, trials: int) -> list[float]:
     return [float(low), float(betaincinv(wins + 1, losses, 1 - _TAIL) if losses > 0 else 1.0)]
 
 
+def interval_of_mean(rates: Sequence[float], intervals: Sequence[Sequence[float]]) -> list[float]:
+    """Of the mean of independent rates, by recovering their variances from their intervals."""
+    gaps = np.array(intervals) - np.array(rates)[:, None]
+    below, above = np.linalg.norm(gaps, axis=0) / len(rates)
+    return [float(np.mean(rates) - below), float(np.mean(rates) + above)]
+
+
 def over_seeds(groups: Sequence[ArrayLike], trim: float, rates: bool) -> Estimate:
     """The mean of all scores, less the fraction ``trim`` at either end.
 

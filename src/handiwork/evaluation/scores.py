@@ -1,12 +1,15 @@
 """Success rates and their 95% intervals."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
-from handiwork.evaluation.intervals import binomial_interval
+from handiwork.data.prompts import SOURCES
+from handiwork.evaluation.intervals import binomial_interval, interval_of_mean
+from handiwork.evaluation.tiers import TIER_OF, TIERS
 from handiwork.evaluation.trials import Trial
 from handiwork.files import without_folders
 from handiwork.sim.pool import Floats
@@ -37,6 +40,11 @@ class Evaluation(Score):
     suite: str
     sim: str
     goal_seed: int
+    protocol: NotRequired[str]  # on Meta-World
+    overrides: NotRequired[dict[str, int]]  # of the protocol's settings
+    prompts: NotRequired[str]  # where a function's came from, unless they are the usual ones
+    tiers: NotRequired[dict[str, float]]  # on all 50 tasks: each tier's success, and "mean"
+    tier_intervals: NotRequired[dict[str, list[float]]]
     goals: NotRequired[str]  # in a run's score: whether it trained on them
     vary: NotRequired[list[str]]
     frames: NotRequired[str]
@@ -72,14 +80,30 @@ class Episodes:
                 own["adaptation"] = {"success_rate": wins.tolist(), "mean_length": lengths.tolist()}
         suite, split = without_folders(trial.suite.name), trial.suite.hides_goal and trial.split
         how = {"suite": suite, "sim": trial.source, "goal_seed": trial.goal_seed}
+        prompts = trial.prompts and trial.prompts.source
         notes = {
+            "protocol": trial.suite.spec.sawyer and trial.protocol.name,
+            "overrides": trial.suite.spec.sawyer and not trial.suite.hides_goal and trial.overrides,
+            "prompts": None if trial.protocol.official and prompts == SOURCES[0] else prompts,
             "split": split,
             "vary": list(trial.vary),
             "frames": trial.frames,
             "tremble": trial.tremble,
         }
         how |= {name: note for name, note in notes.items() if note}
-        return cast(Evaluation, {**overall, "tasks": tasks, **how})
+        return cast(Evaluation, {**overall, "tasks": tasks, **how, **self._tiers()})
+
+    def _tiers(self) -> dict[str, Any]:
+        if set(tasks := self.trial.suite.tasks) != TIER_OF.keys():
+            return {}
+        rates, intervals, goals = {}, {}, self.trial.distinct_goals
+        for tier in TIERS:
+            own = self.successes[[TIER_OF[task] == tier for task in tasks]]
+            rates[tier] = float(own.mean())
+            intervals[tier] = binomial_interval(rates[tier], goals * len(own))
+        intervals["mean"] = interval_of_mean([*rates.values()], [*intervals.values()])
+        rates["mean"] = sum(rates.values()) / len(TIERS)
+        return {"tiers": rates, "tier_intervals": intervals}
 
 
 def score(successes: Floats, returns: Floats, distinct_goals: int) -> Score:
@@ -93,3 +117,14 @@ def score(successes: Floats, returns: Floats, distinct_goals: int) -> Score:
         mean_return=float(returns.mean()),
         std_return=float(returns.std()),
     )
+
+
+def percentages(rate: float, interval: Sequence[float]) -> tuple[str, str]:
+    low, high = interval
+    return f"{rate:.1%}", f"{100 * low:.1f}-{100 * high:.1f}"
+
+
+def protocol_title(evaluation: Evaluation) -> str:
+    """Such as "lerobot, but with episodes=2"."""
+    changed = ", ".join(f"{name}={n}" for name, n in evaluation.get("overrides", {}).items())
+    return evaluation.get("protocol", "official") + f", but with {changed}" * bool(changed)

@@ -10,8 +10,11 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from handiwork.data.prompts import Prompts
 from handiwork.errors import MAX_SEED, InputError, check_integer
 from handiwork.evaluation.protocols import MAX_EPISODES, Protocol, ProtocolLike, load_protocol
+from handiwork.evaluation.queries import Queries
+from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Carry, Feedback, Policy, checked_actions, returned_badly
 from handiwork.settings import Between, OneOf, Settings, Whole
 from handiwork.sim.actions import Actions
@@ -24,6 +27,7 @@ from handiwork.sim.variation import Ranges, read_ranges
 
 Tasks = str | Sequence[str]
 
+MAX_BATCH_SIZE = 1000
 _OFFICIAL = Protocol()
 _SIDE_BY_SIDE = {"stock": 1, "native": 50, "gymnasium": 10, "ur5": 50}
 
@@ -45,6 +49,8 @@ class Trial(Settings):
     tremble: Annotated[float, Between(0.0, 1.0)] = 0.0
     curve: bool = True  # also score a meta-learner after each adaptation episode
     protocol: Protocol = _OFFICIAL
+    prompts: Prompts | None = None  # for a function; by default our own
+    batch_size: Annotated[int | None, Whole(1, MAX_BATCH_SIZE)] = None
 
     @classmethod
     def checked(
@@ -94,6 +100,23 @@ class Trial(Settings):
         return len(np.unique(self.goals))
 
     @property
+    def side_by_side(self) -> int:
+        """Episodes that play at once."""
+        return min(self.episodes, self.batch_size or _SIDE_BY_SIDE[self.source])
+
+    @property
+    def overrides(self) -> dict[str, int]:
+        """Where it departs from its protocol."""
+        names = ("episodes", "max_steps", "goal_seed")
+        found = {
+            n: getattr(self, n) for n in names if getattr(self, n) != getattr(self.protocol, n)
+        }
+        usual = {"ordered": min(self.episodes, OFFICIAL_GOALS), "sampled": OFFICIAL_GOALS}
+        if self.num_goals != usual.get(self.protocol.goals, self.num_goals):
+            found["num_goals"] = self.num_goals
+        return found
+
+    @property
     def varies(self) -> bool:
         """Whether two episodes on one goal can differ."""
         ranges = read_ranges("vary", self.vary)
@@ -104,7 +127,7 @@ class Trial(Settings):
         return replace(self, suite=self.suite.only(task))
 
     def training_side(self) -> Self:
-        return self.checked(self.suite.name, **self.settings() | {"split": "train"})
+        return self.checked(self.suite.name, **dict(self.settings(), split="train"))
 
     def settings(self) -> dict[str, Any]:
         """What `checked` takes beside the suite."""
@@ -124,7 +147,11 @@ class Trial(Settings):
             obs = pool.step(np.zeros((pool.num_envs, pool.sizes[1]), np.float32))[0]
         return obs, np.arange(pool.num_envs) < len(episodes)
 
-    def actor(self, policy: Policy, pool: Pool) -> Policy:
+    def actor(self, policy: Policy, pool: Pool, queries: Queries | None = None) -> Policy:
+        """A function gets the protocol's batches. Other policies observe as they were made to."""
+        if isinstance(policy, FunctionPolicy) and self.suite.spec.sawyer:
+            queries = queries or Queries(pool, self.protocol, self.prompts, self.stock_frames())
+            return policy.on(pool).through(queries.complete, self.protocol.actions_per_query)
         return (policy.with_frames(self.frames) if self.frames else policy).on(pool)
 
     def admit(self, policy: Policy) -> None:
@@ -148,7 +175,7 @@ class Trial(Settings):
         """A pool for one task alone: none then waits for another, and one model is in memory."""
         pool = make(
             self.suite.only(task),
-            min(self.episodes, _SIDE_BY_SIDE[self.source]) if side_by_side else 1,
+            self.side_by_side if side_by_side else 1,
             goal_seed=self.goal_seed,
             num_goals=self.num_goals,
             max_episode_steps=self.protocol.settling_steps + self.max_steps,
@@ -165,7 +192,7 @@ class Trial(Settings):
     def stock_frames(self) -> StockFrames | None:
         """What draws the protocol's frames from ``pool.shots``, if it has any. Close it after."""
         camera = self.protocol.camera
-        return camera and StockFrames(camera, self.threads or usable_cores())
+        return StockFrames(camera, self.threads or usable_cores()) if camera else None
 
 
 class Step(NamedTuple):
@@ -179,6 +206,7 @@ class Step(NamedTuple):
     next_obs: Floats
     captions: Any  # as the policy gave them
     carry: Carry
+    goes_on: NDArray[np.bool_]  # the next step's ``going``
 
 
 def steps(
@@ -215,11 +243,12 @@ def steps(
         ended = terminated | truncated | (next(clock) == limit)
         captions = policy.captions(carry) or [""] * pool.num_envs
         carry = policy.update_carry(carry, Feedback(going, before, actions, rewards, final, ended))
-        yield Step(going, actions, rewards, successes, terminated, final, captions, carry)
         solved_for += successes | (solved_for > 0)
-        going = going & ~ended
+        goes_on = going & ~ended
         if steps_after_success is not None and not pool.settings.suite.spec.terminates:
-            going &= solved_for <= steps_after_success
+            goes_on &= solved_for <= steps_after_success
+        yield Step(going, actions, rewards, successes, terminated, final, captions, carry, goes_on)
+        going = goes_on
 
 
 def _checked_step(
@@ -233,11 +262,10 @@ def _checked_step(
     return given[0], checked_actions(given[1], (len(task_ids), action_size), source)
 
 
-def outcomes(played: Iterable[Step], after_step: Callable[[], None]) -> Floats:
-    """Each episode's success, return, length and steps after its first success, in four rows."""
+def running_totals(played: Iterable[Step]) -> Iterator[tuple[Step, Floats]]:
+    """With each step, four rows: successes, return, length, and steps after the first success."""
     totals = np.zeros((4, 1))
     for step in played:
         after = step.going & (totals[0] > 0)
         totals = totals + np.array([step.successes, step.going * step.rewards, step.going, after])
-        after_step()
-    return np.vstack([totals[0] > 0, totals[1:]])
+        yield step, totals

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from handiwork.data.prompts import own_prompt
 from handiwork.errors import HandiworkError, InputError
 from handiwork.policy.interface import Carry, Policy
 from handiwork.sim.actions import UNIT_BOUNDS, Actions
@@ -57,6 +58,8 @@ class FunctionPolicy(Policy):
             )
         self._bounds, self._observation_size = UNIT_BOUNDS, OBSERVATION_SIZE
         self._first_env, self._hides_task = 0, False
+        self._complete: Callable[[Batch, Ints], Batch] = lambda batch, envs: batch
+        self._actions_per_query: int | None = None
 
     @property
     def observation_size(self) -> int:
@@ -78,6 +81,17 @@ class FunctionPolicy(Policy):
         numbered._first_env = env
         return numbered
 
+    def through(self, complete: Callable[[Batch, Ints], Batch], actions: int | None) -> Self:
+        """A copy whose batches pass through ``complete``, and whose chunks end at ``actions``."""
+        fitted = copy.copy(self)
+        fitted._complete, fitted._actions_per_query = complete, actions
+        return fitted
+
+    @staticmethod
+    def asks_next(carry: _Chunks) -> bool:
+        """Whether the step that takes this carry calls the function."""
+        return not carry.actions.shape[1]
+
     def task_id(self, task: str | None) -> int:
         if task not in self.tasks and (task is None or is_foreign(task)):
             return 0 if task is None and len(self.tasks) == 1 else UNNAMED
@@ -97,7 +111,7 @@ class FunctionPolicy(Policy):
             names = (*self.tasks, "")
             tasks = [names[index] for index in task_ids[envs].tolist()]
             told = [""] * len(envs) if self._hides_task else tasks
-            prompts = {task: task.removesuffix("-v3").replace("-", " ") for task in set(told)}
+            prompts = {task: own_prompt(task) for task in set(told)}
             batch = {
                 "state": states[envs],
                 "task": told.copy(),
@@ -105,7 +119,8 @@ class FunctionPolicy(Policy):
                 "env": envs + self._first_env,
                 "first": np.full(len(envs), step == 0),
             }
-            answer = self._query(batch, tasks, [step] * len(envs))
+            answer = self._query(self._complete(batch, envs), tasks, [step] * len(envs))
+            answer = answer[:, : self._actions_per_query]
             chunks = np.zeros((len(states), *answer.shape[1:]), np.float32)
             chunks[envs] = np.minimum(np.maximum(answer, self._bounds[0]), self._bounds[1])
         return _Chunks(step + 1, chunks[:, 1:]), chunks[:, 0]

@@ -6,9 +6,11 @@ from importlib.metadata import version
 
 import jinja2
 
+from handiwork.evaluation.tiers import TIER_OF
 from handiwork.policy.loading import POLICY_FILE
 from handiwork.report import adaptation, curves, imitation, tables
 from handiwork.report.clips import Shot, shots
+from handiwork.report.evaluations import Comparison
 from handiwork.report.runs import Group, StoredRun
 from handiwork.videos.renderer import Renderer
 
@@ -48,6 +50,21 @@ def render(
                 "clips": clips,
             }
         )
+    return _filled(
+        "page.html",
+        groups=sections,
+        summary=summary,
+        plots=plots,
+        differing=differing,
+        shared=shared,
+    )
+
+
+def render_comparison(comparison: Comparison) -> str:
+    return _filled("evaluations.html", comparison=comparison, tiers=TIER_OF)
+
+
+def _filled(template: str, **values: object) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("handiwork.report", "."),
         autoescape=True,
@@ -55,14 +72,7 @@ def render(
         lstrip_blocks=True,
     )
     pages.filters["base64"] = lambda content: b64encode(content).decode()
-    return pages.get_template("page.html").render(
-        groups=sections,
-        summary=summary,
-        plots=plots,
-        differing=differing,
-        shared=shared,
-        version=version("handiwork"),
-    )
+    return pages.get_template(template).render(values, version=version("handiwork"))
 
 
 def _to_film(group: Group) -> StoredRun:

@@ -3,10 +3,10 @@
 from functools import partial
 from typing import TypedDict
 
-from handiwork.evaluation.protocol import evaluate
 from handiwork.evaluation.scores import Evaluation
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.policy.interface import Policy
+from handiwork.run.evaluation import evaluate
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import OFFICIAL_GOALS, Suite
 

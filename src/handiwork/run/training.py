@@ -11,7 +11,6 @@ from typing import Any
 
 from handiwork import cluster, registry
 from handiwork.errors import InputError, check_names
-from handiwork.evaluation.protocol import evaluate
 from handiwork.evaluation.scores import Evaluation
 from handiwork.extras import require
 from handiwork.learn.algorithm import AlgoConfig
@@ -22,6 +21,7 @@ from handiwork.monitor.server import Server
 from handiwork.policy.interface import Policy
 from handiwork.progress import Progress
 from handiwork.run.checked import check_outputs, naming_users_line
+from handiwork.run.evaluation import evaluate
 from handiwork.run.job import Job, prepare
 from handiwork.run.logger import MetricsLogger
 from handiwork.run.loop import Budget, Loop

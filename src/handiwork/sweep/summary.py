@@ -1,7 +1,5 @@
 """What a sweep found: a row for each setting and task, and a line for each run and task."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any, NamedTuple
 from handiwork.errors import InputError
 from handiwork.evaluation.intervals import Estimate, over_seeds
 from handiwork.files import without_folders
+from handiwork.report.spreadsheets import as_csv
 from handiwork.run.folder import read_result
 from handiwork.sweep.plan import Planned
 
@@ -96,7 +95,7 @@ def shown(table: Sequence[Row]) -> list[list[str]]:
 def summary_csv(axes: Iterable[str], table: Sequence[Row]) -> bytes:
     figures = [name + end for name in ("iqm", "mean") for end in ("", "_low", "_high")]
     lines = [[*r.point.values(), r.task, r.runs, r.measure, *r.iqm, *r.mean] for r in table]
-    return _csv([[*axes, "tasks", "runs", "measure", *figures], *lines])
+    return as_csv([[*axes, "tasks", "runs", "measure", *figures], *lines])
 
 
 def results_csv(axes: Iterable[str], found: Sequence[Outcome]) -> bytes:
@@ -111,18 +110,4 @@ def results_csv(axes: Iterable[str], found: Sequence[Outcome]) -> bytes:
             line += [one.path and one.path.name, _FOLDERS.sub("", one.failure)]
             rates = (one.by_task(other).get(name, {}).get("success_rate") for other in others)
             lines.append([*line, score.get("steps_to_success"), *rates])
-    return _csv(lines)
-
-
-def _csv(lines: Iterable[Iterable[Any]]) -> bytes:
-    """With a byte-order mark, without which Excel does not take the file for UTF-8."""
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_inert, line) for line in lines)
-    return text.getvalue().encode("utf-8-sig", errors="replace")
-
-
-def _inert(cell: Any) -> Any:
-    """An apostrophe before text that a spreadsheet would take for a formula."""
-    if not isinstance(cell, str) or not cell.lstrip().startswith(("=", "+", "-", "@")):
-        return cell
-    return cell if re.fullmatch(r"-\d+\.?\d*(e[-+]\d+)?", cell) else f"'{cell}"
+    return as_csv(lines)

@@ -3,6 +3,7 @@
 Everything that touches that package's private attributes to set an environment up is here.
 """
 
+import copy
 import weakref
 from functools import partial
 from pathlib import Path
@@ -20,8 +21,11 @@ from handiwork.sim.pool import Floats, failure
 StockEnv = Any
 
 
-def new_env(source: Source, reward_version: str = "v2") -> StockEnv:
-    """An environment that shows its goal, ready for `start_episode`."""
+def new_env(source: Source, reward_version: str = "v2", model: Any = None) -> StockEnv:
+    """An environment that shows its goal, ready for `start_episode`.
+
+    Copying the ``model`` of one that was never reset is many times quicker than compiling it.
+    """
     # These imports are slow, and needless with a warm cache.
     if isinstance(source, Definition):
         from handiwork.sim.metaworld.own.env import OwnEnv
@@ -30,7 +34,11 @@ def new_env(source: Source, reward_version: str = "v2") -> StockEnv:
     else:
         from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
-        env = ALL_V3_ENVIRONMENTS[source](reward_function_version=reward_version)
+        env = object.__new__(ALL_V3_ENVIRONMENTS[source])
+        if model is not None:
+            env._initialize_simulation = lambda: (own := copy.copy(model), mujoco.MjData(own))
+        env.__init__(reward_function_version=reward_version)
+        vars(env).pop("_initialize_simulation", None)
     # What `set_task` does, without its pickle.
     env._set_task_called = True
     env._partially_observable = False

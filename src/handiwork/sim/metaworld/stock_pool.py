@@ -1,5 +1,6 @@
 """The pool interface over the ``metaworld`` package's own environments, stepped in turn."""
 
+import copy
 from typing import Any, NamedTuple
 
 import mujoco
@@ -51,10 +52,13 @@ class StockPool(ArmPool):
 
     def _start(self, envs: Ints) -> Floats:
         obs, spec = np.empty_like(self._obs[envs]), self.settings
+        models: dict[str, Any] = {}
         for own, index in zip(obs, envs.tolist(), strict=True):
             task = self.tasks[self._task_ids[index]]
             if index not in self._envs or self._envs[index].task != task:
-                env = new_env(self._sources[task], spec.reward_version)
+                env = new_env(self._sources[task], spec.reward_version, models.get(task))
+                if task not in models and spec.envs_per_task > 1:
+                    models[task] = copy.copy(env.model)
                 self._envs[index] = _Slot(task, env, varying.patches(env.model) * bool(spec.vary))
             (_, env, patches), drawn = self._envs[index], self._draws.values[index]
             varying.apply(env.model, patches, NEUTRAL)
@@ -74,10 +78,9 @@ class StockPool(ArmPool):
         return padded
 
     def _simulate(self, actions: Actions) -> tuple[Floats, Floats]:
-        obs = np.empty_like(self._obs)
-        outcomes = np.empty((self.num_envs, len(INFO_KEYS)))
-        for index, action in enumerate(actions):
-            env = self._envs[index].env
+        obs, outcomes = self._obs.copy(), np.zeros((self.num_envs, len(INFO_KEYS)))
+        for index in np.flatnonzero(~self.paused).tolist():
+            env, action = self._envs[index].env, actions[index]
             try:
                 with checked_physics():
                     obs[index], _, _, _, info = env.step(action)

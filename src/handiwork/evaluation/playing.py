@@ -1,0 +1,106 @@
+"""Playing a trial's episodes, and giving each one's outcome as soon as it ends.
+
+Where a function needs frames, several batches are under way. They take turns in a fixed order,
+and the frames of the others are drawn while the function thinks about one.
+"""
+
+from collections import deque
+from collections.abc import Generator, Mapping
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+import numpy as np
+
+from handiwork.evaluation.queries import Queries
+from handiwork.evaluation.trials import Trial, running_totals, steps
+from handiwork.policy.function import FunctionPolicy
+from handiwork.policy.interface import Policy
+from handiwork.sim.abilities import HasWindow, require
+from handiwork.sim.actions import Actions
+from handiwork.sim.cameras.stock_frames import StockFrames
+from handiwork.sim.pool import Ints, Pool
+
+_BATCHES_UNDER_WAY = 4
+
+
+class Outcome(NamedTuple):
+    task: str
+    episode: int
+    success: bool | None  # None where the environment has reported none
+    total_reward: float
+    length: int
+    went_on: bool  # after a success, as a Gymnasium episode may
+    actions: list[list[float]]  # the first ones, as many as were asked for
+
+
+def play_episodes(
+    policy: Policy,
+    trial: Trial,
+    episodes: Mapping[str, Ints],
+    kept_actions: int = 0,
+    shown: bool = False,
+) -> Generator[Outcome, None, None]:
+    """``episodes`` has each task's. If ``shown``, they play in a window."""
+    size = trial.side_by_side if policy.side_by_side else 1
+    batches = deque(
+        (task, own[start : start + size])
+        for task, own in episodes.items()
+        for start in range(0, len(own), size)
+    )
+
+    def lane() -> Generator[Outcome | None, None, None]:
+        while batches:
+            task = batches[0][0]
+            with closing(trial.pool(task, policy.side_by_side)) as pool:
+                while batches and batches[0][0] == task:
+                    own = batches.popleft()[1]
+                    yield from _play(policy, trial, pool, own, frames, kept_actions, shown)
+
+    with ExitStack() as stack:
+        if frames := trial.stock_frames() if isinstance(policy, FunctionPolicy) else None:
+            stack.enter_context(closing(frames))
+        count = _BATCHES_UNDER_WAY if frames and size > 1 else 1
+        lanes = deque(stack.enter_context(closing(lane())) for _ in range(count))
+        while lanes:
+            for outcome in lanes[0]:
+                if outcome is None:
+                    lanes.rotate(-1)
+                    break
+                yield outcome
+            else:
+                lanes.popleft()
+
+
+def _play(
+    policy: Policy,
+    trial: Trial,
+    pool: Pool,
+    episodes: Ints,
+    frames: StockFrames | None,
+    kept_actions: int,
+    shown: bool,
+) -> Generator[Outcome | None, None, None]:
+    """None marks each point at which this batch would wait for its frames."""
+    task, history = pool.tasks[0], list[Actions]()
+    ids = episodes + trial.suite.tasks.index(task) * trial.episodes
+    queries = Queries(pool, trial.protocol, trial.prompts, frames, ids)
+    actor = trial.actor(policy, pool, queries)
+    obs, going = trial.begin(pool, episodes)
+    if frames:
+        queries.expect(going.nonzero()[0])
+        yield None
+    for step, totals in running_totals(steps(actor, pool, obs, going, 0)):
+        if shown:
+            require(pool, HasWindow).show()
+        if len(history) < kept_actions:
+            history.append(step.actions)
+        for env in (step.going & ~step.goes_on).nonzero()[0].tolist():
+            wins, reward, length, after = totals[:, env].tolist()
+            success = wins > 0 if pool.reports_success else None
+            actions = [own[env].tolist() for own in history]
+            yield Outcome(
+                task, int(episodes[env]), success, reward, int(length), after > 0, actions
+            )
+        if frames and step.goes_on.any() and FunctionPolicy.asks_next(step.carry):
+            queries.expect(np.flatnonzero(step.goes_on))
+            yield None
