@@ -19,6 +19,7 @@ nav:
       - meta-rl.md
       - skills.md
   - Using a policy:
+      - own-policy.md
       - zoo.md
       - evaluation.md
       - pictures.md

@@ -87,6 +87,9 @@ def test_they_run(lines, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    if any("my.py" in line for line in lines):  # the page's first example
+        page = (ROOT / "docs" / "own-policy.md").read_text()
+        Path("my.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     for name in set(re.findall(r"runs/(?:mine|a|b)\b", " ".join(lines))):  # the reader's own
         shutil.copytree(ROOT / "tests" / "samples" / "run-format-3-ppo", name)
     for line in lines:
