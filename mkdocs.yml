@@ -24,6 +24,7 @@ nav:
       - evaluation.md
       - pictures.md
       - serving.md
+      - lerobot.md
       - kinitro.md
   - Simulating:
       - simulator.md

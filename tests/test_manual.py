@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _COMMAND = re.compile(r"^(?:PYTHONPATH=examples |python run\.py )?handiwork (.+)$", re.MULTILINE)
 # These need another process or the reader's own data, or have a published size. They are parsed.
-_NEEDS_MORE = re.compile(r"^serve|HOST|capnp:|minari:|\.npz|--preset (model_|garage)|/best")
+_NEEDS_MORE = re.compile(
+    r"^serve|HOST|capnp:|minari:|lerobot --out|\.npz|--preset (model_|garage)|/best"
+)
 _NO_GOALS = re.compile(r"UR5|-v[0-245]|model_free|algorithm=")  # Meta-World's tasks are -v3
 _TRAIN = "--steps 1 --no-score --no-tensorboard"
 _SKILLS = "--episodes 2 --episode-steps 8 --batch-size 2 --round-batches 1 --kept-rounds 1"

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from handiwork.policy.adaptive import Agent, MetaPolicy
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
+    from handiwork.run.demos import record
     from handiwork.run.evaluation import evaluate
     from handiwork.run.evaluator import AgentEvaluator
     from handiwork.run.training import train
@@ -68,6 +69,7 @@ __all__ = [
     "load_demos",
     "load_reward",
     "make",
+    "record",
     "train",
 ]
 
@@ -97,6 +99,7 @@ _HOMES = {
     "load_demos": "data.sources",
     "load_reward": "algos.inverse.reward",
     "make": "sim.factory",
+    "record": "run.demos",
     "train": "run.training",
 }
 

@@ -6,6 +6,7 @@ from handiwork.errors import InputError
 
 _MODULES = {
     "dask": ("distributed", "matplotlib", "jinja2"),
+    "lerobot": ("pyarrow", "imageio_ffmpeg"),
     "maze": ("gymnasium_robotics",),
     "minari": ("minari", "h5py"),
     "mp4": ("imageio_ffmpeg",),

@@ -23,6 +23,7 @@ VERSIONS = {
     "protocol": 1,
     "prompts": 1,
     "evaluation": 1,
+    "lerobot notes": 1,
 }
 
 _RELEASED_ALGORITHMS = "ppo sac bc dagger camera hype hyper rl2 maml pearl skills master"

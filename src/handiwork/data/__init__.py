@@ -1,1 +1,1 @@
-"""Demonstrations: recorded episodes, their folder, and Minari datasets."""
+"""Demonstrations: recorded episodes, their folder, and Minari's and LeRobot's datasets."""

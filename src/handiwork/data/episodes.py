@@ -55,6 +55,7 @@ class Demonstration:
     rows: Rows | None = None
     poses: Floats | None = None  # a Gymnasium environment's qpos, qvel and any goal, at each step
     captions: tuple[str, ...] = ()  # for videos, one for each step; they are not stored
+    start: Floats | None = None  # the goal's vector, to draw a reset's frame from; not stored
 
     def __repr__(self) -> str:
         return f"<{'failed ' * self.failed}episode of {self.task}, {len(self.actions)} steps>"

@@ -164,6 +164,8 @@ def _env_spec(episode: Demonstration, source: Mapping[str, Any]) -> EnvSpec | No
         own = gymnasium.registry.get(episode.task)
         paths = (Path(v) for v in (own.kwargs if own else {}).values() if isinstance(v, str))
         return None if any(path.is_absolute() for path in paths) else own
+    if episode.goal_seed is None:  # a protocol chose the starts
+        return None
     spec = gymnasium.spec(f"handiwork/{episode.task}")
     goals = {"goal_seed": episode.goal_seed, "num_goals": source.get("num_goals", OFFICIAL_GOALS)}
     return replace(spec, kwargs=spec.kwargs | goals)

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handiwork.data.lerobot.reading import labels
 from handiwork.errors import InputError, check_integer
 from handiwork.files import check_version, read_text, user_path
 from handiwork.sim.suites import ALL_TASKS, find_task, is_own
@@ -53,7 +54,9 @@ def find_prompts(tasks: Sequence[str], given: PromptsLike | None, expected: str)
 
 
 def read_prompts(path: Path) -> dict[str, str]:
-    """A JSON object from tasks to sentences, LeRobot's and RLinf's JSON, or Evo-1's JSON Lines."""
+    """A JSON object from tasks to sentences, others' JSON and JSON Lines, or a LeRobot dataset."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path's own raises on a long name)
+        return labels(path)
     text = read_text(path, _MAX_BYTES)
     if path.suffix.lower() == ".jsonl":
         lines = [(at, line) for at, line in enumerate(text.split("\n"), 1) if line.strip()]

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from handiwork.data import folder, minari, npz, writing
+from handiwork.data import folder, lerobot, minari, npz, writing
 from handiwork.data.episodes import Demonstration
+from handiwork.data.lerobot import reading
 from handiwork.errors import InputError
 from handiwork.extras import require
 from handiwork.files import user_path
@@ -18,7 +19,7 @@ _MINARI = "minari:"
 
 
 def load_demos(source: str | os.PathLike[str]) -> list[Demonstration]:
-    """Load what ``handiwork demos`` wrote, a Minari dataset, ``minari:ID`` or an ``.npz``."""
+    """Load what ``handiwork demos`` wrote, a LeRobot or Minari dataset, or an ``.npz``."""
     return list(read(source))
 
 
@@ -65,6 +66,8 @@ def to_learn_from(source: str, pool: Pool, keep_failed: bool = False) -> list[De
 def _unchecked(source: str, pool: Pool | None) -> Iterator[Demonstration]:
     if (path := locate(source)).is_file():
         return npz.read(path)
+    if (path / lerobot.INFO_FILE).is_file():
+        return reading.read(path, pool)
     return folder.read(path) if (path / folder.INDEX_FILE).is_file() else minari.read(path, pool)
 
 
@@ -75,6 +78,8 @@ def files_of(source: str) -> dict[str, Path]:
             raise InputError(f"{path} is over {npz.MAX_BYTES:,} bytes; use fewer steps")
         return {path.name: path}
     patterns = folder.FILES if (path / folder.INDEX_FILE).is_file() else minari.FILES
+    if (path / lerobot.INFO_FILE).is_file():
+        patterns = lerobot.FILES
     files = sorted(file for pattern in patterns for file in path.glob(pattern) if file.is_file())
     return {file.relative_to(path).as_posix(): file for file in files}
 
@@ -87,7 +92,8 @@ def locate(source: str) -> Path:
         from minari.storage.datasets_root_dir import get_dataset_path
 
         path = get_dataset_path(source[len(_MINARI) :].strip())
-    if os.path.isfile(path / folder.INDEX_FILE):  # noqa: PTH113 (Path's raises on a long name)
+    # Path's own test raises on a long name.
+    if any(map(os.path.isfile, (path / folder.INDEX_FILE, path / lerobot.INFO_FILE))):
         return path
     for data in path / "data", path:
         if os.path.isfile(data / minari.METADATA_FILE):  # noqa: PTH113
@@ -95,11 +101,15 @@ def locate(source: str) -> Path:
             return data
     if os.path.isdir(path / writing.UNFINISHED):  # noqa: PTH112
         raise InputError(f"{path} is unfinished; run its `handiwork demos` command again")
+    if os.path.isdir(path / "data" / "chunk-000"):  # noqa: PTH112
+        raise InputError(
+            f"{path / lerobot.INFO_FILE} is missing; copy or download the dataset again"
+        )
     inside = list(path.iterdir()) if os.path.isdir(path) else [path]  # noqa: PTH112
     tables = [f for f in inside if f.suffix.lower() == ".npz" and os.path.isfile(f)]  # noqa: PTH113
     if len(tables) == 1:
         return tables[0]
     raise InputError(
         f"there are no demonstrations at {path}; give a folder that `handiwork demos` wrote, one "
-        ".npz file, a Minari dataset's folder, or minari:ID for one that is downloaded"
+        ".npz file, a LeRobot or Minari dataset's folder, or minari:ID for one that is downloaded"
     )

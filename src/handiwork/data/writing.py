@@ -1,6 +1,7 @@
 """Writing a folder of demonstrations, which an interrupted recording can resume."""
 
 import shutil
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handiwork.data import folder, minari
+from handiwork.data import folder, lerobot, minari
 from handiwork.data.episodes import Demonstration
+from handiwork.data.lerobot import writing as lerobot_writing
 from handiwork.errors import InputError, check_choice
 from handiwork.extras import require
 from handiwork.files import (
@@ -24,9 +26,10 @@ from handiwork.files import (
 )
 from handiwork.settings import Location
 
-FORMATS = ("handiwork", "minari")
+FORMATS = ("handiwork", "minari", "lerobot")
 UNFINISHED = "unfinished"
 _KIND = "recording"
+_INDEXES = (folder.INDEX_FILE, "meta")
 
 
 class Batch(NamedTuple):
@@ -38,14 +41,23 @@ class Batch(NamedTuple):
 
 
 class Writer:
-    """``settings`` are all that decides the episodes, as JSON values."""
+    """``settings`` are all that decides the episodes, as JSON values.
 
-    def __init__(self, out: str, format_: str, settings: Mapping[str, Any]) -> None:
+    A LeRobot dataset needs a ``view``, and is made of the batches that were kept.
+    """
+
+    def __init__(
+        self,
+        out: str,
+        format_: str,
+        settings: Mapping[str, Any],
+        view: lerobot_writing.View | None = None,
+    ) -> None:
         self._path = user_path(Location().check("out", out))
         self._unfinished, self._settings = self._path / UNFINISHED, dict(settings)
-        self._format = check_choice("format", format_, FORMATS)
-        if self._format == "minari":
-            require("minari", "writing a Minari dataset")
+        self._format, self._view = check_choice("format", format_, FORMATS), view
+        if self._format != "handiwork":
+            require(self._format, f"--format {self._format}")
 
     @contextmanager
     def claim(self) -> Iterator[Batch | None]:
@@ -72,6 +84,9 @@ class Writer:
         notes = {"played": batch.played, "random_state": batch.random_state}
         file = self._unfinished / f"{batch.played}.safetensors"
         if batch.episodes:
+            if self._view:  # the part comes last, since it marks the batch as done
+                video = file.with_suffix(".mp4")
+                notes["filmed"] = lerobot_writing.film(video, batch.episodes, self._view)
             folder.save_part(file, batch.episodes, notes | {"settings": self._settings})
 
     def kept(self) -> Iterator[Demonstration]:
@@ -86,12 +101,15 @@ class Writer:
         """``source`` says where the episodes came from."""
         whole = self._path / f"{DRAFT_PREFIX}whole"
         with writing(self._path), new_folder(whole) as draft:
-            if self._format == "minari":
+            if self._view:
+                deque(episodes, maxlen=0)  # whoever gave them counts and checks them
+                lerobot_writing.write(draft, self._parts(), self._view, source)
+            elif self._format == "minari":
                 minari.write(draft, episodes, source, self._path.resolve().name)
             else:
                 folder.write(draft, episodes, source)
         # Readers look for the index, so it comes last.
-        for entry in sorted(whole.iterdir(), key=lambda entry: entry.name == folder.INDEX_FILE):
+        for entry in sorted(whole.iterdir(), key=lambda entry: entry.name in _INDEXES):
             entry.rename(self._path / entry.name)
         self._unfinished.rename(whole / UNFINISHED)
         shutil.rmtree(whole)
@@ -100,18 +118,26 @@ class Writer:
         for file in self._files():
             yield from folder.load_part(file)[0]
 
+    def _parts(self) -> Iterator[lerobot_writing.Part]:
+        for file in self._files():
+            episodes, header = folder.load_part(file)
+            yield lerobot_writing.Part(episodes, file.with_suffix(".mp4"), header["filmed"])
+
     def _check(self) -> bool:
         """Refuse a folder with anything that a recording did not leave. Say if it exists."""
         try:
             entries = list(self._path.iterdir()) if (exists := self._path.exists()) else []
             own = [LOCK_FILE, f"{DRAFT_PREFIX}*"]
-            others = set(self._unfinished.glob("*")) - set(self._files())
+            videos = (f for f in self._unfinished.glob("*.mp4") if f.stem.isdecimal())
+            others = set(self._unfinished.glob("*")) - {*self._files(), *videos}
             if self._unfinished.is_dir() and all(f.name.startswith(DRAFT_PREFIX) for f in others):
                 own.append(UNFINISHED)
             if self._files():  # `finish` may have been cut off
                 own += folder.FILES
                 if (self._path / "data" / minari.METADATA_FILE).exists():
                     own.append("data")
+                if self._view:
+                    own += lerobot.FOLDERS
         except OSError as error:
             raise unusable(self._path, _KIND, error) from None
         if not all(any(map(entry.match, own)) for entry in entries):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
@@ -68,6 +69,9 @@ class Recorder:
         obs, going = self.trial.begin(pool, episodes)
         read_rows = pool.rows if isinstance(pool, HasRows) else lambda: None
         history, rows, goals = [], [read_rows()], pool.goals[going]
+        shots = cast(Any, pool).shots(np.flatnonzero(going)) if suite.spec.sawyer else []
+        # Otherwise a goal's seed and number would not tell where the episode started.
+        usual = self.trial.protocol.goals == "ordered" and not self.trial.protocol.settling_steps
         for step in steps(actor, pool, obs, going, self.steps_after_success, disturb, carry=carry):
             history.append(step._replace(carry=[None] * pool.num_envs))  # it is not recorded
             rows.append(read_rows())
@@ -83,9 +87,10 @@ class Recorder:
                 successes=own.successes if pool.reports_success else None,
                 terminated=bool(own.terminated[-1]),
                 suite=suite.name,
-                goal_seed=goal_seed,
-                goal=goal,
+                goal_seed=goal_seed if usual else None,
+                goal=goal if usual else None,
                 seed=None if suite.spec.fixed_goals else reset_seed(goal_seed, goal),
                 rows=Rows.packed(np.array(states)) if states else None,
                 captions=tuple(own.captions.tolist()),
+                start=shots[env].start if shots else None,
             )

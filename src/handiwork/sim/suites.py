@@ -158,7 +158,7 @@ def suite_of(tasks: tuple[str, ...], hides_goal: bool) -> str:
 
 def find_task(text: str) -> str:
     """The task that ``text`` names, whatever its case, with ``_`` for ``-`` or without ``-v3``."""
-    if task := _metaworld_task(text):
+    if task := metaworld_task(text):
         return task
     stem = re.sub(r"-v\d+$", "", str(text).strip().lower().replace("_", "-"))
     names = (*registered_ids(), *ALL_TASKS, *SUITES)
@@ -168,7 +168,7 @@ def find_task(text: str) -> str:
     raise InputError(f"unknown task {text!r}{hint}. `handiwork tasks` lists them all")
 
 
-def _metaworld_task(text: str) -> str | None:
+def metaworld_task(text: str) -> str | None:
     typed = str(text).strip().lower().replace("_", "-")
     name = typed.removeprefix("handiwork/").removesuffix("-goal-observable")
     task = re.sub(r"-v[23]$", "", name) + "-v3"
@@ -206,7 +206,7 @@ def _parse(text: str, held_out: bool) -> Suite:
         if name == "MT1":
             return Suite(task, (task,))
         return Suite(f"ML1:{task}", (task,), goal_seed_offset=int(held_out), hides_goal=True)
-    if not _metaworld_task(text) and (found := find_spec(text)):
+    if not metaworld_task(text) and (found := find_spec(text)):
         steps = min(found.max_episode_steps or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
         name = f"{head.strip()}:{found.id}" if colon else found.id
         return Suite(name, (found.id,), spec=GYMNASIUM, episode_steps=steps)

@@ -1,0 +1,240 @@
+"""Reading a LeRobot dataset's states and actions. Its videos are checked, and not decoded."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handiwork import ffmpeg
+from handiwork.data import lerobot
+from handiwork.data.episodes import Demonstration
+from handiwork.errors import InputError
+from handiwork.extras import require
+from handiwork.files import Arrays, check_version
+from handiwork.sim.pool import Pool
+from handiwork.sim.suites import metaworld_task
+
+MAX_VALUES = 5 * 10**8  # in the columns that are read from one table
+_STATES = (lerobot.WHOLE_STATE, "observation.environment_state", lerobot.STATE)  # the first found
+_OPTIONAL = (lerobot.NEXT_WHOLE_STATE, "next.reward", "next.success")
+_VIDEO_TEMPLATE = re.compile(r"videos/([\w/.-]|\{\w+(:0\dd)?\})+\.mp4")
+_AGAIN = "copy or download the dataset again"
+
+
+def read(folder: Path, pool: Pool | None = None) -> Iterator[Demonstration]:
+    """The episodes. One whose label names no task has that label, or None if all have the same."""
+    dataset = _Dataset(folder)
+    dataset.check_files()
+    state = next((name for name in _STATES if name in dataset.features), None)
+    if state is None or "action" not in dataset.features:
+        raise InputError(
+            f"{folder} needs the columns action and {_STATES[1]} or {_STATES[2]}, and has "
+            f"{', '.join(dataset.features)}"
+        )
+    names = [state, "action", *filter(dataset.features.__contains__, _OPTIONAL)]
+    missing, unknown = list(pool.tasks if pool else ()), None
+    for steps in dataset.episodes(names):
+        size = steps[state].size // len(steps[state])
+        if pool and state == lerobot.STATE and size < pool.sizes[0]:
+            raise InputError(
+                f"{folder} has {size} state values and no {_STATES[1]}; handiwork's learners need "
+                f"all {pool.sizes[0]} that {pool.tasks[0]} gives"
+            )
+        task, label = dataset.task_of(steps)
+        if task is None and len(dataset.labels) > 1:
+            task = unknown = label
+        missing = [name for name in missing if name != task]
+        yield _episode(task, steps, state)
+    if missing and unknown:
+        raise InputError(
+            f"{folder} has no episode of {missing[0]}, and labels such as {unknown!r} name no "
+            f"task; name them in {lerobot.NOTES_FILE}, as in "
+            + json.dumps({"labels": {missing[0]: unknown}})
+        )
+
+
+def labels(folder: Path) -> dict[str, str]:
+    """The sentence of each task that the dataset identifies."""
+    dataset, found = _Dataset(folder), {}
+    for task, label in map(dataset.task_of, dataset.episodes([])):
+        if task:
+            found[task] = label
+    return found
+
+
+def _episode(task: str | None, steps: Arrays, state: str) -> Demonstration:
+    obs, actions = (steps[name].reshape(len(steps[name]), -1) for name in (state, "action"))
+    if (following := steps.get(lerobot.NEXT_WHOLE_STATE)) is not None:
+        obs = np.vstack([obs, following[-1]])
+    count = len(obs) - 1  # without that column, the last row is only the final observation
+    successes = None
+    if "next.success" in steps:
+        successes = steps["next.success"].ravel() > 0
+        successes = np.append(successes[: count - 1], successes[count - 1 :].any())
+    return Demonstration(
+        task=task,
+        observations=obs.astype(np.float64),
+        actions=actions[:count],
+        rewards=steps.get("next.reward", np.zeros(count)).ravel()[:count].astype(np.float64),
+        successes=successes,
+    )
+
+
+class _Dataset:
+    def __init__(self, folder: Path) -> None:
+        require("lerobot", "reading a LeRobot dataset")
+        self._folder = folder
+        with _reading(folder / lerobot.INFO_FILE) as path:
+            self._info = json.loads(path.read_bytes())
+            if not (version := self._info["codebase_version"]).startswith("v3."):
+                raise InputError(
+                    f"{folder} is a LeRobot dataset of version {version}, and handiwork reads "
+                    f"{lerobot.VERSION}. LeRobot's convert_dataset_v21_to_v30 script upgrades v2.1"
+                )
+            self.features = {name: f["dtype"] for name, f in self._info["features"].items()}
+            self._totals = int(self._info["total_episodes"]), int(self._info["total_frames"])
+        with _reading(folder / lerobot.TASKS_FILE) as path:
+            table = _table(path).to_pydict()
+            numbers = table.pop("task_index")  # pandas gives the other column various names
+            self.labels = dict(zip(numbers, map(str, next(iter(table.values()))), strict=True))
+        self._stated: dict[str, str] = {}
+        if (notes := folder / lerobot.NOTES_FILE).exists():
+            with _reading(notes):
+                content = json.loads(notes.read_bytes())
+                check_version(notes, lerobot.NOTES_KIND, content.get("format_version", 1))
+                for task, label in content["labels"].items():
+                    if self._stated.setdefault(label.strip(), task) != task:
+                        raise InputError(f"{notes} gives two tasks the label {label!r}")
+        self._numbered = (
+            self._info.get("robot_type") == lerobot.ROBOT and "task_id" in self.features
+        )
+
+    def task_of(self, steps: Arrays) -> tuple[str | None, str]:
+        """An episode's task, if the dataset tells, and its label."""
+        with _reading(self._folder / lerobot.TASKS_FILE):
+            label = self.labels[steps["task_index"].flat[0]]
+        stated = self._stated.get(label.strip())
+        task = metaworld_task(stated or label) or stated
+        if not task and self._numbered:
+            task = dict(enumerate(lerobot.TASK_IDS)).get(steps["task_id"].flat[0])
+        return task, label
+
+    def episodes(self, names: Sequence[str]) -> Iterator[Arrays]:
+        names = ["episode_index", "task_index", *["task_id"] * self._numbered, *names]
+        for path in sorted(self._folder.glob(lerobot.DATA_TABLES)):
+            with _reading(path):
+                table = _table(path, names)
+                columns = {name: _numbers(path, name, table[name]) for name in names}
+            starts = np.flatnonzero(np.diff(columns["episode_index"].ravel(), prepend=-1))
+            for first, end in pairwise([*starts, len(table)]):
+                yield {name: column[first:end] for name, column in columns.items()}
+
+    def check_files(self) -> None:
+        """Refuse missing and short files before any episode is read."""
+        videos = [name for name, dtype in self.features.items() if dtype == "video"]
+        fields = ("chunk_index", "file_index", "to_timestamp")
+        names = ["length", "data/chunk_index", "data/file_index"]
+        names += [f"videos/{key}/{field}" for key in videos for field in fields]
+        rows: dict[Path, int] = {}
+        frames: dict[Path, int] = {}
+        listed = 0
+        for path in sorted(self._folder.glob(lerobot.EPISODE_TABLES)):
+            with _reading(path):
+                for episode in _table(path, names).to_pylist():
+                    table = self._folder / _numbered(lerobot.DATA_PATH, "data", episode)
+                    rows[table], listed = rows.get(table, 0) + episode["length"], listed + 1
+                    for key in videos:
+                        video, end = self._video(key, episode)
+                        frames[video] = max(frames.get(video, 0), end)
+        self._check_count(self._folder / "meta/episodes", listed, self._totals[0], "episodes")
+        self._check_tables(rows)
+        for path, wanted in frames.items():
+            with _reading(path):
+                path.stat()
+            self._check_count(path, ffmpeg.count_frames(path), wanted, "readable frames")
+
+    def _check_tables(self, wanted: Mapping[Path, int]) -> None:
+        """LeRobot reads whichever tables there are, so their numbers only serve to name a fault."""
+        from pyarrow.parquet import read_metadata
+
+        def count(path: Path) -> int:
+            with _reading(path):
+                return int(read_metadata(path).num_rows)
+
+        if (total := sum(map(count, self._folder.glob(lerobot.DATA_TABLES)))) < self._totals[1]:
+            for path, rows in wanted.items():
+                self._check_count(path, count(path), rows, "rows")
+            self._check_count(self._folder / "data", total, self._totals[1], "rows")
+
+    def _video(self, key: str, episode: Mapping[str, Any]) -> tuple[Path, int]:
+        """The file that holds an episode's frames, and where they end in it."""
+        with _reading(self._folder / lerobot.INFO_FILE) as info:
+            template, fps = self._info["video_path"], float(self._info["fps"])
+            plain = _VIDEO_TEMPLATE.fullmatch(template)
+            if not plain or ".." in (name := _numbered(template, f"videos/{key}", episode, key)):
+                raise InputError(f"{info}: video_path must be like {lerobot.VIDEO_PATH}")
+        return self._folder / name, round(episode[f"videos/{key}/to_timestamp"] * fps)
+
+    @staticmethod
+    def _check_count(path: Path, found: int, wanted: int, unit: str) -> None:
+        if found < wanted:
+            raise InputError(f"{path} has {found:,} {unit}, and should have {wanted:,}; {_AGAIN}")
+
+
+def _numbered(template: str, group: str, episode: Mapping[str, Any], key: str = "") -> str:
+    numbers = {name: int(episode[f"{group}/{name}"]) for name in ("chunk_index", "file_index")}
+    return template.format(video_key=key, **numbers)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    from pyarrow import ArrowException
+
+    try:
+        yield path
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing; {_AGAIN}") from None
+    except KeyError as error:
+        raise InputError(f"{path} is damaged: it lacks {error}") from None
+    except (
+        *(ArrowException, OSError, ValueError, TypeError, AttributeError, ArithmeticError),
+        *(RecursionError, StopIteration),
+    ) as error:
+        raise InputError(f"{path} is damaged: {str(error).strip()}") from None
+
+
+def _table(path: Path, names: Sequence[str] | None = None) -> Any:
+    """Only the named columns are read, which passes over pictures stored in the table."""
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path, page_checksum_verification=True) as file:
+        names = file.schema_arrow.names if names is None else names
+        for name in sorted(set(names) - set(file.schema_arrow.names)):
+            raise KeyError(name)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        pieces = (group.column(index) for group in groups for index in range(group.num_columns))
+        wanted = (p for p in pieces if p.path_in_schema.partition(".list.")[0] in names)
+        if sum(piece.num_values for piece in wanted) > MAX_VALUES:
+            raise InputError(f"{path} holds over {MAX_VALUES:,} values; split it into more files")
+        return file.read(names)
+
+
+def _numbers(path: Path, name: str, column: Any) -> Any:
+    """A column of numbers or of lists, as an array with a row for each step."""
+    values = column.combine_chunks()
+    if hasattr(values, "value_lengths"):
+        if len(values.value_lengths().unique()) > 1:
+            raise InputError(f"{path}: the rows of {name} differ in length")
+        array = values.flatten().to_numpy(zero_copy_only=False).reshape(len(values), -1)
+    else:
+        array = values.to_numpy(zero_copy_only=False)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{path}: {name} must hold a number or a list of numbers in every row")
+    return array

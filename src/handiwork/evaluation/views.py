@@ -1,0 +1,63 @@
+"""Recorded episodes as a protocol shows them, for a LeRobot dataset."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from handiwork.data.episodes import Demonstration
+from handiwork.data.lerobot.writing import Frames, View
+from handiwork.errors import InputError
+from handiwork.evaluation.trials import Trial
+from handiwork.sim.cameras.stock_camera import Frame
+from handiwork.sim.cameras.stock_frames import Shot, StockFrames
+from handiwork.sim.suites import Suite
+from handiwork.sim.variation import NEUTRAL
+
+_FRAMES_AHEAD = 32  # enough for every process to draw while the video is encoded
+
+
+@contextmanager
+def view_of(trial: Trial, drawn: Callable[[float], None]) -> Iterator[View]:
+    """``drawn`` is told, frame by frame, what fraction of the episodes at hand is done."""
+    protocol, suite = trial.protocol, trial.suite
+    if not suite.spec.sawyer:
+        raise InputError(f"--format lerobot is for Meta-World, not {suite.name}; use minari")
+    assert trial.prompts
+    labels = trial.prompts.sentences
+    if (renderer := trial.stock_frames()) is None:
+        yield View(protocol.state_values, labels, None)
+        return
+
+    def draw(episodes: Sequence[Demonstration]) -> Frames:
+        total = sum(len(episode.actions) for episode in episodes)
+        shots = (shot for episode in episodes for shot in _shots(episode, suite))
+        for count, frame in enumerate(_in_order(renderer, shots)):
+            drawn(count / total)
+            yield frame
+
+    with closing(renderer):
+        yield View(protocol.state_values, labels, draw)
+
+
+def _shots(episode: Demonstration, suite: Suite) -> Iterator[Shot]:
+    if episode.rows is None:
+        raise InputError(
+            "only handiwork's own format has the simulator's states, which frames are drawn from; "
+            "--protocol official writes a dataset without frames"
+        )
+    for step in range(len(episode.actions)):
+        pose, start = np.append(NEUTRAL, episode.rows.at(step)), None if step else episode.start
+        yield Shot(suite.source(str(episode.task)), pose, suite.hides_goal, start)
+
+
+def _in_order(renderer: StockFrames, shots: Iterable[Shot]) -> Frames:
+    pending: deque[Future[Frame]] = deque()
+    for shot in shots:
+        pending.append(renderer.submit(shot))
+        if len(pending) > _FRAMES_AHEAD:
+            yield pending.popleft().result()
+    for frame in pending:
+        yield frame.result()

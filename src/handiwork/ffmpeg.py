@@ -1,0 +1,55 @@
+"""Writing an MP4 file and counting its frames, with the FFmpeg that imageio-ffmpeg ships."""
+
+import errno
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+def write_mp4(path: Path, frames: Iterator[NDArray[Any]], fps: int, options: Sequence[str]) -> None:
+    """Encode RGB frames as H.264, as they come. ``options`` are further ones of FFmpeg's."""
+    first = next(frames)
+    command = [
+        *(_program(), "-y", "-xerror", "-v", "error"),
+        *f"-f rawvideo -pix_fmt rgb24 -s {first.shape[1]}x{first.shape[0]}".split(),
+        *f"-r {fps} -i - -vcodec libx264 -crf 20 -pix_fmt yuv420p".split(),
+        *("-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"),  # that pixel format needs even sides
+        *options,
+        str(path.absolute()),  # which FFmpeg cannot take for an option or a URL
+    ]
+    # imageio_ffmpeg.write_frames never looks at how FFmpeg ended.
+    with TemporaryFile() as log:
+        with (
+            suppress(BrokenPipeError),
+            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as ffmpeg,
+        ):
+            assert ffmpeg.stdin
+            for frame in chain([first], frames):
+                ffmpeg.stdin.write(frame.tobytes())
+        log.seek(0)
+        errors = log.read().decode(errors="replace").strip().splitlines()
+    if ffmpeg.wait() or errors:  # before version 7, it ends with 0 when its last write fails
+        cause = errors[0] if errors else f"exit status {ffmpeg.returncode}"
+        raise OSError(errno.EIO, f"FFmpeg failed: {cause}")
+
+
+def count_frames(path: Path) -> int:
+    """The whole frames in an MP4 file, without decoding them; 0 for any other file."""
+    # With the container named, a playlist cannot make FFmpeg open other files or addresses.
+    command = [_program(), "-v", "quiet", "-fflags", "+discardcorrupt", "-f", "mp4"]
+    command += ["-i", str(path.absolute()), "-map", "0:v:0", "-c", "copy", "-f", "framecrc", "-"]
+    listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    return len(re.findall(rb"^0,", listing, re.MULTILINE))
+
+
+def _program() -> str:
+    import imageio_ffmpeg
+
+    return imageio_ffmpeg.get_ffmpeg_exe()
