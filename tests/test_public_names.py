@@ -10,7 +10,7 @@ PUBLIC = {
     "handiwork": """Agent AgentEvaluator BCConfig Camera CameraConfig DAggerConfig HandiworkError
         HyPEConfig HyPERConfig InputError MAMLConfig MasterConfig MetaPolicy PEARLConfig PPOConfig
         RL2Config RLAgent SACConfig SkillsConfig TD3Config evaluate goal_images load load_demos
-        load_reward make record train""",
+        load_reward make record train video""",
     "handiwork.tasks": "Frame Vec distance grasp ground_distance near shifted",
     "handiwork.learners": """AlgoConfig Collector Encoder Learner NetworkConfig NetworkPolicy
         Rollout TrainedPolicy""",

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from handiwork.run.training import train
     from handiwork.sim.cameras import Camera
     from handiwork.sim.factory import make
+    from handiwork.videos.recorder import video
 
 __all__ = [
     "Agent",
@@ -71,6 +72,7 @@ __all__ = [
     "make",
     "record",
     "train",
+    "video",
 ]
 
 # Imported on first use, so that `import handiwork` stays quick.
@@ -101,6 +103,7 @@ _HOMES = {
     "make": "sim.factory",
     "record": "run.demos",
     "train": "run.training",
+    "video": "videos.recorder",
 }
 
 _register_tasks()

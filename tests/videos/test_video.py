@@ -60,6 +60,23 @@ def test_an_mp4_is_written_with_no_display_and_a_useless_preference(tmp_path):
     assert np.frombuffer(frames[0], np.uint8).std() > 20
 
 
+def test_the_function_films_a_function_under_a_protocol(tmp_path, monkeypatch):
+    def policy(batch):
+        shapes.append((batch["state"].shape, batch["image"].shape))
+        return np.ones((1, 2, 4))
+
+    shapes, protocol = [], tmp_path / "small.toml"
+    protocol.write_text('state_values = 4\n[camera]\nname = "corner2"\nsize = 32')
+    monkeypatch.setenv("MUJOCO_GL", preferred := os.environ.get("MUJOCO_GL", "osmesa"))
+    out = handiwork.video(
+        policy, "push", tmp_path / "a.gif", protocol=protocol, size=32, max_steps=3
+    )
+    assert shapes == [((1, 4), (1, 32, 32, 3))] * 2 and first_and_last(out)[0].shape == (32, 32, 3)
+    assert os.environ["MUJOCO_GL"] == preferred and callable(handiwork.video)
+    with pytest.raises(handiwork.InputError, match="is it size"):
+        handiwork.video(policy, "push", out, sise=32)
+
+
 def pictures(task, goals, camera):
     recorder = Recorder(handiwork.load("expert"), Trial.checked(task, max_steps=1))
     episodes = [recorder.one(task, goal) for goal in goals]

@@ -16,7 +16,7 @@ from handiwork.extras import require
 from handiwork.files import new_file, user_path
 from handiwork.report.evaluations import find_evaluations
 from handiwork.report.runs import find_groups
-from handiwork.videos.renderer import Renderer
+from handiwork.videos.renderer import Renderer, import_mujoco
 
 _ENDING_BYTES = 100
 _TABLE_FORMATS = ("csv", "md")
@@ -40,6 +40,7 @@ class Options:
 
 def main(arguments: list[str]) -> None:
     options, renderer = parse(Options, arguments, "report"), Renderer()
+    import_mujoco()
     out = _default_name() if options.out is None else user_path(options.out)
     comparison, runs = find_evaluations(options.runs)
     formats = _TABLE_FORMATS if comparison.columns else FIGURE_FORMATS

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -56,12 +57,17 @@ class Clip:
         return False if last and self.episode.failed else None
 
 
-class Renderer:
-    """Build it before MuJoCo is imported, which a ``MUJOCO_GL`` that does not work would break."""
+def import_mujoco() -> None:
+    """A ``MUJOCO_GL`` that does not work would break the import, though only workers draw."""
+    if preferred := os.environ.pop("MUJOCO_GL", ""):
+        import_module("mujoco")
+        os.environ["MUJOCO_GL"] = preferred
 
+
+class Renderer:
     def __init__(self, progress: bool = True) -> None:
         self._progress = progress
-        self._back_ends = BackEnds(os.environ.pop("MUJOCO_GL", ""))
+        self._back_ends = BackEnds(os.environ.get("MUJOCO_GL", ""))
 
     @contextmanager
     def render(
