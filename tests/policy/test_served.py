@@ -84,6 +84,8 @@ def test_evo1_gets_bgr_and_its_masks_and_four_columns_count():
         assert (policy.query(batch()) == np.tile(range(4), (2, 50, 1))).all()
         with pytest.raises(InputError, match="--protocol evo1"):
             policy.act(np.zeros(39))
+        policy.query(batch(side=10))
+    assert requests[2]["image"][0] == batch(side=10)["image"][0, ..., ::-1].tolist()
     blank = [[[0, 0, 0]] * 2] * 2
     assert requests[0] == {
         "image": [[[[2, 1, 0], [5, 4, 3]], [[8, 7, 6], [11, 10, 9]]], blank, blank],

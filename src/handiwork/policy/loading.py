@@ -52,7 +52,7 @@ def load(model: Model) -> Policy:
     if callable(model) or hasattr(model, "act"):
         return FunctionPolicy(model)
     if not isinstance(model, str | os.PathLike) or not str(model).strip():
-        raise InputError(f"{model!r} is not a model; {choices}")
+        raise InputError(f"{model!r} is not a model; {choices}, or a function of a batch")
     if not is_address(model) and (named := reference(model)):
         found = find_function(*named)
         return found if isinstance(found, Policy) else FunctionPolicy(found, str(model).strip())

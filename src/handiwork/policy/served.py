@@ -14,6 +14,7 @@ import numpy as np
 
 from handiwork.errors import HandiworkError, InputError
 from handiwork.policy.function import Batch, FunctionPolicy, as_array
+from handiwork.policy.interface import Images
 from handiwork.settings import Positive, Settings
 from handiwork.sim.suites import ACTION_SIZE
 from handiwork.wire import failures, openpi
@@ -21,7 +22,7 @@ from handiwork.wire.addresses import address, read_address, scheme_of
 from handiwork.wire.websocket import Connection
 
 _EVO1_ACTION_SIZE = 24
-_COMPACT = (",", ":")
+_DIGITS = np.array([list(b"%3d" % value) for value in range(256)], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class _Evo1(_Client):
     def _ask(self, row: Batch) -> Any:
         if "image" not in row:
             raise InputError("needs frames; give a protocol with a camera, as in --protocol evo1")
-        image = json.dumps(row["image"][..., ::-1].tolist(), separators=_COMPACT)  # BGR
+        image = _as_json(row["image"][..., ::-1])  # BGR
         blank = _blank(row["image"].shape)  # for the two cameras that Meta-World lacks
         rest = {
             "state": row["state"].astype(np.float32).tolist(),
@@ -124,6 +125,14 @@ class _Evo1(_Client):
         return actions[:, :ACTION_SIZE]
 
 
+def _as_json(image: Images) -> str:
+    """With each number padded to three places. `json` would take longer than most models think."""
+    text = np.tile(np.frombuffer(b"[  0,  0,  0],", np.uint8), (*image.shape[:2], 1))
+    for channel in range(3):
+        text[..., 1 + 4 * channel : 4 + 4 * channel] = _DIGITS[image[..., channel]]
+    return "[" + ",".join(f"[{row.tobytes()[:-1].decode()}]" for row in text) + "]"
+
+
 @cache
 def _blank(shape: tuple[int, ...]) -> str:
-    return json.dumps(np.zeros(shape, np.uint8).tolist(), separators=_COMPACT)
+    return _as_json(np.zeros(shape, np.uint8)).replace(" ", "")
