@@ -105,6 +105,16 @@ def test_tensors_are_actions(answer):
     assert handiwork.load(lambda batch: answer).act(np.zeros(39)).tolist() == [1, 0, 0, 0]
 
 
+def test_a_networks_activation_is_not_its_method_act():
+    class Network:
+        act = np.tanh
+
+        def __call__(self, batch):
+            return self.act(batch["state"][:, :4])
+
+    assert not handiwork.load(Network()).act(np.zeros(39)).any()
+
+
 def test_it_takes_a_gymnasium_environments_sizes():
     def policy(batch):
         assert batch["state"].shape[1] == 3 and set(batch["task"]) == {"Pendulum-v1"}

@@ -48,7 +48,10 @@ class FunctionPolicy(Policy):
     def __init__(self, function: Any, name: str | None = None) -> None:
         """``name`` is what messages call it."""
         self.name = name or getattr(function, "__name__", type(function).__name__)
-        self._function: Callable[[Batch], Any] = getattr(function, "act", function)
+        act = getattr(function, "act", None)
+        # A network's `act` may be its activation layer, which is no method.
+        acts = inspect.ismethod(act) or (act is not None and not callable(function))
+        self._function: Callable[[Batch], Any] = function.act if acts else function
         if inspect.isclass(function):
             raise InputError(f"{self.name} is a class; give an object of it, or a function")
         if not callable(self._function):

@@ -92,7 +92,8 @@ def _train_apart(order: dict[str, Any], waiting: Callable[[], None]) -> None:
 
 
 def _train(order: dict[str, Any]) -> None:
-    sys.path[:0] = filter(None, [order["path"]])
+    teacher = reference(order["values"].get("teacher"))  # its imports are those sent with it
+    sys.path[:0] = filter(None, [order["path"], teacher and os.path.dirname(teacher[0])])  # noqa: PTH120
     for module in order["plugins"]:
         registry.load_plugin(module)
     suite = find_suite(order["task"])
