@@ -361,6 +361,22 @@ def using() -> str:
     return table(("Measure", "Figure"), rows)
 
 
+def functions() -> str:
+    record = read("functions")
+    names = {"built_in": "As a built-in policy", "function": "Through a function"}
+    rows = [
+        (
+            label,
+            f"{statistics.median(record['seconds'][name]):.1f} s",
+            f"{record['success_rates'][name]:.1%}",
+            f"{record['slower_by']:+.1%}" * (name == "function"),
+        )
+        for name, label in names.items()
+    ]
+    scored = f"`zoo:mt50` on MT50, {record['episodes']} episodes a task"
+    return table((scored, "Median time", "Success", "Time against built-in"), rows)
+
+
 def serving() -> str:
     record = read("serving")
     rows = [
@@ -467,6 +483,7 @@ def main() -> None:
     builders += mt50, loop, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
     builders += discount, examples, skills, meta, adapting, ml10, growth
+    builders += (functions,)
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
     tables["inverse_reaching"] = inverse(
         "assembly-v3", "basketball-v3", "pick-place-v3", "AntMaze_UMaze-v4"

@@ -111,22 +111,36 @@ class FunctionPolicy(Policy):
         if not chunks.shape[1]:
             states, going = obs if isinstance(obs, _Observation) else (obs, np.ones(len(obs), bool))
             envs = going.nonzero()[0]
-            names = (*self.tasks, "")
-            tasks = [names[index] for index in task_ids[envs].tolist()]
-            told = [""] * len(envs) if self._hides_task else tasks
-            prompts = {task: own_prompt(task) for task in set(told)}
-            batch = {
-                "state": states[envs],
-                "task": told.copy(),
-                "prompt": [prompts[task] for task in told],
-                "env": envs + self._first_env,
-                "first": np.full(len(envs), step == 0),
-            }
-            answer = self._query(self._complete(batch, envs), tasks, [step] * len(envs))
-            answer = answer[:, : self._actions_per_query]
+            answer = self._chunks(states, task_ids, envs, step)
             chunks = np.zeros((len(states), *answer.shape[1:]), np.float32)
-            chunks[envs] = np.minimum(np.maximum(answer, self._bounds[0]), self._bounds[1])
+            chunks[envs] = answer
         return _Chunks(step + 1, chunks[:, 1:]), chunks[:, 0]
+
+    def _chunks(self, states: Floats, task_ids: Ints, envs: Ints, step: int) -> Actions:
+        """What these environments play next. This runs at every step, so it is kept short."""
+        count, ids = len(envs), task_ids.tolist()
+        names = (*self.tasks, "")
+        if ids.count(ids[0]) == len(ids):
+            task = "" if self._hides_task else names[ids[0]]
+            tasks, told, prompts = (
+                [names[ids[0]]] * count,
+                [task] * count,
+                [own_prompt(task)] * count,
+            )
+        else:
+            tasks = [names[ids[env]] for env in envs.tolist()]
+            told = [""] * count if self._hides_task else tasks.copy()
+            prompts = list(map(own_prompt, told))
+        batch = {
+            "state": states.take(envs, axis=0),
+            "task": told,
+            "prompt": prompts,
+            "env": envs + self._first_env,
+            "first": np.zeros(count, bool) if step else np.ones(count, bool),
+        }
+        answer = self._query(self._complete(batch, envs), tasks, [step] * count)
+        low, high = self._bounds[0], self._bounds[1]
+        return np.minimum(np.maximum(answer[:, : self._actions_per_query], low), high)
 
     def query(self, batch: Batch, steps: Sequence[int] | Ints | None = None) -> Actions:
         """The function's actions, of shape (n, chunk, action size): checked, but not clipped.
@@ -176,6 +190,8 @@ class _Raised(Exception):
 
 def as_array(answer: Any) -> Actions | None:
     """A float32 copy of an array, a tensor on any device, or lists of those. Else None."""
+    if type(answer) is np.ndarray and answer.dtype == np.float32:
+        return answer.copy()
     with suppress(TypeError, ValueError, RuntimeError), np.errstate(over="ignore"):
         if (array := np.asarray(_without_tensors(answer))).dtype.kind in "fiu":
             return array.astype(np.float32)

@@ -170,7 +170,8 @@ class Policy(ABC):
         if task is None or isinstance(task, str):
             task_ids = np.array([self.task_id(task)] * len(batch), np.int64)
         elif len(task) == len(batch):
-            task_ids = np.array([self.task_id(name) for name in task], np.int64)
+            ids = {name: self.task_id(name) for name in dict.fromkeys(task)}
+            task_ids = np.fromiter(map(ids.get, task), np.int64, len(task))
         else:
             raise InputError(f"got {len(task)} tasks for {len(batch)} observations")
         return batch if images is None else ImageObservation(images, batch), task_ids
