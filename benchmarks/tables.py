@@ -483,7 +483,6 @@ def main() -> None:
     builders += mt50, loop, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
     builders += discount, examples, skills, meta, adapting, ml10, growth
-    builders += (functions,)
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
     tables["inverse_reaching"] = inverse(
         "assembly-v3", "basketball-v3", "pick-place-v3", "AntMaze_UMaze-v4"

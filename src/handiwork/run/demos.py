@@ -27,7 +27,7 @@ from handiwork.policy.interface import Policy
 from handiwork.policy.loading import Model, load
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
-from handiwork.run.digests import digest_of, task_code
+from handiwork.run.digests import digest_of, function_files, task_code
 from handiwork.settings import Between, Location, OneOf, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, make
 from handiwork.sim.gymnasium.registry import registered_ids
@@ -151,6 +151,8 @@ def write_recorded(
         "the model's digest": arrays_digest(weights)[:12],
         "the task's digest": task_code(suite).digest()[:12],
     }
+    if files := function_files(options.model_path):
+        digests["the model's digest"] = digest_of(files)[:12]
     with ExitStack() as stack:
         job = _Job(stack, options, trial, source, digests, Progress("Recording", progress))
         return job.keep_all(recorder.batches(job.last), total)
