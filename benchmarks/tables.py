@@ -476,12 +476,38 @@ def examples() -> str:
     return table(("Task", "Learner", "Seed", "Success", "Unseen goals", "Return"), rows)
 
 
+def lerobot_agreement() -> str:
+    record, rows = read("lerobot-agreement"), []
+    for name, count in record["compared"].items():
+        found = record["differences"][name]
+        equal = count - sum(each["count"] for each in found.values())
+        tasks = ", ".join(f"{task} ({each['most']:.2g})" for task, each in found.items())
+        rows.append((name.capitalize(), f"{equal:,} of {count:,}", tasks))
+    return table(("Compared", "Exactly equal", "Tasks that differ, with the largest gap"), rows)
+
+
+def lerobot_speed() -> str:
+    rows = []
+    for job in filter(lambda job: (RESULTS / f"lerobot-{job}.json").exists(), ("eval", "demos")):
+        record = read(f"lerobot-{job}")
+        ours, theirs = record["ours"]["seconds"], record["theirs"]["seconds"]
+        peaks = record.get(
+            "megabytes_by_episodes", {record["episodes"]: record["ours"]["megabytes"]}
+        )
+        memory = ", ".join(f"{size:,} MB at {count} episodes" for count, size in peaks.items())
+        size = f"{record['tasks']}, {record['episodes']}"
+        rows.append((f"`{job}`", size, f"{ours} s", f"{theirs} s", f"{theirs / ours:.1f}", memory))
+    header = ("Job", "Tasks, and episodes of each", "Ours", "LeRobot", "Ratio", "Our peak memory")
+    return table(header, rows)
+
+
 def main() -> None:
     text = rebuilt = PAGE.read_text(encoding="utf-8")
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "td3", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += mt50, loop, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
+    builders += lerobot_agreement, lerobot_speed
     builders += discount, examples, skills, meta, adapting, ml10, growth
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
     tables["inverse_reaching"] = inverse(

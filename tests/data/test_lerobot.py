@@ -99,7 +99,7 @@ def test_a_function_is_recorded_on_the_protocols_batches(tmp_path, shots):
 
 def test_converting_and_reading_keep_the_episodes(demos_dir, tmp_path, shots, capsys):
     flags = ["--convert", str(demos_dir), "--format", "lerobot", "--out", str(tmp_path / "out")]
-    assert main(["demos", *flags]) == 0 and "6 episodes (0 more failed" in capsys.readouterr().out
+    assert main(["demos", *flags]) == 0 and "6 episodes (0 failed ones" in capsys.readouterr().out
     episodes = handiwork.load_demos(demos_dir)
     for one, other in zip(episodes, handiwork.load_demos(tmp_path / "out"), strict=True):
         assert one.task == other.task and (one.successes == other.successes).all()
@@ -217,6 +217,9 @@ FAULTS = {
     "rows of action differ": lambda d: replace_column(d, "action", [[0.0]] * 7 + [None]),
     "action must hold a number": lambda d: replace_column(d, "action", ["up"] * 8),
     "actions holds nan": lambda d: replace_column(d, "action", [[np.nan] * 4] * 8),
+    "nearest is 'Slide it'": lambda d: (d / lerobot.NOTES_FILE).write_text(
+        '{"labels": {"a": "S"}}'
+    ),
     "upgrade handiwork": lambda d: (d / lerobot.NOTES_FILE).write_text('{"format_version": 2}'),
 }
 

@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> None:
         counts = write_converted(options, options.convert)
     failed = f"{counts['failed']:,} marked as failed"
     if options.lerobot and not options.keep_failed:
-        failed = f"{counts['left out']:,} more failed, and were left out"
+        failed = f"{counts['left out']:,} failed ones left out"
     size = f"{counts['episodes']:,} episodes ({failed}), {counts['steps']:,} steps"
     print(f"{size}. Saved in {options.out}")
 

@@ -1,5 +1,6 @@
 """Reading a LeRobot dataset's states and actions. Its videos are checked, and not decoded."""
 
+import difflib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,13 +14,13 @@ import numpy as np
 from handiwork import ffmpeg
 from handiwork.data import lerobot
 from handiwork.data.episodes import Demonstration
-from handiwork.errors import InputError
+from handiwork.errors import InputError, check_integer
 from handiwork.extras import require
 from handiwork.files import Arrays, check_version
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import metaworld_task
 
-MAX_VALUES = 5 * 10**8  # in the columns that are read from one table
+MAX_ROWS = 10**7  # of one table
 _STATES = (lerobot.WHOLE_STATE, "observation.environment_state", lerobot.STATE)  # the first found
 _OPTIONAL = (lerobot.NEXT_WHOLE_STATE, "next.reward", "next.success")
 _VIDEO_TEMPLATE = re.compile(r"videos/([\w/.-]|\{\w+(:0\dd)?\})+\.mp4")
@@ -49,7 +50,9 @@ def read(folder: Path, pool: Pool | None = None) -> Iterator[Demonstration]:
         if task is None and len(dataset.labels) > 1:
             task = unknown = label
         missing = [name for name in missing if name != task]
-        yield _episode(task, steps, state)
+        with _reading(folder / "data"):
+            episode = _episode(task, steps, state)
+        yield episode
     if missing and unknown:
         raise InputError(
             f"{folder} has no episode of {missing[0]}, and labels such as {unknown!r} name no "
@@ -102,23 +105,32 @@ class _Dataset:
             table = _table(path).to_pydict()
             numbers = table.pop("task_index")  # pandas gives the other column various names
             self.labels = dict(zip(numbers, map(str, next(iter(table.values()))), strict=True))
-        self._stated: dict[str, str] = {}
+        self._stated: dict[str, str] = {}  # tasks, by label
         if (notes := folder / lerobot.NOTES_FILE).exists():
             with _reading(notes):
-                content = json.loads(notes.read_bytes())
-                check_version(notes, lerobot.NOTES_KIND, content.get("format_version", 1))
-                for task, label in content["labels"].items():
-                    if self._stated.setdefault(label.strip(), task) != task:
-                        raise InputError(f"{notes} gives two tasks the label {label!r}")
+                self._read_notes(notes)
         self._numbered = (
             self._info.get("robot_type") == lerobot.ROBOT and "task_id" in self.features
         )
+
+    def _read_notes(self, path: Path) -> None:
+        notes = json.loads(path.read_bytes())
+        version = check_integer(f"{path}: format_version", notes.get("format_version", 1), 1, 10**6)
+        check_version(path, lerobot.NOTES_KIND, version)
+        known = list(self.labels.values())
+        for task, label in notes["labels"].items():
+            # A file that we wrote has a source, and LeRobot may have renamed a label since.
+            if label not in known and "source" not in notes:
+                nearest = difflib.get_close_matches(str(label), known, n=1, cutoff=0)
+                raise InputError(f"{path}: no label is {label!r}; the nearest is {nearest[0]!r}")
+            if self._stated.setdefault(label, task) != task:
+                raise InputError(f"{path} gives two tasks the label {label!r}")
 
     def task_of(self, steps: Arrays) -> tuple[str | None, str]:
         """An episode's task, if the dataset tells, and its label."""
         with _reading(self._folder / lerobot.TASKS_FILE):
             label = self.labels[steps["task_index"].flat[0]]
-        stated = self._stated.get(label.strip())
+        stated = self._stated.get(label)
         task = metaworld_task(stated or label) or stated
         if not task and self._numbered:
             task = dict(enumerate(lerobot.TASK_IDS)).get(steps["task_id"].flat[0])
@@ -205,7 +217,7 @@ def _reading(path: Path) -> Iterator[Path]:
         raise InputError(f"{path} is damaged: it lacks {error}") from None
     except (
         *(ArrowException, OSError, ValueError, TypeError, AttributeError, ArithmeticError),
-        *(RecursionError, StopIteration),
+        *(IndexError, RecursionError, StopIteration),
     ) as error:
         raise InputError(f"{path} is damaged: {str(error).strip()}") from None
 
@@ -218,11 +230,8 @@ def _table(path: Path, names: Sequence[str] | None = None) -> Any:
         names = file.schema_arrow.names if names is None else names
         for name in sorted(set(names) - set(file.schema_arrow.names)):
             raise KeyError(name)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        pieces = (group.column(index) for group in groups for index in range(group.num_columns))
-        wanted = (p for p in pieces if p.path_in_schema.partition(".list.")[0] in names)
-        if sum(piece.num_values for piece in wanted) > MAX_VALUES:
-            raise InputError(f"{path} holds over {MAX_VALUES:,} values; split it into more files")
+        if file.metadata.num_rows > MAX_ROWS:
+            raise InputError(f"{path} has over {MAX_ROWS:,} rows; split it into more files")
         return file.read(names)
 
 
