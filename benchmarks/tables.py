@@ -1,4 +1,4 @@
-"""Rebuild the tables of docs/results.md from the records; ``--check`` only compares."""
+"""Rebuild the tables of the docs from the records; ``--check`` only compares."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from typing import Any
 from ablation import VARIANTS
 
 from handiwork.evaluation.intervals import binomial_interval
+from handiwork.evaluation.scores import percentages
 
 RESULTS = Path(__file__).resolve().parent / "results"
 PAGE = RESULTS.parent.parent / "docs" / "results.md"
@@ -501,8 +502,19 @@ def lerobot_speed() -> str:
     return table(header, rows)
 
 
+def protocols() -> str:
+    rows: dict[str, dict[str, str]] = {}
+    for score in read("protocols")["scores"]:
+        cell = "{} ({})".format(
+            *percentages(score["tiers"]["mean"], score["tier_intervals"]["mean"])
+        )
+        name = re.sub(r"^[^,]+", r"`\g<0>`", score["model"])
+        rows.setdefault(name, {})[f"`{score['protocol']}`"] = cell
+    header = ("Policy", *next(iter(rows.values())))
+    return table(header, [(name, *row.values()) for name, row in rows.items()])
+
+
 def main() -> None:
-    text = rebuilt = PAGE.read_text(encoding="utf-8")
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "td3", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += mt50, loop, sweep, rounds, race, ablation
@@ -514,15 +526,21 @@ def main() -> None:
         "assembly-v3", "basketball-v3", "pick-place-v3", "AntMaze_UMaze-v4"
     )
     tables |= {build.__name__: build() for build in (*builders, simulator, startup, memory)}
+    fill(PAGE, tables | {"protocols": protocols()})
+    fill(PAGE.with_name("own-policy.md"), {"protocols": protocols()})
+
+
+def fill(page: Path, tables: dict[str, str]) -> None:
+    text = rebuilt = page.read_text(encoding="utf-8")
     for name, content in tables.items():
         marker = f"<!-- {name} -->\n"
         rebuilt, found = re.subn(rf"{marker}(\|.*\n)*", marker + content, rebuilt)
         if found != 1:
-            sys.exit(f"docs/results.md needs one {marker}")
+            sys.exit(f"docs/{page.name} needs one {marker}")
     if "--check" not in sys.argv:
-        PAGE.write_text(rebuilt, encoding="utf-8")
+        page.write_text(rebuilt, encoding="utf-8")
     elif rebuilt != text:
-        sys.exit("docs/results.md is out of date; run benchmarks/tables.py")
+        sys.exit(f"docs/{page.name} is out of date; run benchmarks/tables.py")
 
 
 if __name__ == "__main__":

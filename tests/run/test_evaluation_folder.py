@@ -88,7 +88,8 @@ def test_ours_are_known_by_their_weights(tmp_path):
     handiwork.evaluate("zoo:mt50", "reach", run_dir=tmp_path, **OPTIONS)
     handiwork.evaluate("zoo:mt50", "reach", run_dir=tmp_path, resume=True, **OPTIONS)
     with pytest.raises(InputError, match="its weights changed"):
-        handiwork.evaluate("zoo:mt10", "reach", run_dir=tmp_path, resume=True, **OPTIONS)
+        options = OPTIONS | {"resume": True, "same_policy": True}
+        handiwork.evaluate("zoo:mt10", "reach", run_dir=tmp_path, **options)
 
 
 def test_the_command_says_how_to_go_on_and_notices_an_edit(tmp_path, monkeypatch, capsys):

@@ -19,6 +19,7 @@ from handiwork.compat import kinitro
 from handiwork.errors import InputError
 from handiwork.evaluation.adaptation import adapts
 from handiwork.evaluation.protocol import Finished, play, trial_for
+from handiwork.evaluation.protocols import load_protocol
 from handiwork.evaluation.scores import Episodes
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.function import FunctionPolicy
@@ -41,7 +42,7 @@ class Options:
 
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
     """Tasks to score on: a task or its file, a list, a suite or a Gymnasium id. By default the
-    model's own, or reach-v3."""
+    model's own; or else reach-v3, or MT50 under a protocol other than the official one."""
     model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
     """The policy to score: a policy file, a run or checkpoint folder, zoo:NAME, FILE.py:NAME,
     package.module:NAME, capnp://, openpi:// or evo1://HOST:PORT, expert or random. By default
@@ -114,7 +115,8 @@ def main(arguments: list[str]) -> None:
         policy, task = load_or_default(options.model_path), options.task
     model = options.model_path or DEFAULT_MODEL
     if task is None:
-        task = (options.model_path and own_tasks(policy, model)) or DEFAULT_TASK
+        usual = DEFAULT_TASK if load_protocol(options.protocol).official else "MT50"
+        task = (options.model_path and own_tasks(policy, model)) or usual
     settings = {name: getattr(options, name) for name in _TRIAL_FLAGS.split()}
     trial = trial_for(policy, task, **settings)
     _check_effects(options, trial)

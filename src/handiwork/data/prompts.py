@@ -15,7 +15,10 @@ from handiwork.files import check_version, read_text, user_path
 from handiwork.sim.suites import ALL_TASKS, find_task, is_own
 
 SOURCES = ("handiwork", "lerobot", "evo1")
-_THEIR_FILES = {"lerobot": "LeRobot's metaworld_config.json", "evo1": "Evo-1's tasks.jsonl"}
+_THEIR_FILES = {
+    "lerobot": "LeRobot's or RLinf's metaworld_config.json",
+    "evo1": "Evo-1's tasks.jsonl",
+}
 _MAX_BYTES = 2**20
 
 PromptsLike = Mapping[str, str] | str | os.PathLike[str]

@@ -5,7 +5,7 @@ and the frames of the others are drawn while the function thinks about one.
 """
 
 from collections import deque
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -17,10 +17,8 @@ from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Policy
 from handiwork.sim.abilities import HasWindow, require
 from handiwork.sim.actions import Actions
-from handiwork.sim.cameras.stock_frames import StockFrames
+from handiwork.sim.cameras.stock_frames import SCENES_AT_ONCE, StockFrames
 from handiwork.sim.pool import Ints, Pool
-
-_BATCHES_UNDER_WAY = 4
 
 
 class Outcome(NamedTuple):
@@ -39,8 +37,12 @@ def play_episodes(
     episodes: Mapping[str, Ints],
     kept_actions: int = 0,
     shown: bool = False,
+    under_way: Callable[[float], None] = lambda episodes: None,
 ) -> Generator[Outcome, None, None]:
-    """``episodes`` has each task's. If ``shown``, they play in a window."""
+    """``episodes`` has each task's. If ``shown``, they play in a window.
+
+    Between frames, ``under_way`` is told how many episodes the unfinished ones add up to.
+    """
     size = trial.side_by_side if policy.side_by_side else 1
     batches = deque(
         (task, own[start : start + size])
@@ -48,7 +50,7 @@ def play_episodes(
         for start in range(0, len(own), size)
     )
 
-    def lane() -> Generator[Outcome | None, None, None]:
+    def lane() -> Generator[Outcome | float, None, None]:
         while batches:
             task = batches[0][0]
             with closing(trial.pool(task, policy.side_by_side)) as pool:
@@ -59,14 +61,17 @@ def play_episodes(
     with ExitStack() as stack:
         if frames := trial.stock_frames() if isinstance(policy, FunctionPolicy) else None:
             stack.enter_context(closing(frames))
-        count = _BATCHES_UNDER_WAY if frames and size > 1 else 1
+        count = SCENES_AT_ONCE if frames and policy.side_by_side and trial.batch_size != 1 else 1
         lanes = deque(stack.enter_context(closing(lane())) for _ in range(count))
+        played = dict.fromkeys(lanes, 0.0)
         while lanes:
-            for outcome in lanes[0]:
-                if outcome is None:
+            for event in lanes[0]:
+                if not isinstance(event, Outcome):
+                    played[lanes[0]] = event
+                    under_way(sum(map(played.__getitem__, lanes)))
                     lanes.rotate(-1)
                     break
-                yield outcome
+                yield event
             else:
                 lanes.popleft()
 
@@ -79,8 +84,8 @@ def _play(
     frames: StockFrames | None,
     kept_actions: int,
     shown: bool,
-) -> Generator[Outcome | None, None, None]:
-    """None marks each point at which this batch would wait for its frames."""
+) -> Generator[Outcome | float, None, None]:
+    """Where it would wait for frames, it yields its share of ``under_way``."""
     task, history = pool.tasks[0], list[Actions]()
     ids = episodes + trial.suite.tasks.index(task) * trial.episodes
     queries = Queries(pool, trial.protocol, trial.prompts, frames, ids)
@@ -88,7 +93,7 @@ def _play(
     obs, going = trial.begin(pool, episodes)
     if frames:
         queries.expect(going.nonzero()[0])
-        yield None
+        yield 0.0
     for step, totals in running_totals(steps(actor, pool, obs, going, 0)):
         if shown:
             require(pool, HasWindow).show()
@@ -103,4 +108,4 @@ def _play(
             )
         if frames and step.goes_on.any() and FunctionPolicy.asks_next(step.carry):
             queries.expect(np.flatnonzero(step.goes_on))
-            yield None
+            yield float(totals[2, step.goes_on].sum()) / trial.max_steps

@@ -148,18 +148,25 @@ def _played(policy: Policy, trial: Trial, shown: bool, bar: Progress, finished: 
     tasks, numbers, done = trial.suite.tasks, range(trial.episodes), finished.outcomes
     left = {task: own for task in tasks if (own := [n for n in numbers if (task, n) not in done])}
     kept, total = finished.kept_actions, len(tasks) * trial.episodes
+    reached = 0.0
+
+    def report(under_way: float = 0.0) -> None:
+        nonlocal reached
+        reached = max(reached, (len(done) + under_way) / total)
+        bar.update(reached, f"{len(done):,}/{total:,} episodes")
+
     if (processes := _processes(policy, trial, sum(map(len, left.values())), shown)) > 1:
         jobs = {task: {"numbers": own, "kept_actions": kept} for task, own in left.items()}
         results = _in_workers(policy, trial, jobs, processes)
         ending = (Outcome(*values) for _, own in results for values in own)
     else:
-        ending = play_episodes(
-            policy, trial, {t: np.array(o) for t, o in left.items()}, kept, shown
-        )
+        episodes = {task: np.array(own) for task, own in left.items()}
+        ending = play_episodes(policy, trial, episodes, kept, shown, report)
     with closing(ending):
         for outcome in ending:
             finished.add(outcome)
-            bar.update(len(done) / total, f"{len(done):,}/{total:,} episodes, {outcome.task}")
+            if len(done) % trial.side_by_side == 0 or len(done) == total:  # a redraw is slow
+                report()
     values = np.array([[done[task, n][2:6] for n in numbers] for task in tasks], float)
     for successes in values[:, :, 0]:
         if not np.isnan(successes).all():  # an environment may report only when it succeeds

@@ -21,6 +21,8 @@ from handiwork.policy.loading import Model, load
 from handiwork.run.evaluation_folder import EvaluationFolder
 from handiwork.settings import Location
 from handiwork.sim.suites import OFFICIAL_GOALS
+from handiwork.videos.failures import film_failures
+from handiwork.videos.renderer import import_mujoco
 
 
 def evaluate(
@@ -125,6 +127,8 @@ def score(
     folder = finished if isinstance(finished, EvaluationFolder) else None
     if adapts(policy) and (folder or videos is not None):
         raise InputError("a meta-learner's trials are not kept; leave run_dir and videos out")
+    if trial.protocol.camera or videos is not None:
+        import_mujoco()
     trial.admit(policy)
     if videos is not None:
         require("mp4", "keeping videos")
@@ -144,8 +148,6 @@ def score(
             name = model if isinstance(model, str | os.PathLike) else getattr(policy, "name", None)
             folder.save_result({"model": name and str(name), "taught": policy.taught, **evaluation})
     if films:
-        from handiwork.videos.failures import film_failures
-
         film_failures(trial, finished.outcomes.values(), films, progress)
     return episodes, evaluation
 

@@ -34,7 +34,7 @@ _VERSION = {"format_version": upgrades.VERSIONS["evaluation"]}
 
 
 class EvaluationFolder(Finished):
-    """``resume`` goes on from its episodes, and ``trusted`` skips the checks of the policy."""
+    """``resume`` goes on from its episodes, and ``trusted`` skips the checks of a function."""
 
     def __init__(
         self, path: str | os.PathLike[str], resume: bool = False, trusted: bool = False
@@ -93,21 +93,27 @@ class EvaluationFolder(Finished):
         for line in lines:
             with suppress(ValueError, TypeError, RecursionError):  # a crash tore it; it plays again
                 Finished.add(self, _outcome(line, trial))
-        reason = None
-        if not self._trusted and (names := _differing(theirs["policy"], ours["policy"])):
-            reason = f"its {', '.join(names[:3])} changed"
-        elif not self._trusted and not same_policy.acts_alike(
-            policy, trial, self.outcomes.values()
-        ):
-            reason = "it acts differently from the same starts"
-        if reason:
-            raise InputError(
-                f"{self.path} holds episodes of another policy: {reason}. Name a new folder, or "
-                "add --same-policy if you know that it acts as before, as after fixing a crash"
-            )
+        self._check_policy(_differing(theirs["policy"], ours["policy"]), policy, trial)
         total = len(trial.suite.tasks) * trial.episodes
         logging.getLogger(__name__).info(
             "going on after %d of %d episodes", len(self.outcomes), total
+        )
+
+    def _check_policy(self, changed: list[str], policy: Policy, trial: Trial) -> None:
+        other = f"{self.path} holds episodes of another policy"
+        if "weights" in changed:
+            raise InputError(f"{other}: its weights changed. Name a new folder")
+        if self._trusted:
+            return
+        if changed:
+            reason = f"its {', '.join(changed[:3])} changed"
+        elif same_policy.acts_alike(policy, trial, self.outcomes.values()):
+            return
+        else:
+            reason = "it acts differently from the same starts"
+        raise InputError(
+            f"{other}: {reason}. Name a new folder, or add --same-policy if you know that it acts "
+            "as before, as after fixing a crash"
         )
 
     def _stored(self) -> dict[str, Any]:

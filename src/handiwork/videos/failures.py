@@ -48,7 +48,7 @@ def film_failures(trial: Trial, outcomes: Iterable[Outcome], folder: Path, progr
     whole = [outcome for outcome in failed if len(outcome.actions) == outcome.length]
     log, renderer = logging.getLogger(__name__), Renderer(progress=False)
     if len(whole) < len(failed):
-        log.warning("%d episodes failed before videos were asked for", len(failed) - len(whole))
+        log.warning("failures from before --videos, not filmed: %d", len(failed) - len(whole))
     native = replace(trial, sim="native", frames=None)  # which keeps its states
     with Progress("Filming the failed episodes", progress and bool(whole)) as bar:
         for start in range(0, len(whole), _AT_ONCE):

@@ -60,7 +60,8 @@ def _draws(name: str) -> bool:
 class StockRenderer:
     """Draws stock frames. Its process starts with the first."""
 
-    def __init__(self) -> None:
+    def __init__(self, kept_scenes: int = 12) -> None:
+        self._kept_scenes = kept_scenes
         self._back_ends = BackEnds(os.environ.get("MUJOCO_GL", ""))
         self._worker: Worker | None = None
         self._pid = os.getpid()
@@ -80,7 +81,7 @@ class StockRenderer:
             def ask(variables: dict[str, str]) -> None:
                 self._worker = self._worker or Worker(f"{JOBS}:render_frames", variables)
                 try:
-                    self._worker.ask(job | {"out": str(out)})
+                    self._worker.ask(job | {"kept_scenes": self._kept_scenes, "out": str(out)})
                 except BaseException:
                     self.close()  # a late reply would be taken for the next job's
                     raise

@@ -6,7 +6,6 @@ process, and the stock renderer spoils the frames of any other beside it.
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ from handiwork.sim.ur5.opengl import video_frames
 from handiwork.sim.variation import NEUTRAL
 
 _LARGEST_DRAWING = 720  # up to here, a video is drawn at twice the size to smooth its edges
-_scene = lru_cache(maxsize=12)(OpenGLScene)
+_scenes: dict[str, OpenGLScene] = {}  # the last used is last
 
 
 def probe(job: None) -> bool:
@@ -38,10 +37,17 @@ def probe(job: None) -> bool:
 
 def render_frames(job: dict[str, Any]) -> None:
     """Write the stock frames of some poses to a file."""
-    camera, scene = Camera(**job["camera"]), _scene(job["source"])
+    camera, scene = Camera(**job["camera"]), _scene(job["source"], job["kept_scenes"])
     images = [scene.render(camera, np.array(pose), **job["options"]) for pose in job["poses"]]
     frames = {name: np.array([image[name] for image in images]) for name in camera.channels}
     safetensors.numpy.save_file(frames, job["out"])
+
+
+def _scene(source: str, kept: int) -> OpenGLScene:
+    if source not in _scenes and len(_scenes) >= kept:
+        _scenes.pop(next(iter(_scenes))).close()
+    _scenes[source] = _scenes.pop(source, None) or OpenGLScene(source)
+    return _scenes[source]
 
 
 def render_video(path: str) -> None:

@@ -1,5 +1,7 @@
 """Drawing a protocol's frames in the background, with a process for each core."""
 
+import os
+import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +15,9 @@ from handiwork.sim.cameras.opengl import StockRenderer
 from handiwork.sim.cameras.stock_camera import Frame, StockCamera, resized
 from handiwork.sim.pool import Floats
 
+SCENES_AT_ONCE = 4  # that a process keeps ready, at 200 MB each
 _MAX_PROCESSES = 16
+_BYTES_PER_PROCESS = 2 * 2**30  # twice what one takes, which leaves half for the policy
 _ROUGHEST = 40  # mean difference of neighbouring pixels: under 10 in a scene, and 85 in noise
 _SMALLEST_CHECKED = 64  # pixels a side; a smaller frame can be that rough, or of one colour
 
@@ -34,7 +38,8 @@ class StockFrames:
 
     def __init__(self, camera: StockCamera, processes: int) -> None:
         self.camera, self._drawn = camera, camera.drawn
-        self._renderers = [StockRenderer() for _ in range(min(processes, _MAX_PROCESSES))]
+        count = min(processes, _MAX_PROCESSES, max(1, _memory() // _BYTES_PER_PROCESS))
+        self._renderers = [StockRenderer(SCENES_AT_ONCE) for _ in range(count)]
         self._idle: LifoQueue[StockRenderer] = LifoQueue()
         for renderer in self._renderers:
             self._idle.put(renderer)
@@ -66,6 +71,12 @@ class StockFrames:
                 "MUJOCO_GL=osmesa"
             )
         return resized(frame, self.camera.resize) if self.camera.resize else frame
+
+
+def _memory() -> int:
+    if sys.platform == "win32":
+        return 8 * _BYTES_PER_PROCESS
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _fault(frame: Frame) -> str | None:
