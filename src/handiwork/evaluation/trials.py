@@ -127,7 +127,8 @@ class Trial(Settings):
         return replace(self, suite=self.suite.only(task))
 
     def training_side(self) -> Self:
-        return self.checked(self.suite.name, **dict(self.settings(), split="train"))
+        settings: dict[str, Any] = self.settings() | {"split": "train"}
+        return self.checked(self.suite.name, **settings)
 
     def settings(self) -> dict[str, Any]:
         """What `checked` takes beside the suite."""

@@ -86,7 +86,8 @@ class Comparison(NamedTuple):
             lines.append([name, TIER_OF.get(name)])
             for column in self.columns:
                 cell = (column.tasks | column.totals).get(name)
-                lines[-1] += *(cell or [None] * 3), column.prompts.get(name)
+                lines[-1] += cell or [None] * 3
+                lines[-1].append(column.prompts.get(name))
         return as_csv(lines)
 
     def as_markdown(self) -> bytes:
@@ -98,11 +99,13 @@ class Comparison(NamedTuple):
                 + " |\n"
             )
 
-        rows = [*self.facts.items(), *self.totals.items(), *self.tasks.items()]
+        rows: dict[str, list[Any]] = {**self.facts, **self.totals, **self.tasks}
         text = (
             line(["", *(c.name for c in self.columns)]) + "|---" * (len(self.columns) + 1) + "|\n"
         )
-        return (text + "".join(line([name, *row]) for name, row in rows)).encode(errors="replace")
+        return (text + "".join(line([name, *row]) for name, row in rows.items())).encode(
+            errors="replace"
+        )
 
 
 def find_evaluations(names: Sequence[str]) -> tuple[Comparison, list[str]]:

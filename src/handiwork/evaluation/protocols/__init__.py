@@ -53,7 +53,8 @@ class Protocol(Settings):
         if not isinstance(camera, dict):
             raise InputError('camera must be a table, as in [camera] and then name = "corner2"')
         check_names(camera, [field.name for field in fields(StockCamera)])
-        return cls(**dict(values, camera=StockCamera(**camera)))
+        values = values | {"camera": StockCamera(**camera)}
+        return cls(**values)
 
 
 ProtocolLike = Protocol | str | os.PathLike[str]

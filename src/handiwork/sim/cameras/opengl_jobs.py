@@ -46,7 +46,7 @@ def render_frames(job: dict[str, Any]) -> None:
 def _scene(source: str, kept: int) -> OpenGLScene:
     if source not in _scenes and len(_scenes) >= kept:
         _scenes.pop(next(iter(_scenes))).close()
-    _scenes[source] = _scenes.pop(source, None) or OpenGLScene(source)
+    _scenes[source] = _scenes.pop(source) if source in _scenes else OpenGLScene(source)
     return _scenes[source]
 
 
