@@ -118,12 +118,12 @@ def test_what_does_not_fit_is_refused_by_name(tmp_path):
     moment = pool.snapshot(2)
     moment.save(file)
     header, arrays = load_arrays(file, "snapshot")
-    save_arrays(tmp_path / "newer", "snapshot", header | {"version": 3}, arrays)
+    save_arrays(tmp_path / "newer", "snapshot", header | {"version": 4}, arrays)
     for call, message in [
         (lambda: started("push").restore(file), "no door-open-v3, only push-v3"),
         (lambda: pool.restore(moment, [3, 0]), r"of door-open-v3, unlike environment 0 \(push"),
         (lambda: pool.restore(moment, [4]), "envs must be indices from 0 to 3"),
-        (lambda: pool.restore(tmp_path / "newer"), "snapshot format 3, and this release reads"),
+        (lambda: pool.restore(tmp_path / "newer"), "snapshot format 4, and this release reads"),
         (lambda: pool.restore(tmp_path / "missing"), "cannot read"),
         (lambda: pool.restore(pool.snapshot(), [0]), "envs goes with"),
         (lambda: pool.snapshot(4), "env must be"),
@@ -172,7 +172,7 @@ def test_a_refused_restore_changes_nothing(task, options, env):
 @pytest.mark.parametrize(
     ("task", "options", "has"),
     [
-        ("push", {"num_goals": 5}, "Branching Resumable HasRows HasCameras"),
+        ("push", {"num_goals": 5}, "Branching Resumable HasFastPhysics HasRows HasCameras"),
         ("push", {"num_goals": 5, "sim": "stock"}, "HasCameras HasWindow"),
         ("UR5-BowlEnv-v0", {}, "Replayable HasRows HasCameras HasWindow"),
         ("Pendulum-v1", {}, "Replayable Posable"),

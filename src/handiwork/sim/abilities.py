@@ -50,6 +50,12 @@ class Resumable(Protocol):
 
 
 @runtime_checkable
+class HasFastPhysics(Protocol):
+    def use_physics(self, physics: str) -> None:
+        """Go on with the episodes under way, on ``"fast"`` or ``"exact"`` physics."""
+
+
+@runtime_checkable
 class Replayable(Protocol):
     def replay(self, env: int, seed: int, actions: Array) -> Array:
         """Reset one environment and play exactly these actions; return all observations."""
@@ -82,6 +88,7 @@ class HasWindow(Protocol):
 _REFUSALS: dict[Any, str] = {
     Branching: "only a native pool can copy one environment or roll sequences out",
     Resumable: "only a native pool can enter an episode from a stored state",
+    HasFastPhysics: "only a native pool has fast physics",
     Replayable: "only a Gymnasium or UR5 pool can replay an episode from its seed",
     Posable: "only in a Gymnasium pool are qpos and qvel the whole state, so store seeds",
     HasRows: "only a native or UR5 pool keeps its states as rows",

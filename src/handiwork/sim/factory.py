@@ -9,7 +9,7 @@ from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer, 
 from handiwork.settings import Point
 from handiwork.sim.cameras import Camera, as_camera
 from handiwork.sim.pool import Pool
-from handiwork.sim.spec import GOAL_ORDERS, PoolSpec, View
+from handiwork.sim.spec import GOAL_ORDERS, PHYSICS, PoolSpec, View
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
 from handiwork.sim.ur5.names import ACTION_SPACES
 from handiwork.sim.variation import Ranges
@@ -49,6 +49,7 @@ def make(
     camera: Camera | None = None,
     tremble: float = 0.0,
     action_space: str | None = None,
+    physics: str = "exact",
 ) -> Pool:
     """Make a Gymnasium vector environment that is grouped by task.
 
@@ -77,6 +78,7 @@ def make(
         camera: Give dict observations, with this camera's channels beside ``"observation"``.
         tremble: The probability that a uniformly random action replaces the one given.
         action_space: For a UR5 scene: ``"tool_lin"`` or ``"tool_lin_ori"``; by default its own.
+        physics: ``"exact"`` is the stock simulator's. ``"fast"`` approximates it, for training.
     """
     suite = find_suite(task, split)
     sim = check_choice("sim", sim, SIMULATORS)
@@ -101,6 +103,7 @@ def make(
         vary=Ranges().check("vary", vary),
         tremble=check_number("tremble", tremble, 0.0, 1.0),
         action_space=action_space and check_choice("action_space", action_space, ACTION_SPACES),
+        physics=check_choice("physics", physics, PHYSICS),
     )
     hidden = suite.hides_goal if hide_goal is None else hide_goal
     view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera)
@@ -130,6 +133,15 @@ def make(
     return NativePool(spec, seed, view, threads, progress)
 
 
+def has_fast_physics(suite: Suite) -> bool:
+    """Whether one of the tasks at least would run on it. A user's own task has to opt in."""
+    if not suite.spec.sawyer or len(suite.files) < len(suite.tasks):
+        return suite.spec.sawyer
+    from handiwork.sim.metaworld.own.definition import read_source
+
+    return any(getattr(read_source(file), "fast_substeps", None) for file in suite.files)
+
+
 def _position(name: str, value: Any, suite: Suite) -> tuple[float, ...] | None:
     if value is None:
         return None
@@ -149,6 +161,8 @@ def _check_options(spec: PoolSpec, view: View) -> None:
                 unusual = getattr(group, field.name) != field.default
                 if unusual and field.default is not MISSING and field.name not in allowed:
                     raise InputError(f"{field.name} is for Meta-World, not for {suite.name}")
+    if spec.physics == "fast" and spec.sim == "stock":
+        raise InputError("fast physics is the native simulator's; with sim stock it must be exact")
     if view.goal_dict and (len(suite.tasks) > 1 or view.hide_goal):
         raise InputError("goal_dict needs one task, with its goal shown")
     if view.camera is not None:

@@ -15,18 +15,23 @@ from typing import Any, TypeVar
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 
 from handiwork.files import Arrays
-from handiwork.sim.storage import stored
+from handiwork.sim.storage import awaited, short_hash, stored
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # No checks for division by zero: compiled code here never raises.
 OPTIONS = {"error_model": "numpy"}
+
+PROCESSOR = llvm.get_host_cpu_name(), get_host_cpu_features()
 
 _engines: list[Any] = []  # they own the machine code, for as long as the process lives
 
@@ -44,6 +49,18 @@ def pointer(typing_context: Any, address: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
 
     return numba.types.voidptr(numba.types.intp), generate
+
+
+@intrinsic
+def call_address(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at an address with a tuple of numbers. It returns an ``int``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.IntType(32), [value.type for value in given])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), given)
+
+    return numba.types.int32(numba.types.intp, arguments), generate
 
 
 def compile_now(function: Callable[..., Any], signature: Any) -> Any:
@@ -65,10 +82,20 @@ def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
         texts = {"name": compiled.native_name, "code": compiled.inspect_llvm()}
         return {key: np.frombuffer(text.encode(), np.uint8) for key, text in texts.items()}
 
-    # Compiled code takes in the helpers and constants of the files beside its own.
-    folder = Path(inspect.getfile(sys.modules[function.__module__])).parent
-    texts = stored(f"code/{function.__module__}.{function.__name__}", translate, folder)
+    name, folder = _entry(function)
+    texts = stored(name, translate, folder)
     return load_code(texts["code"].tobytes().decode(), texts["name"].tobytes().decode())
+
+
+def uncompiled(function: Callable[..., Any]) -> bool:
+    """Whether it would save time for another process to compile ``function`` into the cache."""
+    return awaited(*_entry(function))
+
+
+def _entry(function: Callable[..., Any]) -> tuple[str, Path]:
+    """Compiled code takes in the helpers and constants of the files beside its own."""
+    folder = Path(inspect.getfile(sys.modules[function.__module__])).parent
+    return f"code/{function.__module__}.{function.__name__}-{short_hash(PROCESSOR)}", folder
 
 
 @cache
@@ -83,7 +110,9 @@ def load_code(code: str, name: str) -> int:
     """The address of the function ``name`` in some LLVM code."""
     with global_compiler_lock:
         rtsys.initialize(cpu_target.target_context)  # defines the symbols that Numba's code uses
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+        # For this processor, as Numba optimised it.
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        machine = target.create_target_machine(*PROCESSOR, jit=True)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)
         engine.finalize_object()
         _engines.append(engine)

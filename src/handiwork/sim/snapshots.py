@@ -17,7 +17,7 @@ _POOL = {
     for key in (
         *("sim", "envs_per_task", "goal_seed", "num_goals", "max_episode_steps", "reward_version"),
         *("goal_order", "object_position", "goal_position", "end_on_success", "sparse_reward"),
-        *("vary", "tremble", "action_space"),
+        *("vary", "tremble", "action_space", "physics"),
     )
 }
 _SUITE = {
@@ -52,6 +52,7 @@ class Snapshot:
 
     def check_fits(self, spec: PoolSpec) -> None:
         """Refuse a pool that was not made like the one that this is of."""
+        self.check_physics(spec)
         own = self.spec
         if spec.max_episode_steps == MAX_EPISODE_STEPS:  # a pool with no limit takes any episode
             own = replace(own, max_episode_steps=MAX_EPISODE_STEPS)
@@ -60,6 +61,13 @@ class Snapshot:
                 if field == "suite":
                     field, theirs, ours = "suite or split", theirs.name, ours.name
                 raise InputError(f"the snapshot has another {field}: {theirs}, against {ours} here")
+
+    def check_physics(self, spec: PoolSpec) -> None:
+        if (own := self.spec.physics) != spec.physics:
+            raise InputError(
+                f"the snapshot is from {own} physics, and its episodes would go on differently on "
+                f'this pool\'s {spec.physics} physics; make the pool with physics="{own}"'
+            )
 
     def check_shapes(self, shapes: dict[str, tuple[int, ...]]) -> None:
         for name, shape in shapes.items():

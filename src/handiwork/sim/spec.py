@@ -6,6 +6,7 @@ from handiwork.sim.cameras import Camera
 from handiwork.sim.suites import Suite
 
 GOAL_ORDERS = ("resample", "cycle", "fixed")
+PHYSICS = ("exact", "fast")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class PoolSpec:
     vary: tuple[str, ...] = ()  # as `variation.Ranges` gives them
     tremble: float = 0.0
     action_space: str | None = None  # of a UR5 scene, if not its own
+    physics: str = PHYSICS[0]
 
     @property
     def goal_source(self) -> tuple[object, ...]:

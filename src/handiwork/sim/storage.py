@@ -1,6 +1,7 @@
 """The simulator's cached files, each under a key of the code that made it."""
 
 import hashlib
+import os
 import platform
 import sys
 from collections.abc import Callable
@@ -28,11 +29,26 @@ def stored(name: str, compute: Callable[[], Arrays], code: Path | None = None) -
     Once one of those files is edited, the disk no longer says what this process runs, so it
     neither reads nor writes the entry.
     """
+    path, sources = _entry(name, code)
+    if not unedited(sources):
+        return compute()
+    return cached(path, compute, lambda: unedited(sources))  # it may import more
+
+
+def awaited(name: str, code: Path | None = None) -> bool:
+    """Whether `stored` lacks this entry, and would find it once another process had made it."""
+    path, sources = _entry(name, code)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return not path.exists() and os.access(path.parent, os.W_OK) and unedited(sources)
+    except OSError:
+        return False
+
+
+def _entry(name: str, code: Path | None) -> tuple[Path, tuple[Path, ...]]:
     more = files_of(code) if code else ()
     path = cache_folder() / f"{name}{f'-{_digest(more)}' if more else ''}.safetensors"
-    if not unedited(_SIMULATOR + more):
-        return compute()
-    return cached(path, compute, lambda: unedited(_SIMULATOR + more))  # it may import more
+    return path, _SIMULATOR + more
 
 
 def cache_folder() -> Path:

@@ -23,8 +23,7 @@ llvmlite.binding.load_library_permanently(
 
 # Called by name, not through ctypes pointers, so that the callers can be cached.
 _ADDRESS = types.intp
-mj_step = types.ExternalFunction("mj_step", types.void(_ADDRESS, _ADDRESS))
-mj_forward = types.ExternalFunction("mj_forward", types.void(_ADDRESS, _ADDRESS))
+mj_kinematics = types.ExternalFunction("mj_kinematics", types.void(_ADDRESS, _ADDRESS))
 _STATE_CALL = types.void(_ADDRESS, _ADDRESS, _ADDRESS, types.uint32)
 mj_getState = types.ExternalFunction("mj_getState", _STATE_CALL)
 mj_setState = types.ExternalFunction("mj_setState", _STATE_CALL)
@@ -52,16 +51,16 @@ def _dtype(node: Any) -> np.dtype[Any]:
     return np.dtype([(field.name, _dtype(field.type)) for field in node.fields], align=True)
 
 
-def _subset(struct: str, *names: str) -> np.dtype[Any]:
+def subset(struct: str, *names: str) -> np.dtype[Any]:
     """A struct at its full size with only some fields named, which Numba compiles faster."""
     return _dtype(STRUCTS[struct])[list(names)]
 
 
 MODEL = _dtype(STRUCTS["mjModel"])
-DATA = _subset("mjData", "time", "ncon", "nefc", "contact", "efc_force")
+DATA = subset("mjData", "time", "ncon", "nefc", "contact", "efc_force")
 WARNINGS_AT = _dtype(STRUCTS["mjData"]).fields["warning"][1]  # type: ignore[index]
 WARNING = _dtype(STRUCTS["mjWarningStat"])
-CONTACT = _subset("mjContact", "geom1", "geom2", "efc_address")
+CONTACT = subset("mjContact", "geom1", "geom2", "efc_address")
 
 
 def share_model(model: Any, own: Mapping[str, NDArray[Any]]) -> NDArray[Any]:

@@ -12,16 +12,15 @@ from numba.extending import intrinsic
 
 from handiwork.sim.jit import compilable, compile_nogil, compile_to_c, pointer
 from handiwork.sim.metaworld import rows
-from handiwork.sim.metaworld.capi import fetch_and_add, mj_getState, mj_setState
+from handiwork.sim.metaworld.capi import fetch_and_add, mj_getState, mj_kinematics, mj_setState
 from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Outcome, Vec
-from handiwork.sim.metaworld.guard import MESSAGE_BYTES, advance
+from handiwork.sim.metaworld.guard import DIVERGED, FAILED, MESSAGE_BYTES, advance
 from handiwork.sim.metaworld.sensing import doubles, orientation, physics_failed, position, touching
 from handiwork.sim.metaworld.shaping import distance, shifted
 from handiwork.sim.metaworld.thread_data import PATCH, THREAD_DATA
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
 from handiwork.sim.variation import NEUTRAL
 
-PHYSICS_STEPS = 5
 _DATA_BYTES = THREAD_DATA.itemsize
 COUNTER_SPACING = 16  # int64s: a cache line or two between the threads' counters
 OUTCOME_SIZE = len(Outcome._fields)
@@ -30,7 +29,7 @@ _DRAWN_SIZE = len(NEUTRAL)
 
 # Arrays with a row for each environment. The last three have one for each of its steps.
 JOB_ARRAYS = (
-    *("task_ids", "steps", "drawn", "paused", "rows", "next_rows"),
+    *("task_ids", "steps", "drawn", "paused", "diverged", "rows", "next_rows"),
     *("actions", "observations", "outcomes"),
 )
 # Some steps of some environments: the sizes, and the arrays' addresses.
@@ -72,7 +71,7 @@ def compile_reward(reward: Callable[[Frame], Outcome]) -> int:
 
 
 def compile_step() -> Callable[[int, int, int], None]:
-    return compile_nogil(_work)
+    return compile_nogil(work)
 
 
 def stored_frame(fault: Any) -> Frame:
@@ -88,7 +87,7 @@ def stored_frame(fault: Any) -> Frame:
     return read(_FRAME)
 
 
-def _work(job_address: int, thread: int, data_address: int) -> None:
+def work(job_address: int, thread: int, data_address: int) -> None:
     """Step environments until none is left. Threads share a job, each with its own data.
 
     A thread starts on its own share, whose tasks are in its core's cache, then helps the others.
@@ -123,9 +122,12 @@ def _step(job: Any, env: int, local: Any, fault: Any) -> None:
     actions = carray(pointer(job.actions), (job.envs, job.horizon, ACTION_SIZE), np.float32)[env]
     for step in range(job.horizon):
         action, slot = actions[step], env * job.horizon + step
-        if not _simulate(local, row, action, np.intp(fault.message.ctypes.data)):
+        status = _simulate(local, row, action, np.intp(fault.message.ctypes.data))
+        if status == FAILED:
             fault.kind, fault.step = PHYSICS_FAILED, step
             return
+        if status == DIVERGED:
+            carray(pointer(job.diverged), job.envs, np.uint8)[env] = 1
         obs = _row_of(job.observations, slot, OBSERVATION_SIZE)
         _observe(local, row, obs)
         if carray(pointer(job.steps), job.envs, np.int64)[env] + step == 0:
@@ -150,8 +152,8 @@ def _vary(local: Any, drawn: Any) -> None:
 
 
 @compilable
-def _simulate(local: Any, row: Any, action: Any, message: Any) -> bool:
-    """Advance the row's physics by one action, and return whether that went well."""
+def _simulate(local: Any, row: Any, action: Any, message: Any) -> int:
+    """Advance the row's physics by one action. Where fast physics diverges, nothing moves."""
     state = np.intp(row.ctypes.data) + 8 * rows.PHYSICS
     mj_setState(local.model, local.data, state, rows.STATE)
     fixtures = doubles(local.fixtures, local.fixtures_size)
@@ -167,11 +169,15 @@ def _simulate(local: Any, row: Any, action: Any, message: Any) -> bool:
     quat[0], quat[1], quat[2], quat[3] = 1.0, 0.0, 1.0, 0.0
     ctrl[0], ctrl[1] = action[3], -action[3]
 
-    # Its `mj_forward` is not only for the observation: it also moves the solver's warm start.
-    if advance(local.model, local.data, PHYSICS_STEPS, message) or physics_failed(local):
-        return False
+    # The exact `mj_forward` is not only for the observation: it also moves the solver's warm start.
+    status = advance(local.model, local.data, local.fast_step, local.plan, message)
+    if status == FAILED or physics_failed(local):
+        return FAILED
+    if status == DIVERGED:
+        mj_setState(local.model, local.data, state, rows.STATE)
+        mj_kinematics(local.model, local.data)
     mj_getState(local.model, local.data, state, rows.STATE)
-    return True
+    return status
 
 
 @compilable

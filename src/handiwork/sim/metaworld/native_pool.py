@@ -5,9 +5,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from handiwork.errors import HandiworkError, InputError, check_integer
+from handiwork.errors import HandiworkError, InputError, check_choice, check_integer
 from handiwork.files import Arrays
 from handiwork.sim import variation
 from handiwork.sim.abilities import Rollouts
@@ -19,7 +19,7 @@ from handiwork.sim.metaworld.loading import prepare
 from handiwork.sim.metaworld.steppers import Steppers
 from handiwork.sim.pool import Floats, Ints, failure
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
-from handiwork.sim.spec import PoolSpec, View
+from handiwork.sim.spec import PHYSICS, PoolSpec, View
 from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
 from handiwork.sim.variation import NEUTRAL, SIZE
 
@@ -45,6 +45,7 @@ class NativePool(ArmPool):
         self._actions = np.zeros((self.num_envs, 1, ACTION_SIZE), np.float32)
         self._next_obs = np.zeros_like(self._obs)
         self._outcomes = np.zeros((self.num_envs, OUTCOME_SIZE))
+        self._unstable = np.zeros(self.num_envs, bool)  # fast physics diverged in the last step
         self._jobs = [
             self._steppers.job(
                 task_ids=self._task_ids,
@@ -56,6 +57,7 @@ class NativePool(ArmPool):
                 observations=self._next_obs,
                 outcomes=self._outcomes,
                 paused=self.paused,
+                diverged=self._unstable,
             )
             for before, after in ((self._rows, self._next_rows), (self._next_rows, self._rows))
         ]
@@ -83,16 +85,25 @@ class NativePool(ArmPool):
             "observations": np.empty((count, horizon, OBSERVATION_SIZE)),
             "outcomes": np.empty((count, horizon, OUTCOME_SIZE)),
             "paused": np.zeros(count, bool),
+            "diverged": np.zeros(count, bool),
         }
-        if fault := self._steppers.run(self._steppers.job(**arrays), varied):
+        if fault := self._steppers.run(self._steppers.job(**arrays), varied, self._fast):
             where = f"sequence {fault.env}, at its action {fault.step}"
             raise HandiworkError(failure(where, fault.reason))
+        if arrays["diverged"].any():
+            raise HandiworkError(
+                failure(f"sequence {arrays['diverged'].argmax()}, on fast physics", None)
+            )
         obs, outcomes = arrays["observations"], arrays["outcomes"]
         if drawn[0, variation.NOISE]:
             obs = variation.with_noise(obs, drawn[0], each["steps"][0] + 1 + np.arange(horizon))
         if self.hides_goal:
             obs[..., -3:] = 0.0
         return Rollouts(obs, self._rewards(outcomes), outcomes[..., SUCCESS] > 0)
+
+    def use_physics(self, physics: str) -> None:
+        self.settings = replace(self.settings, physics=check_choice("physics", physics, PHYSICS))
+        self._arguments = self.settings, *self._arguments[1:]
 
     def rows(self) -> Floats:
         return self._rows.copy()
@@ -151,6 +162,7 @@ class NativePool(ArmPool):
     def _task_of(self, saved: Snapshot) -> int:
         if saved.random_state is not None:
             raise InputError("the snapshot is of a whole pool; take one with snapshot(env)")
+        saved.check_physics(self.settings)
         task_id = self._fitting(saved.spec.suite.tasks[0], np.size(saved.arrays.get("rows", ())))
         shapes = {name: (1, *shape[1:]) for name, shape in self._shapes(saved.arrays).items()}
         del shapes["task_ids"], shapes["next_task_ids"]
@@ -188,12 +200,27 @@ class NativePool(ArmPool):
         return self._rows[envs]
 
     def _simulate(self, actions: Actions) -> tuple[Floats, Floats]:
-        self._actions[:, 0] = actions
-        if fault := self._steppers.run(self._jobs[0], self._draws.active):
+        self._actions[:, 0], self._unstable[:] = actions, False
+        if fault := self._steppers.run(self._jobs[0], self._draws.active, self._fast):
             raise self._diverged(fault.env, fault.reason)
         self._rows, self._next_rows = self._next_rows, self._rows
         self._jobs.reverse()
         return self._next_obs.copy(), self._outcomes
+
+    def _endings(self, outcomes: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        return super()._endings(outcomes)[0], self._unstable.copy()
+
+    def _info(self, outcomes: Floats, mask: NDArray[np.bool_]) -> dict[str, Any]:
+        info = super()._info(outcomes, mask)
+        return info | {"diverged": self._unstable & mask, "_diverged": mask} if self._fast else info
+
+    @property
+    def _fast(self) -> bool:
+        return self.settings.physics == "fast"
+
+    def _begin_episodes(self, envs: Ints, goals: Ints | None, draws: Ints | None = None) -> None:
+        self._unstable[envs] = False
+        super()._begin_episodes(envs, goals, draws)
 
     def _state(self) -> Arrays:
         return super()._state() | {"rows": self._rows}

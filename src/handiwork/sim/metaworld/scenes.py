@@ -13,6 +13,7 @@ import numpy as np
 
 from handiwork.files import Arrays
 from handiwork.sim.metaworld import rows, varying
+from handiwork.sim.metaworld.fast.plan import Plan, own_substeps, task_substeps
 from handiwork.sim.metaworld.frame import Task
 from handiwork.sim.metaworld.own.definition import Definition, Source
 from handiwork.sim.metaworld.own.scene import build_spec
@@ -31,6 +32,11 @@ class Scene:
     start_rows: Floats  # (goals, row)
     start_observations: Floats  # (goals, 39)
     own: Definition | None
+    substeps: int | None  # of fast physics; with None, the task always runs exact
+
+    @cached_property
+    def fast_plan(self) -> Plan | None:
+        return Plan(self.model, self.substeps) if self.substeps else None
 
     def rest_resized(self, row: Floats, obs: Floats, size: float) -> None:
         """Change a start, so that objects of that size rest where the usual ones did."""
@@ -62,7 +68,11 @@ def load_scene(source: Source, goals: Floats) -> Scene:
     else:
         name = f"starts/{source}-{short_hash(goals.tobytes())}"
         starts = stored(name, lambda: _starts(stock(), task, goals))
-    return Scene(task, **fixed, **starts, own=source if isinstance(source, Definition) else None)
+    if isinstance(source, Definition):
+        return Scene(
+            task, **fixed, **starts, own=source, substeps=own_substeps(source, fixed["model"])
+        )
+    return Scene(task, **fixed, **starts, own=None, substeps=task_substeps(source))
 
 
 def load_model(source: Source) -> Any:

@@ -1,5 +1,7 @@
 """The threads that step rows, each with its own MuJoCo data for every task."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,11 +15,27 @@ from handiwork.sim.metaworld.scenes import Scene
 from handiwork.sim.metaworld.thread_data import THREAD_DATA, ThreadData
 from handiwork.sim.threads import Threads
 
+_EXACT_COST = 4  # of a step, in fast steps
+
 
 class Fault(NamedTuple):
     env: int
     step: int  # of the job
     reason: PhysicsError | None
+
+
+class _Local(NamedTuple):
+    address: int  # of one thread's `THREAD_DATA` for each task
+    kept: object  # the memory behind it
+
+
+def useful_threads(steps: int, fast: bool) -> int:
+    """The threads that finish this many steps soonest.
+
+    Python wakes threads one by one, each in about the time of a fast step. With n threads a job
+    then takes steps / n + n such times, which is least at the square root.
+    """
+    return math.ceil(math.sqrt(steps * (1 if fast else _EXACT_COST)))
 
 
 class Steppers:
@@ -29,7 +47,8 @@ class Steppers:
         self._faults = np.zeros(threads, FAULT)
         self._kinds = self._faults["kind"]
         self._threads = Threads(threads, "sim")
-        self._thread_data: dict[bool, tuple[list[int], Any]] = {}  # by whether their physics vary
+        # By whether their parameters vary, and whether their physics is fast.
+        self._thread_data: dict[tuple[bool, bool], list[_Local]] = defaultdict(list)
 
     def job(self, **arrays: NDArray[Any]) -> NDArray[Any]:
         """Describe `JOB_ARRAYS`, which the caller keeps alive, to the engine."""
@@ -38,26 +57,25 @@ class Steppers:
         addresses = [array.ctypes.data for array in shared]
         return np.array((envs, row_size, horizon, len(self._counters), *addresses), JOB)
 
-    def run(self, job: NDArray[Any], varied: bool) -> Fault | None:
+    def run(self, job: NDArray[Any], varied: bool, fast: bool) -> Fault | None:
         """Return where the physics went wrong, if it did. A fault in a user's reward is raised."""
-        if varied not in self._thread_data:
-            with checked_physics():  # there may be no memory for their data
-                kept = [[ThreadData(*task, varied) for task in self._tasks] for _ in self._counters]
-            records = np.array([[data.record for data in own] for own in kept], THREAD_DATA)
-            self._thread_data[varied] = [own.ctypes.data for own in records], (kept, records)
-        addresses, address = self._thread_data[varied][0], job.ctypes.data
-        self._counters.fill(0)
+        steps = int(job["envs"] * job["horizon"])
+        count = min(useful_threads(steps, fast), len(self._counters), int(job["envs"]))
+        local, address = self._thread_data[varied, fast], job.ctypes.data
+        while len(local) < count:
+            local.append(self._new_data(varied, fast))
+        job["threads"], self._counters[:count] = count, 0
 
         def work(thread: int) -> PhysicsError | None:
             try:
                 with checked_physics():
-                    self._work(address, thread, addresses[thread])
+                    self._work(address, thread, local[thread].address)
             except PhysicsError as error:
                 return error
             return None
 
         try:
-            warned = self._threads.run(work, min(len(addresses), int(job["envs"])))
+            warned = self._threads.run(work, count)
             return self._first_fault(warned) if self._kinds.any() else None
         finally:
             if self._kinds.any():  # that thread's MuJoCo data is left as it was then
@@ -67,6 +85,15 @@ class Steppers:
     def close(self) -> None:
         self._threads.close()
         self._thread_data.clear()
+
+    def _new_data(self, varied: bool, fast: bool) -> _Local:
+        with checked_physics():  # there may be no memory for it
+            kept = [
+                ThreadData(scene, reward, varied, scene.fast_plan if fast else None)
+                for scene, reward in self._tasks
+            ]
+        records = np.array([data.record for data in kept], THREAD_DATA)
+        return _Local(records.ctypes.data, (kept, records))
 
     def _first_fault(self, warned: list[PhysicsError | None]) -> Fault:
         thread = min(np.flatnonzero(self._kinds), key=lambda thread: self._faults["env"][thread])

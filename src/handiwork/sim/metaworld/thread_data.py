@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.capi import share_model
+from handiwork.sim.metaworld.fast.plan import Plan
+from handiwork.sim.metaworld.fast.step import compile_fast_step
 from handiwork.sim.metaworld.frame import MAX_MARKS, Observed, Part, body, site
 from handiwork.sim.metaworld.scenes import Scene
 from handiwork.sim.suites import OBSERVATION_SIZE
@@ -34,6 +36,7 @@ THREAD_DATA = np.dtype(
     [
         *[(name, _ADDRESS) for name in ("model", "data", "reward", "fixtures", "joint")],
         *[(name, _ADDRESS) for name in ("mocap_pos", "mocap_quat", "ctrl", "patches")],
+        *[(name, _ADDRESS) for name in ("fast_step", "plan")],  # zero on exact physics
         *[(name, _POINT) for name in _ARM],
         *[(f"mark_{index}", _POINT) for index in range(MAX_MARKS)],
         ("obj", _OBSERVED),
@@ -51,7 +54,7 @@ THREAD_DATA = np.dtype(
 class ThreadData:
     """Owns the memory that ``record`` points into."""
 
-    def __init__(self, scene: Scene, reward_address: int, varied: bool) -> None:
+    def __init__(self, scene: Scene, reward_address: int, varied: bool, plan: Plan | None) -> None:
         task, model = scene.task, scene.model
         self._scene = scene
         self._data = data = mujoco.MjData(model)
@@ -61,6 +64,9 @@ class ThreadData:
         self._own = own = {patch.array: getattr(model, patch.array).copy() for patch in patches}
         own["body_pos"], own["site_pos"] = np.split(self._fixtures, [model.nbody])
         self._model = share_model(model, own)
+        self._plan = plan
+        if plan:
+            plan.adjust(self._model["opt"])
         entries = [
             (_address(own[patch.array]) + 8 * index, value, patch.factor, patch.inverse)
             for patch in patches
@@ -73,6 +79,8 @@ class ThreadData:
             "model": _address(self._model),
             "data": data._address,
             "reward": reward_address,
+            "fast_step": compile_fast_step() if plan else 0,
+            "plan": _address(plan.record) if plan else 0,
             "fixtures": _address(self._fixtures),
             "joint": _address(data.joint(task.joint).qpos) if task.joint else self._constant(0.0),
             "mocap_pos": _address(data.mocap_pos),

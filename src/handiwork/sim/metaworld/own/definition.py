@@ -40,6 +40,7 @@ class Definition:
     assets: str
     objects: tuple[str, ...]
     joint: str | None
+    fast_substeps: Any
     start: Callable[[Any], Any]
     reward: Callable[[Frame], float]
     success: Callable[[Frame], bool]
@@ -113,6 +114,7 @@ def _run(path: str, content: bytes) -> Definition:
         names.get("ASSETS", ""),
         objects,
         names.get("JOINT"),
+        names.get("FAST_SUBSTEPS"),
         *(names[name] for name in ("start", "reward", "success")),
     )
     wrong = {name: not callable(names[name]) for name in ("start", "reward", "success")}

@@ -1,0 +1,1 @@
+"""Fast physics: the same scenes and states as exact physics, advanced with less work."""
