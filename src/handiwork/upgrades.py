@@ -14,11 +14,11 @@ import numpy as np
 Values = dict[str, Any]
 
 VERSIONS = {
-    "run": 4,
+    "run": 5,
     "policy": 6,
-    "checkpoint": 3,
+    "checkpoint": 4,
     "reward": 1,
-    "snapshot": 2,
+    "snapshot": 3,
     "demonstrations": 2,
     "protocol": 1,
     "prompts": 1,
@@ -41,6 +41,7 @@ _PLAIN_PPO = {
     "num_epochs": 4,
     "entropy_coefficient": 0.005,
 }
+_PPO_BEFORE_5 = {"reuse_every": 0, "one_hot_scale": 1.0, "success_bonus": 0.0}
 _RENAMED_IN_CHECKPOINTS = {
     "footholds": "archive",
     "shoves": "random_moves",
@@ -75,8 +76,10 @@ def _policy(header: Values, arrays: Values) -> tuple[Values, Values]:
 
 
 def _snapshot(header: Values, arrays: Values) -> tuple[Values, Values]:
-    """Version 1 held the pool's settings as they were named in the code."""
-    pool = {"tremble": 0.0, "action_space": None} | header["spec"]
+    """Version 1 held the pool's settings as they were named in the code. Physics came with 3."""
+    if header["version"] == 2:
+        return header | {"pool": header["pool"] | {"physics": "exact"}}, arrays
+    pool = {"tremble": 0.0, "action_space": None, "physics": "exact"} | header["spec"]
     suite = pool.pop("suite")
     family = pool["sim"] if suite.pop("gymnasium") else "metaworld"
     arrays = _with_first_seeds(arrays, pool["goal_seed"])
@@ -100,6 +103,8 @@ def _demonstrations(header: Values, arrays: Values) -> tuple[Values, Values]:
 
 def checkpoint(state: Values, version: int, settings: Mapping[str, Any]) -> Values:
     """``settings`` are the run's."""
+    if version <= 3:
+        state = state | {"collector": state["collector"] | {"diverged": 0}}
     if version >= 3:
         return state
     collector = {"from_foothold": False} | state["collector"]
@@ -128,6 +133,8 @@ def run_settings(values: Values, version: int, algorithm: str, known: set[str]) 
     """Those of a run's ``config.toml``, flat. ``known`` are the algorithm's settings today."""
     if version <= 2 and algorithm == "ppo":
         values = _PLAIN_PPO | values
+    if version <= 4:
+        values = {"physics": "exact"} | (_PPO_BEFORE_5 if algorithm == "ppo" else {}) | values
     if version <= 3 and known:  # every algorithm had our network's settings, if it used them or not
         unused = {"hidden_sizes", "initialisation"} - known
         values = {name: value for name, value in values.items() if name not in unused}
@@ -142,6 +149,7 @@ def run_was_taught(stored: Mapping[str, Any]) -> bool:
 
 def run_result(result: Values, settings: Mapping[str, Any]) -> Values:
     """Up to version 3, ``score`` had the usual physics and fast frames, whatever the run."""
+    result = {"physics": "exact", "diverged_episodes": 0, **result}  # which came with version 5
     if result["format_version"] >= 4 or not (score := result["score"]):
         return result
     if score.get("frames") == "fast":
@@ -157,9 +165,9 @@ def sweep_keys(
     Only that key tells which ``files`` the run read. It is a digest of them, and of the settings
     ``given`` that differed from the defaults. It covered no module and no cloned skills.
     """
-    if digests.keys() - files.keys() or "checkpoint_path" in files:
+    if digests.keys() - files.keys() or "checkpoint_path" in files or given["physics"] != "exact":
         return []
-    kept = given | dict(files)
+    kept = {name: value for name, value in given.items() if name != "physics"} | dict(files)
     spellings = kept, {n: v for n, v in kept.items() if n != "gamma"}  # which had a fixed default
     texts = (json.dumps([algorithm, task, one], sort_keys=True) for one in spellings)
     return [hashlib.sha256(text.encode()).hexdigest()[:10] for text in texts]

@@ -13,10 +13,14 @@ from handiwork.sim.suites import Suite
 _RUN_NEEDS: Needs = {
     "data_dir": ("a run with no --run-dir", lambda s: not s.run_dir),
     "tensorboard_port": ("--tensorboard", lambda s: s.tensorboard),
-    "eval_episodes": ("--eval-every", lambda s: s.eval_every or s.config.cadence().evaluation),
+    "eval_episodes": (
+        "--eval-every or --until",
+        lambda s: s.eval_every or s.until or s.config.cadence().evaluation,
+    ),
     "log_every": ("a run with no --log-interval", lambda s: not s.config.cadence().log),
     "num_goals": ("a Meta-World task", lambda s: s.suite.spec.fixed_goals),
     "sim": ("a Meta-World task", lambda s: s.suite.spec.sawyer or s.sim == "native"),
+    "exact_fraction": ("--physics fast", lambda s: s.physics == "fast"),
     "reward_version": ("a Meta-World task", lambda s: s.suite.spec.sawyer),
 }
 # These record or check a run, and change nothing that it learns.

@@ -82,10 +82,14 @@ def main(arguments: list[str]) -> None:
     axes = take_axes(values)
     if both := [name for name in axes["grid"] if name in given]:
         raise InputError(f"{both[0]} is in the grid and is a flag too; leave one out")
+    folder = SweepFolder(where.run_dir)
+    file = folder.path / SWEEP_FILE
+    earlier = config_files.read_stored(file) if file.exists() else {}
+    if earlier.get("physics") == "exact" and "physics" not in axes["grid"]:
+        values.setdefault("physics", "exact")  # a sweep goes on with the physics that it began with
     runs = plan(algorithm, **axes, shared=values | {"threads": where.threads})
     require("dask", "handiwork sweep")
-    folder = SweepFolder(where.run_dir)
-    _check_effects(given, runs, folder)
+    _check_effects(given, runs, earlier)
     stored = {name: value for name, value in values.items() if name not in RunSettings.local}
     stored = {"algorithm": algorithm} | stored | axes
     table, failed = carry_out(runs, folder, stored, where.scheduler, workers)
@@ -99,9 +103,8 @@ def main(arguments: list[str]) -> None:
         )
 
 
-def _check_effects(given: Values, runs: list[Planned], folder: SweepFolder) -> None:
-    algorithm, file = runs[0].algorithm, folder.path / SWEEP_FILE
-    stored = config_files.read_stored(file) if file.exists() else {}
+def _check_effects(given: Values, runs: list[Planned], stored: Values) -> None:
+    algorithm = runs[0].algorithm
     axes = effects.changed(given.get("grid", {}), stored.get("grid", {}))
     firsts = [run for run in runs if run.seed == runs[0].seed]
     resolved = [effects.resolved(algorithm, run.values, find_suite(run.task)) for run in firsts]

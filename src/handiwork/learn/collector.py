@@ -93,6 +93,7 @@ class Collector:
     def __init__(self, pool: Pool, cluster: Cluster | None = None) -> None:
         self.pool, self.cluster = pool, cluster
         self.env_steps = 0
+        self.diverged = 0  # episodes that were cut off because fast physics went unstable
         self.recent: list[deque[Episode]] = [deque(maxlen=RECENT_EPISODES) for _ in pool.tasks]
         self._obs: Observations = pool.reset()[0]
         # The steps from the first success on, the total reward and the length.
@@ -173,6 +174,8 @@ class Collector:
             going = ~(terminated | truncated)
             self._obs, rewards, ends, timeouts, info = self.pool.step(actions)
             _copy_rows(next_obs, self._obs, info.get("final_obs"), going)
+            if "diverged" in info:
+                self.diverged += int(np.count_nonzero(going & info["diverged"]))
             successes = going & (info.get("success", 0.0) > 0)
             running[:, 0] += going & ((running[:, 0] > 0) | successes)
             running[:, 1] += going * rewards
@@ -233,6 +236,7 @@ class Collector:
         snapshot = self.pool.snapshot()
         return {
             "env_steps": self.env_steps,
+            "diverged": self.diverged,
             "recent": [list(map(list, episodes)) for episodes in self.recent],
             "running": self._running,
             "resumed": self._resumed,
@@ -241,7 +245,7 @@ class Collector:
         }
 
     def restore(self, state: Tree) -> None:
-        self.env_steps = state["env_steps"]
+        self.env_steps, self.diverged = state["env_steps"], state["diverged"]
         for episodes, saved in zip(self.recent, state["recent"], strict=True):
             episodes.clear()
             episodes.extend(Episode(*episode) for episode in saved)

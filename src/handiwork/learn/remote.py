@@ -27,7 +27,7 @@ from handiwork.sim.pool import Pool
 # What a worker does with its collector, the policy, the options, its arrays and a random stream.
 Work = Callable[[Collector, Any, dict[str, Any], Arrays, np.random.Generator], Arrays]
 
-_POOL_SETTINGS = ("goal_seed", "max_episode_steps", "vary", "tremble")
+_POOL_SETTINGS = ("goal_seed", "max_episode_steps", "vary", "tremble", "physics")
 _spare: list[tuple[str, Pool]] = []  # on a worker: the last pool, and what it was made from
 _spare_lock = Lock()
 
@@ -68,7 +68,8 @@ def collect(
     replies = [safetensors.numpy.load(reply) for reply in cluster.gather(_collect_part, jobs)]
     _take_over(collector, whole(replies, "episodes"))
     for reply in replies:
-        collector.env_steps += int(reply["env_steps"][0])
+        collector.env_steps += int(reply["counts"][0])
+        collector.diverged += int(reply["counts"][1])
         for task, *episode in reply["finished"].tolist():
             collector.recent[int(task)].append(Episode(*episode))
     return replies
@@ -94,7 +95,7 @@ def _collect_part(work: Work, text: str, content: bytes) -> bytes:
         reply |= grouped({"episodes": _episodes(collector)})
     finished = [(task, *one) for task, recent in enumerate(collector.recent) for one in recent]
     reply["finished"] = np.array(finished, float).reshape(-1, 1 + len(Episode._fields))
-    return _packed(reply | {"env_steps": np.array([collector.env_steps])})
+    return _packed(reply | {"counts": np.array([collector.env_steps, collector.diverged])})
 
 
 def _episodes(collector: Collector) -> Arrays:

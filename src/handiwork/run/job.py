@@ -40,16 +40,18 @@ class Job:
         return {}
 
 
-def prepare(suite: Suite, run: RunSettings, config: AlgoConfig) -> Job:
+def prepare(suite: Suite, given: RunSettings, config: AlgoConfig) -> Job:
     """Nothing is written yet."""
+    run = given.resolved(config, suite)
     if run.resume and not run.run_dir:
-        path = resuming.folder_to_resume(suite, run, config)
+        path = resuming.folder_to_resume(suite, given, config)
     else:
         path = new_path(run.data_dir, config.name, suite, run.seed)
     folder = RunFolder(run.run_dir or path, run.resume)
     checkpoints = Checkpoints(folder.path, run.keep_last, run.keep_every)
     stored = Record.read(folder.config_file) if folder.config_file.exists() else None
     begun = bool(stored and checkpoints.folders())
+    run = given.resolved(config, suite, stored.settings) if stored else run
     start = resuming.starting_policy(config, run.model_path, folder, begun)
     if stored and begun and stored.settings.get("task") == suite.name:
         config = resuming.with_stored_defaults(config, suite, start, stored)

@@ -56,6 +56,8 @@ def episode_metrics(collector: Collector) -> dict[str, float]:
     if collector.pool.reports_success:
         metrics["charts/mean_success_rate"] = success
         metrics |= {f"charts/{task}_success_rate": mean[0] for task, mean in means.items()}
+    if collector.diverged:
+        metrics["charts/diverged_episodes"] = collector.diverged
     steps = [e.steps_to_success for last in collector.recent for e in last if e.steps_to_success]
     if steps and collector.ends_at_success:
         metrics[STEPS_TO_SUCCESS] = float(np.mean(steps))

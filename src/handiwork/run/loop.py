@@ -22,9 +22,12 @@ from handiwork.run.folder import RunFolder
 from handiwork.run.logger import MetricsLogger, episode_metrics
 from handiwork.run.settings import RunSettings
 from handiwork.run.signals import GRACE_SECONDS, Interrupted, StopRequest, stop_requests
+from handiwork.sim.abilities import HasFastPhysics, require
+from handiwork.sim.suites import OFFICIAL_GOALS
 
 _SPEED_WINDOW = 5  # iterations
 _SECONDS_BETWEEN_CHECKPOINTS = 60.0
+_UNTIL_CHECKS = 20  # evaluations in a whole budget, at most
 _COMPILING = 5  # times the grace that a first round may take
 # A checkpoint's merit is the first of these that is known.
 _MERITS = (
@@ -57,7 +60,7 @@ class Loop:
     budget: Budget
     collector: Collector
     learner: Learner
-    evaluate: Callable[[TrainedPolicy], Evaluation]
+    evaluate: Callable[[TrainedPolicy, int], Evaluation]  # with the episodes per task
     folder: RunFolder
     logger: MetricsLogger
     checkpoints: Checkpoints
@@ -65,6 +68,7 @@ class Loop:
     bookkeeping_seconds: float = 0.0  # spent on metrics and checkpoints
     cadence: Cadence = field(default_factory=Cadence)
     iterations: int = 0
+    reached: float | None = None  # the success rate that ended the run early
 
     @property
     def evaluates(self) -> bool:
@@ -72,8 +76,7 @@ class Loop:
 
     def run(self) -> None:
         """Train for one round or more, until the budget is spent. End on a checkpoint."""
-        # Acting multiplies small matrices; idle BLAS threads would spin on the simulator's cores.
-        with stop_requests() as stop, threadpool_limits(1, user_api="blas"):
+        with stop_requests() as stop, one_blas_thread():
             try:
                 self._train(stop)
             except Interrupted:
@@ -87,7 +90,9 @@ class Loop:
         marks = deque([(collector.env_steps, budget.seconds())], maxlen=_SPEED_WINDOW + 1)
         saved_at, progress = budget.seconds(), budget.spent(collector.env_steps)
         while True:
-            began = budget.seconds()
+            began, before_progress = budget.seconds(), progress
+            if settings.physics == "fast":
+                require(collector.pool, HasFastPhysics).use_physics(settings.physics_at(progress))
             with stop.interruptible(GRACE_SECONDS):
                 losses = self.learner.iterate(progress)
             losses = check_metrics(self.learner, losses, collector.env_steps - marks[-1][0])
@@ -106,9 +111,13 @@ class Loop:
                 saving |= seconds - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
             scores = {}
             due = _passed(settings.eval_every, before, steps) or self._due(cadence.evaluation)
-            if due or (saving and settings.eval_every):
+            self.reached = None
+            if due or (saving and settings.eval_every) or self._may_stop(before_progress, progress):
                 with suppress(Interrupted), stop.interruptible(0):
-                    scores = evaluation_scalars(self.evaluate(policy))
+                    scores = evaluation_scalars(self._assess(policy))
+            if self.reached is not None:
+                self.bar.say(f"Reached {self.reached:.1%} at step {steps:,}")
+                progress, saving = 1.0, True
             with self._bookkeeping():
                 metrics = {"charts/SPS": speed} | episode_metrics(collector) | losses | scores
                 due = _passed(settings.log_every, before, steps) and not cadence.log
@@ -125,6 +134,25 @@ class Loop:
                 return
             if progress == 1.0:
                 return
+
+    def _may_stop(self, before: float, progress: float) -> bool:
+        """Whether ``until`` calls for an evaluation, in a run that has no others."""
+        if not (until := self.settings.until) or self.evaluates or progress == 1.0:
+            return False
+        # Training episodes explore, so they succeed less often than evaluated ones.
+        collector = self.collector
+        near = collector.success_rates().mean() >= until / 2 or not any(collector.recent)
+        return near and int(progress * _UNTIL_CHECKS) > int(before * _UNTIL_CHECKS)
+
+    def _assess(self, policy: TrainedPolicy) -> Evaluation:
+        """A few episodes can pass ``until`` by luck, so the official number has to confirm it."""
+        settings = self.settings
+        score = self.evaluate(policy, settings.eval_episodes)
+        if settings.stops_at(score["success_rate"]) and settings.eval_episodes < OFFICIAL_GOALS:
+            score = self.evaluate(policy, OFFICIAL_GOALS)
+        if settings.stops_at(score["success_rate"]):
+            self.reached = score["success_rate"]
+        return score
 
     def _due(self, interval: int | None) -> bool:
         return _passed(interval, self.iterations - 1, self.iterations)
@@ -156,6 +184,7 @@ class Loop:
             "seconds": self.budget.seconds(),
             "bookkeeping_seconds": self.bookkeeping_seconds,
             "iterations": self.iterations,
+            "reached": self.reached,
             "collector": self.collector.state(),
             "learner": self.learner.state(),
         }
@@ -175,6 +204,11 @@ class Loop:
                 "whole, and --resume goes on from the newest"
             ) from None
         self.bookkeeping_seconds += time.monotonic() - started
+
+
+def one_blas_thread() -> threadpool_limits:
+    """Acting multiplies small matrices; idle BLAS threads would spin on the simulator's cores."""
+    return threadpool_limits(1, user_api="blas")
 
 
 def _passed(interval: int | None, before: int, now: int) -> bool:

@@ -32,7 +32,9 @@ def folder_to_resume(suite: Suite, run: RunSettings, config: AlgoConfig) -> Path
         with suppress(InputError):  # then it is not this run
             stored, copy = Record.read(file), RunFolder(file.parent, resume=True).start_file
             start = load_kind(copy, config.starts_from, "start from") if copy.exists() else None
-            ours = Record.of(suite, run, config.resolved(suite, start))
+            ours = Record.of(
+                suite, run.resolved(config, suite, stored.settings), config.resolved(suite, start)
+            )
             other = stored.checked(suite, ours).differences(ours)
             budgets = [other[name] for name in BUDGET if name in other]
             longer = all(None not in pair and pair[0] < pair[1] for pair in budgets)
@@ -43,7 +45,7 @@ def folder_to_resume(suite: Suite, run: RunSettings, config: AlgoConfig) -> Path
     if files:
         logging.getLogger(__name__).info("no run in %s has these settings; starting one", parent)
     # A fixed name, so that two copies of one job meet at the lock.
-    return parent / f"{stem}{Record.of(suite, run, config).key}"
+    return parent / f"{stem}{Record.of(suite, run.resolved(config, suite), config).key}"
 
 
 def with_stored_defaults(

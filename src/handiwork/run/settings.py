@@ -1,17 +1,20 @@
 """The settings of a run that are not its algorithm's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.errors import MAX_SEED, InputError
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.settings import Between, Location, OneOf, Positive, Settings, Whole
-from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS
+from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, has_fast_physics
+from handiwork.sim.spec import PHYSICS
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, Suite
 from handiwork.sim.variation import Ranges
 from handiwork.user_modules import defined_at
 
 MAX_STEPS = 10**12
+EXACT_FRACTION = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +27,7 @@ class RunSettings(Settings):
         "goal_seed",
         "num_goals",
         "sim",
+        "physics",
         "reward_version",
         "vary",
         "tremble",
@@ -40,6 +44,8 @@ class RunSettings(Settings):
     """Environment steps over all tasks, such as 2e6. With no budget, the algorithm picks one."""
     minutes: Annotated[float | None, Positive()] = None
     """Wall-clock limit on training. Schedules then follow the clock."""
+    until: Annotated[float | None, Positive(1.0)] = None
+    """Early stopping: end training once an evaluation on exact physics has this success rate."""
     run_dir: Annotated[str | None, Location()] = None
     """The run's folder; by default a new one under data_dir."""
     resume: bool = False
@@ -56,6 +62,10 @@ class RunSettings(Settings):
     """Probability of a random action per step, in scoring too: 0, or about 0.01 for inverse RL."""
     sim: Annotated[str, OneOf(SIMULATORS)] = "native"
     """The simulator to train on: native or stock."""
+    physics: Annotated[str | None, OneOf(PHYSICS)] = None
+    """Meta-World's physics in training: fast (the default) or exact. Scores are always exact."""
+    exact_fraction: Annotated[float | None, Between(0.0, 1.0)] = None
+    """With fast physics, the fraction of the budget that ends the run on exact physics: 0.05."""
     reward_version: Annotated[str, OneOf(("v1", "v2"))] = "v2"
     """Meta-World's reward functions: v2, or the older v1, which need the stock simulator."""
     score: bool = True
@@ -87,8 +97,20 @@ class RunSettings(Settings):
     wandb_project: str | None = None
     """Log to this Weights & Biases project."""
 
-    def resolved(self, config: AlgoConfig, suite: Suite) -> Self:
-        """These settings with the defaults that the algorithm chooses."""
+    def resolved(
+        self, config: AlgoConfig, suite: Suite, stored: Mapping[str, Any] | None = None
+    ) -> Self:
+        """These settings with their defaults. A resumed run keeps its ``stored`` physics."""
+        stored = stored or {}
+        can_be_fast = self.sim == "native" and has_fast_physics(suite)
+        physics = self.physics or stored.get("physics") or ("fast" if can_be_fast else "exact")
+        if self.physics == "fast" and not can_be_fast:
+            raise InputError(
+                "physics must be exact here: fast physics is for Meta-World's tasks on the native "
+                "simulator, and for a task's file that sets FAST_SUBSTEPS"
+            )
+        fractions = self.exact_fraction, stored.get("exact_fraction"), EXACT_FRACTION
+        fraction = next(one for one in fractions if one is not None)
         unlimited = self.steps is None and self.minutes is None
         if unlimited and not config.default_steps(suite):
             raise InputError(
@@ -99,4 +121,16 @@ class RunSettings(Settings):
             steps=config.default_steps(suite) if unlimited else self.steps,
             num_goals=self.num_goals or config.default_goals,
             tremble=config.default_tremble(suite) if self.tremble is None else self.tremble,
+            physics=physics,
+            exact_fraction=fraction if physics == "fast" else None,
+        )
+
+    def stops_at(self, success_rate: float | None) -> bool:
+        return self.until is not None and success_rate is not None and success_rate >= self.until
+
+    def physics_at(self, progress: float) -> str:
+        return (
+            "fast"
+            if self.physics == "fast" and progress < 1.0 - (self.exact_fraction or 0.0)
+            else "exact"
         )

@@ -24,7 +24,7 @@ from handiwork.run.checked import check_outputs, naming_users_line
 from handiwork.run.evaluation import evaluate
 from handiwork.run.job import Job, prepare
 from handiwork.run.logger import MetricsLogger
-from handiwork.run.loop import Budget, Loop
+from handiwork.run.loop import Budget, Loop, one_blas_thread
 from handiwork.run.own_tasks import remember_task
 from handiwork.run.resuming import saved_state
 from handiwork.run.scoring import final_scores
@@ -70,7 +70,7 @@ def train(
     registry.use_algorithm(type(config))
     check_names(settings, [field.name for field in fields(RunSettings)])
     suite = find_suite(task)
-    run = RunSettings(**settings).resolved(config, suite)
+    run = RunSettings(**settings)
     if run.wandb_project:
         require("wandb", "wandb_project")
     if run.scheduler and (run.sim != "native" or not config.spreads(suite)):
@@ -103,18 +103,22 @@ def _train(job: Job, started: float, progress: bool) -> Run:
         pool.hide_frames()
         collector = Collector(pool, joined)
         try:
-            learner = config.learner(collector, run.seed, job.start)
+            with one_blas_thread():
+                learner = config.learner(collector, run.seed, job.start)
         except MemoryError as error:
             raise InputError(
                 f"these settings need more memory than there is ({error}); lower the size of the "
                 "buffer, the network or the batch"
             ) from None
         check_outputs(learner, collector)
+        if run.until and not pool.reports_success:
+            raise InputError(f"until needs a success rate, and {suite.name} reports no success")
         stack.enter_context(folder.claim())
         state = saved_state(folder, job.checkpoints, job.record) or {}
         budget = Budget(run.steps, run.minutes, started - state.get("seconds", 0.0))
         env_steps = state["collector"]["env_steps"] if state else 0
-        spent = bool(state) and budget.spent(env_steps) == 1.0
+        reached = state.get("reached")
+        spent = bool(state) and (budget.spent(env_steps) == 1.0 or run.stops_at(reached))
         result = job.begin(env_steps, spent, bool(learner.policy().taught))
         remember_task(suite)
 
@@ -137,6 +141,7 @@ def _train(job: Job, started: float, progress: bool) -> Run:
             )
             loop.cadence, loop.iterations = config.cadence(), state.get("iterations", 0)
             loop.bookkeeping_seconds = state.get("bookkeeping_seconds", 0.0)
+            loop.reached = reached
             if not spent:
                 loop.run()
         pool.close()
@@ -151,7 +156,9 @@ def _finish(job: Job, loop: Loop, stored: dict[str, Any], progress: bool) -> Run
         shown = job.record.shown()
         result = {name: shown[name] for name in ("algorithm", "task", "seed")} | {
             "taught": policy.taught,
+            "physics": job.run.physics,
             "env_steps": env_steps,
+            "diverged_episodes": loop.collector.diverged,
             "training_seconds": loop.budget.seconds(),
             "bookkeeping_seconds": loop.bookkeeping_seconds,
             "best_checkpoint": job.checkpoints.best.relative_to(folder.path).as_posix(),
@@ -167,14 +174,14 @@ def _finish(job: Job, loop: Loop, stored: dict[str, Any], progress: bool) -> Run
     return Run(folder.path, policy, env_steps, result["seconds"], *figures)
 
 
-def _assess(job: Job, policy: Policy) -> Evaluation:
-    """An evaluation during training: on the run's own simulator, frames, goals and variation."""
+def _assess(job: Job, policy: Policy, episodes: int) -> Evaluation:
+    """An evaluation in training: on exact physics, with the run's frames, goals and variation."""
     run = job.run
     assert run.num_goals and run.tremble is not None
     return evaluate(
         policy,
         job.suite.name,
-        episodes=run.eval_episodes,
+        episodes=episodes,
         max_steps=job.config.cadence().eval_steps,
         sim=run.sim,
         goal_seed=run.goal_seed,
@@ -204,4 +211,5 @@ def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: boo
         vary=run.vary,
         tremble=run.tremble or 0.0,
         camera=config.observed_camera(),
+        physics=run.physics or "exact",
     )

@@ -92,5 +92,6 @@ class OtherFilesError(HandiworkError):
 
 def _earlier_keys(run: Planned) -> list[str]:
     given = {name: value for name, value in run.values.items() if name not in RunSettings.local}
+    given["physics"] = run.record.settings["physics"]
     files = {name: bundle.digest for name, bundle in run.bundles.items() if name != "plugins"}
     return upgrades.sweep_keys(run.algorithm, run.task, given, files, run.record.digests)
