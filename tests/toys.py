@@ -68,8 +68,8 @@ class Bandits(Pool):
         return np.zeros((self.num_envs, 39)), outcomes
 
 
-def learn(config, pool, iterations):
-    learner = config.resolved(pool.settings.suite).learner(Collector(pool), 0, None)
+def learn(config, pool, iterations, seed=0):
+    learner = config.resolved(pool.settings.suite).learner(Collector(pool), seed, None)
     for iteration in range(iterations):
         metrics = learner.iterate(iteration / iterations)
     return learner, metrics

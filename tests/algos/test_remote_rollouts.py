@@ -10,6 +10,7 @@ import handiwork
 from handiwork import InputError, cluster
 from handiwork.algos.ppo import remote
 from handiwork.algos.ppo.archive import StateArchive
+from handiwork.algos.ppo.bonus import SuccessBonus
 from handiwork.learn.collector import Collector
 from handiwork.learn.exploration import RandomMoves
 from handiwork.learn.explorer import episode_rules
@@ -27,8 +28,8 @@ def test_workers_collect_what_one_pool_would_and_may_die(dask, tmp_path, monkeyp
     policy = handiwork.load("zoo:mt10").for_tasks(("reach-v3", "push-v3"))
     policy = replace(policy, log_std=np.full_like(policy.log_std, -80.0))
     (here, near), (there, far) = collector(), collector()
-    options = {"steps": 15, "repeat": 3, "rules": ("compressed", 5, 0.0)}
-    wrappers = [*episode_rules(here, *options["rules"]), near]
+    options = {"steps": 15, "repeat": 3, "rules": ("compressed", 5, 0.0), "bonuses": [3.0, 7.0]}
+    wrappers = [*episode_rules(here, *options["rules"]), SuccessBonus(np.array([3.0, 7.0])), near]
     moves = RandomMoves(6, 4, np.random.default_rng(0))
     with cluster.joined(dask.address) as joined:
         there.cluster, moves.probabilities = joined, np.zeros(2)

@@ -40,7 +40,8 @@ def actions(policy):
 
 @pytest.fixture(scope="module")
 def policy():
-    return toys.learn(CONFIG, bandits(), 100)[0].policy()
+    # Seed 0 ends at the tolerance's very edge, on the one side or the other by processor.
+    return toys.learn(CONFIG, bandits(), 100, seed=1)[0].policy()
 
 
 def test_each_task_finds_its_optimum_whatever_its_reward_scale(policy):

@@ -26,6 +26,15 @@ class PPOConfig(RewardConfig):
             "a --foothold-chance above 0, and --sim native",
             lambda s: s.foothold_chance and s.sim == "native",
         ),
+        "reuse_every": (
+            "several Meta-World tasks, and --sim native",
+            lambda s: (len(s.suite.tasks) > 1 and s.sim == "native") or not s.reuse_every,
+        ),
+        "success_bonus": (
+            "a Meta-World task",
+            lambda s: s.suite.spec.sawyer or not s.success_bonus,
+        ),
+        "one_hot_scale": ("several tasks", lambda s: len(s.suite.tasks) > 1),
         "steps_after_success": (
             "a Meta-World task, and a --reward other than success",
             lambda s: not s.suite.spec.terminates and s.reward != "success",
@@ -36,8 +45,8 @@ class PPOConfig(RewardConfig):
         ),
     }
 
-    rollout_steps: Annotated[int, Whole(1, 100_000)] = 50
-    """Rollout length: steps per environment between updates."""
+    rollout_steps: Annotated[int | None, Whole(1, 100_000)] = None
+    """Rollout length: steps per environment between updates. 50, or 24 past 25 tasks."""
     action_repeat: Annotated[int | None, Whole(1, 50)] = None
     """Action repeat: steps that each action is held for in training. 3 on Meta-World from
     scratch."""
@@ -48,8 +57,15 @@ class PPOConfig(RewardConfig):
     task starts from a rarely visited state."""
     foothold_steps: Annotated[int, Whole(1, EPISODE_STEPS)] = 60
     """Length of an episode that starts from an archived state (see --foothold-chance)."""
+    reuse_every: Annotated[int | None, Whole(0, 10**9)] = None
+    """Policy reuse: steps per task between trials in which failing tasks try the solved tasks'
+    policies, and take over a better one. 0 turns it off."""
     steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = None
     """Truncate a Meta-World episode this many steps after its first success. 20 from scratch."""
+    success_bonus: Annotated[float | None, Between(0.0, 1000.0)] = None
+    """Extra reward for each step of success, on a task that still fails after 30% of training."""
+    one_hot_scale: Annotated[float | None, Between(1.0, 100.0)] = None
+    """Learn as if the task's one-hot were this much larger, so that tasks part ways sooner."""
     optimism: Annotated[float | None, Between(0.0, 100.0)] = None
     """Extra weight on large advantages: on the part above one standard deviation."""
     bounds_penalty: Annotated[float | None, Between(0.0, 100.0)] = None
@@ -65,8 +81,8 @@ class PPOConfig(RewardConfig):
     """Lambda of generalised advantage estimation (GAE). Lower gives less variance and more bias."""
     num_epochs: Annotated[int | None, Whole(1, 1000)] = None
     """Epochs: passes over each rollout in an update."""
-    num_gradient_steps: Annotated[int, Whole(1, 100_000)] = 8
-    """Minibatches per epoch."""
+    num_gradient_steps: Annotated[int | None, Whole(1, 100_000)] = None
+    """Minibatches per epoch. 8, or 12 past 25 tasks."""
     clip_range: Annotated[float, Positive()] = 0.2
     """PPO's clip range (epsilon): how far the probability ratio may move from 1 and still gain."""
     value_clip: Annotated[float | None, Positive()] = 1.0
@@ -93,16 +109,16 @@ class PPOConfig(RewardConfig):
         if not suite.spec.snapshots and self.foothold_chance:
             raise InputError(f"foothold_chance must be 0 for {suite.name}, which has no snapshots")
         config = super().resolved(suite, start)
-        assert config.envs_per_task is not None
+        assert config.envs_per_task and config.num_gradient_steps
         envs = len(suite.tasks) * config.envs_per_task
         if (steps := envs * config.decisions * config.repeat) > MAX_ROLLOUT:
             raise InputError(
                 f"tasks * envs_per_task * rollout_steps is {steps:,}; the most is {MAX_ROLLOUT:,}"
             )
-        if (batch := envs * config.decisions) < self.num_gradient_steps:
+        if (batch := envs * config.decisions) < config.num_gradient_steps:
             raise InputError(
                 f"tasks * envs_per_task * rollout_steps / action_repeat is {batch:,}; it must be "
-                f"at least num_gradient_steps ({self.num_gradient_steps:,})"
+                f"at least num_gradient_steps ({config.num_gradient_steps:,})"
             )
         return config
 
@@ -111,6 +127,10 @@ class PPOConfig(RewardConfig):
         if not self.noise_fade or progress < 0.5:
             return math.inf
         return self.initial_log_std - self.noise_fade * (2.0 * progress - 1.0)
+
+    def reuse_due(self, before: int, env_steps: int) -> bool:
+        interval = (self.reuse_every or 0) * (self.num_tasks or 1)
+        return bool(interval) and env_steps // interval > before // interval
 
     def repeat_at(self, progress: float) -> int:
         assert self.repeat_until is not None
@@ -123,11 +143,12 @@ class PPOConfig(RewardConfig):
     @property
     def decisions(self) -> int:
         """The actions that each environment takes between updates."""
+        assert self.rollout_steps
         return math.ceil(self.rollout_steps / self.repeat)
 
     def default_steps(self, suite: Suite) -> int:
         tasks = len(suite.tasks)
-        return max(300_000, 120_000 * tasks, 4800 * tasks**2) if suite.spec.sawyer else 1_000_000
+        return max(300_000, 120_000 * tasks, 4000 * tasks**2) if suite.spec.sawyer else 1_000_000
 
     def spreads(self, suite: Suite) -> bool:
         return suite.spec.snapshots

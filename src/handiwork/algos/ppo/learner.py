@@ -6,8 +6,10 @@ from numpy.typing import NDArray
 
 from handiwork.algos.ppo import remote
 from handiwork.algos.ppo.archive import StateArchive
+from handiwork.algos.ppo.bonus import SuccessBonus, bonuses
 from handiwork.algos.ppo.config import PPOConfig
-from handiwork.algos.ppo.update import Batch, Schedule, initial_state, update
+from handiwork.algos.ppo.reuse import FAILING, better_tasks
+from handiwork.algos.ppo.update import Batch, Schedule, first_kernels, initial_state, update
 from handiwork.files import Tree
 from handiwork.learn.algorithm import Learner
 from handiwork.learn.collector import Collector, Mask, Rollout
@@ -18,6 +20,9 @@ from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.abilities import Resumable
 from handiwork.sim.pool import Floats, Ints
+
+_EXPLORE_UNTIL = 0.8  # of the budget; later, too little is left to learn something new
+_MOST_DECAY = 0.4  # of a failing task's log std
 
 
 class PPO(Learner):
@@ -42,15 +47,18 @@ class PPO(Learner):
 
     def iterate(self, progress: float) -> dict[str, float]:
         config = self._config
-        params, cap = self.learned.params, np.float32(config.highest_log_std_at(progress))
-        params["log_std"] = np.minimum(np.asarray(params["log_std"]), cap)
-        rollout, overridden = self._explore(config.repeat_at(progress))
+        self._limit_noise(progress)
+        before = self._collector.env_steps
+        rollout, overridden = self._explore(progress)
         if overridden.all():  # only in a tiny rollout
             return {}
         batch, minibatches = self._encode(rollout, overridden), self._minibatches(overridden)
         schedule = self._schedule(progress)
         self.learned, metrics = update(config, self.learned, batch, minibatches, schedule)
         self._explorer.adapt(rollout)
+        due = config.reuse_due(before, self._collector.env_steps) and progress < _EXPLORE_UNTIL
+        if due and isinstance(self._collector.pool, Resumable):
+            self._reuse(config.repeat_at(progress))
         return {name: float(value) for name, value in jax.device_get(metrics).items()}
 
     def state(self) -> Tree:
@@ -63,6 +71,26 @@ class PPO(Learner):
         if self._archive and "archive" in state:
             self._archive.restore(state["archive"])
 
+    def _limit_noise(self, progress: float) -> None:
+        config, params = self._config, self.learned.params
+        log_std = np.asarray(params["log_std"])
+        limited = np.minimum(log_std, np.float32(config.highest_log_std_at(progress)))
+        if config.noise_fade and progress < _EXPLORE_UNTIL:  # a task on a plateau needs its noise
+            failing = self._collector.success_rates() < FAILING
+            limited[failing] = np.maximum(log_std[failing], config.initial_log_std - _MOST_DECAY)
+        params["log_std"] = limited
+
+    def _reuse(self, repeat: int) -> None:
+        """A task is a row of each network's first layer, and a row of standard deviations."""
+        assert self._config.reward
+        found = better_tasks(self._collector, self.policy(), self._config.reward, repeat, self._rng)
+        if not found:
+            return
+        params, tasks = jax.tree.map(np.array, self.learned.params), self._explorer.num_tasks
+        for rows in params["log_std"], *(kernel[-tasks:] for kernel in first_kernels(params)):
+            rows[list(found)] = rows[list(found.values())]
+        self.learned = self.learned._replace(params=params)
+
     def _schedule(self, progress: float) -> Schedule:
         config, fraction = self._config, 1.0
         if self._explorer.start:
@@ -71,9 +99,10 @@ class PPO(Learner):
         schedule = fraction * rate, rate, config.cloning_at(progress), config.repeat_at(progress)
         return Schedule(*map(np.float32, schedule))
 
-    def _explore(self, repeat: int) -> tuple[Rollout, Mask]:
+    def _explore(self, progress: float) -> tuple[Rollout, Mask]:
         config, collector, explorer = self._config, self._collector, self._explorer
-        policy, archive = self.policy(), self._archive
+        policy, archive, repeat = self.policy(), self._archive, config.repeat_at(progress)
+        extra = bonuses(config.success_bonus or 0.0, collector.success_rates(), progress)
 
         def act(obs: Floats, task_ids: Ints) -> Float32s:
             return policy.noisy(obs, task_ids, self._rng)
@@ -84,9 +113,10 @@ class PPO(Learner):
         if collector.cluster:
             explorer.plan_moves(repeat)
             options = {"steps": config.decisions, "repeat": repeat, "rules": explorer.rules}
+            options["bonuses"] = extra.tolist()
             found = remote.collect(collector, policy, explorer.moves, archive, options)
         else:
-            more = [archive] if archive else []
+            more = SuccessBonus(extra), *([archive] if archive else [])
             found = explorer.explore(act, config.decisions, policy.squash, repeat, *more)
         if archive:
             archive.commit()
@@ -95,7 +125,7 @@ class PPO(Learner):
     def _minibatches(self, overridden: Mask) -> NDArray[np.int32]:
         """Shuffled indices of the policy's own steps, repeated to keep the compiled shape."""
         config = self._config
-        assert config.num_epochs
+        assert config.num_epochs and config.num_gradient_steps
         own = np.flatnonzero(~overridden)
         count = config.num_epochs * config.num_gradient_steps
         size = overridden.size // config.num_gradient_steps

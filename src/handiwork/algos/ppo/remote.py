@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from handiwork.algos.ppo.archive import Candidates, StateArchive
+from handiwork.algos.ppo.bonus import SuccessBonus
 from handiwork.files import Arrays, grouped, under
 from handiwork.learn import remote
 from handiwork.learn.collector import Collector, Mask, Rollout
@@ -20,7 +21,7 @@ def collect(
     archive: StateArchive | None,
     options: dict[str, Any],
 ) -> tuple[Rollout, Mask]:
-    """``options`` has the ``steps``, the ``repeat`` and the ``rules`` for `episode_rules`."""
+    """``options`` has ``steps``, ``repeat``, ``bonuses``, and ``rules`` for `episode_rules`."""
     envs = collector.pool.settings.envs_per_task
 
     def sizes(workers: int) -> list[int]:
@@ -51,6 +52,7 @@ def _collect_part(
     moves, archive = RandomMoves(collector.pool.num_envs, options["longest"], rng), None
     moves.probabilities = arrays["probabilities"]
     wrappers = [moves, *episode_rules(collector, *options["rules"])]
+    wrappers.append(SuccessBonus(np.array(options["bonuses"])))
     if "archive_steps" in options:
         wrappers.append(archive := StateArchive(collector.pool, options["archive_steps"]))
         archive.visits[:] = arrays["visits"]

@@ -22,6 +22,7 @@ from handiwork.learn.ppo import Metrics, clipped_surrogate, descend_at_rates, ru
 from handiwork.learn.stored import stored_as
 
 _RETURN_STATISTICS_RATE = 0.2
+_PRIOR_SAMPLES = 30  # what all tasks together count for, in one task's advantage statistics
 
 
 @stored_as("params adam return_mean return_variance updates")
@@ -82,8 +83,15 @@ def initial_state(
         "log_std": np.full((tasks, actions), config.initial_log_std, np.float32),
         "critic": draw(_critic(config), last_gain=1.0),
     }
+    for kernel in first_kernels(params):
+        kernel[-tasks:] *= config.one_hot_scale or 1.0
     adam = fresh_adam(params)
     return State(params, adam, np.zeros(tasks, "f4"), np.ones(tasks, "f4"), np.int32(0))
+
+
+def first_kernels(params: Params) -> list[Any]:
+    """The actor's and the critic's. Their last rows are those of the task's one-hot."""
+    return [params[name]["params"]["layer_0"]["kernel"] for name in ("actor", "critic")]
 
 
 def _values(config: PPOConfig, params: Params, inputs: jax.Array) -> jax.Array:
@@ -155,8 +163,12 @@ def _prepare(
     mean = state.return_mean + rate * (new_mean - state.return_mean)
     variance = state.return_variance + rate * (new_variance + 1e-4 - state.return_variance)
     advantage_mean, advantage_variance = moments_by_task(advantages, counted, tasks)
-    advantages -= advantage_mean[task_ids]
-    advantages *= jax.lax.rsqrt(advantage_variance + 1e-8)[task_ids]
+    # A solved task has a few steps of one episode, whose own mean and spread would be mostly noise.
+    counts = jax.ops.segment_sum(jnp.ones_like(returns), counted, tasks)
+    trust = counts / (counts + _PRIOR_SAMPLES)
+    usual = variance * (counts * advantage_variance / variance).sum() / counts.sum()
+    advantages -= (trust * advantage_mean)[task_ids]
+    advantages *= jax.lax.rsqrt(trust * advantage_variance + (1 - trust) * usual + 1e-8)[task_ids]
     assert config.optimism is not None
     samples = Samples(
         inputs=inputs,
@@ -183,6 +195,7 @@ def update(
 ) -> tuple[State, Metrics]:
     """Take a gradient step for each row of sample indices, until the KL limit is passed."""
     state, samples, metrics = _prepare(config, state, batch, schedule.action_repeat)
+    tasks = len(state.return_mean)
     gradient = jax.grad(partial(loss, config), has_aux=True)
     limit = optax.clip_by_global_norm(config.max_grad_norm)
     rates = dict.fromkeys(state.params, schedule.actor_rate) | {"critic": schedule.critic_rate}
@@ -193,6 +206,11 @@ def update(
         critic = limit.update(gradients.pop("critic"), ())[0]
         clipped = limit.update(gradients, ())[0] | {"critic": critic}
         params, adam = descend_at_rates(state.params, state.adam, clipped, rates, epsilon=1e-5)
+        if (scale := config.one_hot_scale or 1.0) != 1.0:
+            for name, old in zip(("actor", "critic"), first_kernels(state.params), strict=True):
+                layer, scales = params[name]["params"]["layer_0"], np.ones((len(old), 1), "f4")
+                scales[-tasks:] = scale
+                layer["kernel"] = old + scales * (layer["kernel"] - old)
         return state._replace(params=params, adam=adam), losses
 
     state, losses, count = run_minibatches(step, state, minibatches, config.target_kl)
