@@ -5,7 +5,7 @@ import logging
 import shlex
 import shutil
 import sys
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -148,7 +148,9 @@ def main(arguments: list[str]) -> None:
                 "finished episodes kept: %d. To go on, use %s", len(finished.outcomes), flags
             )
         elif kept and not (options.run_dir or finished.outcomes):
-            shutil.rmtree(kept, ignore_errors=True)
+            with suppress(OSError):
+                shutil.rmtree(kept)
+                kept.parent.rmdir()  # only if it is empty
         raise
     if options.json:
         print(json.dumps({**about, **evaluation}))
