@@ -4,7 +4,8 @@
     python run.py pytest
 
 It needs only Python and pip. The environment is ``.venv``, with the versions that
-``requirements.lock`` pins and this checkout installed in editable mode.
+``requirements.lock`` pins and this checkout installed in editable mode. The tools for testing
+and checking are added when a command other than ``handiwork`` first runs.
 """
 
 import hashlib
@@ -21,10 +22,11 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 LOCK = ROOT / "requirements.lock"
 
 
-def set_up() -> None:
+def set_up(tools: bool) -> None:
     inputs = LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
     stamp = ENVIRONMENT / f"installed-{hashlib.sha256(inputs).hexdigest()[:16]}"
-    if stamp.exists():
+    has_tools = stamp.with_suffix(".tools")
+    if has_tools.exists() or (stamp.exists() and not tools):
         return
     print("Installing into .venv; this takes a minute or two, once.", file=sys.stderr)
     if not (ENVIRONMENT / "pyvenv.cfg").exists():
@@ -32,11 +34,12 @@ def set_up() -> None:
         venv.create(ENVIRONMENT, symlinks=os.name != "nt")
     pip = [sys.executable, "-m", "pip", "--python", str(ENVIRONMENT), "install", "--quiet"]
     pip.append("--no-compile")  # which shortens the wait; Python compiles the little that is used
-    if subprocess.call([*pip, "-r", str(LOCK), "-e", str(ROOT)], stdout=sys.stderr):
+    pip += ["-r" if tools else "-c", str(LOCK), "-e", f"{ROOT}[all]"]
+    if subprocess.call(pip, stdout=sys.stderr):
         sys.exit("The installation failed; pip's message is above. It needs pip 22.3 or newer.")
     for old in ENVIRONMENT.glob("installed-*"):
         old.unlink()
-    stamp.touch()
+    (has_tools if tools else stamp).touch()
 
 
 def main(command: list[str]) -> int:
@@ -45,7 +48,7 @@ def main(command: list[str]) -> int:
     if not command or command[0].startswith("-"):
         print(__doc__)
         return 0
-    set_up()
+    set_up(tools=command[0] != "handiwork")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile every import
     program = shutil.which(command[0], path=PROGRAMS)
     if program is None:

@@ -1,5 +1,6 @@
 """The ``handiwork`` command. Each subcommand is a module with ``main(arguments)``."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     notices.setFormatter(logging.Formatter("handiwork: %(message)s"))
     log.handlers, log.propagate = [notices], False
     log.setLevel(logging.INFO)
+    if arguments is None:  # importing JAX and tracing make many objects, and next to no garbage
+        gc.set_threshold(100_000)
     try:
         if first in ("-h", "--help"):
             print("usage: handiwork COMMAND [OPTIONS]\n")
@@ -54,6 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         log.handlers, log.propagate = [], True
         if arguments is None:  # the process is ours to end
             exit_if_cut_short()
+            gc.freeze()  # or Python would walk all of them once more as it ends
     return 0
 
 
