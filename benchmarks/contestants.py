@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 
 import handiwork
 from handiwork.sim.metaworld import rows
-from handiwork.sim.metaworld.capi import mj_forward, mj_step
 from handiwork.sim.metaworld.goals import goal_vectors
 from handiwork.sim.metaworld.scenes import load_scene
 from handiwork.sim.metaworld.stock import new_env, start_episode
 from handiwork.sim.suites import EPISODE_STEPS, SUITES
 
 ENVS_PER_TASK = 8
+mj_step, mj_forward = (
+    numba.types.ExternalFunction(name, numba.types.void(numba.types.intp, numba.types.intp))
+    for name in ("mj_step", "mj_forward")
+)
 _rng = np.random.default_rng(0)
 
 

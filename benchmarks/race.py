@@ -22,7 +22,7 @@ from handiwork.policy.interface import Policy
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED
 
 GOAL = 0.9
-PATIENCE = 20  # a peer is stopped at this many times our median
+PATIENCE = 40  # a peer is stopped at this many times our median
 CHECKS = 10  # of a peer's policy, within that time
 PEERS = {
     "Stable-Baselines3 PPO": "stable_baselines3:PPO",
@@ -82,10 +82,13 @@ def peer(name: str, task: str, limit: float, started: float) -> None:
 
     model.learn(10**9, callback=going)
     figures = {"seconds": round(seconds, 1), "env_steps": model.num_timesteps, "passed": passed}
+    figures["seconds_between_checks"] = round(limit / CHECKS, 1)
     print(json.dumps(figures | {"success_rate": handiwork.evaluate(policy, task)["success_rate"]}))
 
 
-def main(tasks: tuple[str, ...] = ("door-open-v3", "push-v3")) -> None:
+def main(
+    tasks: tuple[str, ...] = ("door-open-v3", "push-v3"), against: tuple[str, ...] = tuple(PEERS)
+) -> None:
     record = provenance("stable-baselines3", "sbx-rl", "torch") | {"tasks": {}}
     for task in tasks:
         warming = ["train", "ppo", "--task", task, "--steps", "1", "--no-score"]
@@ -95,7 +98,7 @@ def main(tasks: tuple[str, ...] = ("door-open-v3", "push-v3")) -> None:
         limit = PATIENCE * statistics.median(run["seconds"] for run in runs)
         peers: dict[str, Any] = {}
         record["tasks"][task] = {"stock_steps_per_second": speed, "ours": runs, "peers": peers}
-        for name in PEERS:
+        for name in against:
             call = f"import race; race.peer({name!r}, {task!r}, {limit}, {time.time()})"
             out = subprocess.check_output([sys.executable, "-c", call], cwd=Path(__file__).parent)
             peers[name] = json.loads(out.splitlines()[-1])

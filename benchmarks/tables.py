@@ -12,6 +12,7 @@ from ablation import VARIANTS
 
 from handiwork.evaluation.intervals import binomial_interval
 from handiwork.evaluation.scores import percentages
+from handiwork.sim.metaworld.steppers import useful_threads
 
 RESULTS = Path(__file__).resolve().parent / "results"
 PAGE = RESULTS.parent.parent / "docs" / "results.md"
@@ -86,7 +87,8 @@ def race() -> str:
             took, ratio = f"{peer['seconds']:.0f} s", peer["seconds"] / statistics.median(times)
             if not peer["passed"]:
                 took = f"stopped at {took}, with {peer['success_rate']:.0%}"
-            slower = f"{ratio - 2:.0f} to {ratio:.0f}" if peer["passed"] else f"over {ratio:.0f}"
+            last = (peer["seconds"] - peer["seconds_between_checks"]) / statistics.median(times)
+            slower = f"{last:.0f} to {ratio:.0f}" if peer["passed"] else f"over {ratio:.0f}"
             rows.append((task, name, took, f"{peer['env_steps']:,}", slower))
     return table(("Task", "Learner", "Time to 90%", "Steps", "÷ our median"), rows)
 
@@ -150,17 +152,56 @@ def seeing() -> str:
 
 
 def loop() -> str:
+    parts = "simulator", "update", "python"
     rows = [
-        (
-            stage,
-            *(f"{each[name]:,}" for name in ("training", "simulator")),
-            f"{each['training'] / each['simulator']:.0%}",
-            f"{each['cores_busy']:.0%}",
-        )
-        for stage, each in read("loop-speed")["steps_per_second"].items()
+        (task, cores, *(each[p] for p in parts), f"{1e6 / sum(each[p] for p in parts):,.0f}")
+        for task, by_cores in read("loop-speed")["microseconds"].items()
+        for cores, each in by_cores.items()
     ]
-    header = ("Policy", "Training, steps/s", "Simulator alone", "Share", "Both cores busy")
-    return table(header, rows)
+    return table(("Tasks", "Cores", "Simulator", "Update", "The rest", "Steps/s"), rows)
+
+
+def cores() -> str:
+    record, counts = read("loop-speed"), (2, 4, 8, 16, 64)
+
+    def speed(one: Any, two: Any, count: int) -> str:
+        threads = min(count, useful_threads(one["envs"], fast=True))
+        waking = record["waking_microseconds"] * (threads - 1) / one["envs"]
+        microseconds = one["simulator"] / threads + waking + two["update"] + two["python"]
+        return f"{round(1e6 / microseconds, -2):,.0f}"
+
+    rows = [
+        (task, *(speed(each["1"], each["2"], count) for count in counts))
+        for task, each in record["microseconds"].items()
+    ]
+    return table(("Modelled steps/s", *(f"{count} cores" for count in counts)), rows)
+
+
+def physics() -> str:
+    tasks = read("physics")["tasks"]
+
+    def row(name: str, substeps: object, these: list[Any]) -> tuple[object, ...]:
+        stock, exact, fast = (
+            statistics.harmonic_mean(task["steps_per_second"][kind] for task in these)
+            for kind in ("stock", "exact", "fast")
+        )
+        rates = (
+            " / ".join(
+                f"{100 * statistics.mean(task['success'][model][kind] for task in these):.3g}"
+                for kind in ("exact", "fast")
+            )
+            for model in these[0]["success"]
+        )
+        return name, substeps, f"{fast:,.0f}", f"{exact / stock:.1f}", f"{fast / stock:.1f}", *rates
+
+    rows = [row("All 50", "", list(tasks.values()))]
+    rows += [
+        row(name, task["substeps"], [task])
+        for name, task in tasks.items()
+        if any(abs(rates["exact"] - rates["fast"]) > 0.03 for rates in task["success"].values())
+    ]
+    speeds = "Fast, steps/s", "Exact ÷ stock", "Fast ÷ stock"
+    return table(("Task", "Substeps", *speeds, "Expert", "`zoo:mt50`"), rows)
 
 
 def sweep() -> str:
@@ -517,7 +558,7 @@ def protocols() -> str:
 def main() -> None:
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "td3", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
-    builders += mt50, loop, sweep, rounds, race, ablation
+    builders += mt50, loop, cores, physics, functions, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
     builders += lerobot_agreement, lerobot_speed
     builders += discount, examples, skills, meta, adapting, ml10, growth
