@@ -16,6 +16,7 @@ from handiwork.sim.metaworld.steppers import useful_threads
 
 RESULTS = Path(__file__).resolve().parent / "results"
 PAGE = RESULTS.parent.parent / "docs" / "results.md"
+USUAL_STOCK_SPEED = 3000  # steps a second, to which times are scaled
 
 
 def read(name: str) -> Any:
@@ -46,11 +47,12 @@ def training(algorithm: str) -> str:
             percent(run["training_goals"]),
             percent(run["unseen_goals"]),
             f"{run['stock_steps_per_second']:,}",
+            f"{run['seconds'] * run['stock_steps_per_second'] / USUAL_STOCK_SPEED:.0f} s",
         )
         for task, run in runs_of(algorithm)
     ]
     header = ("Tasks", "Seed", "Steps", "Time", "Training goals", "Unseen goals", "Stock steps/s")
-    return table(header, rows)
+    return table((*header, "Scaled time"), rows)
 
 
 def by_seed(scores: Iterable[Any], task: str) -> str:
