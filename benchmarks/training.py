@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 import tyro
-from records import HANDIWORK, provenance, save, stock_speed
+from records import HANDIWORK, RESULTS, provenance, save, stock_speed
 
 import handiwork
 from handiwork.evaluation.scores import Evaluation
@@ -83,12 +83,14 @@ def main(
     multi_head: bool = False,
     keep: Path | None = None,
     steps: str | None = None,
+    add: bool = False,
 ) -> None:
     """Write results/[DEVICE-]ALGORITHM-TASK[-multi-head].json, again after each seed.
 
     Args:
         keep: Copy the run folders into this one.
         steps: A budget in place of the default.
+        add: Keep the record's runs. The new ones then name their own commit and hardware.
     """
     taught = algorithm == "dagger"
     record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": taught}
@@ -98,10 +100,11 @@ def main(
         record["hardware"]["accelerator"] = find_device(device).device_kind
         name = f"{find_device(device).platform}-{name}"
     handiwork.make(task).close()  # times are for warm caches
-    runs = []
+    own = {key: record[key] for key in ("commit", "hardware") if add}
+    record = json.loads((RESULTS / f"{name}.json").read_text()) if add else record | {"runs": []}
     for seed in seeds:
-        runs.append(one_run(algorithm, task, seed, device, flags, keep))
-        save(name, record | {"runs": runs})
+        record["runs"].append(one_run(algorithm, task, seed, device, flags, keep) | own)
+        save(name, record)
 
 
 if __name__ == "__main__":
