@@ -10,12 +10,11 @@ from typing import Any
 
 from distributed import LocalCluster
 from records import HANDIWORK, provenance, save
-from threadpoolctl import threadpool_limits
 
 import handiwork
 from handiwork import cluster
 from handiwork.algos.ppo import learner as ppo
-from handiwork.learn.collector import Collector
+from handiwork.learn.collector import Collector, one_blas_thread
 from handiwork.sim.suites import find_suite
 
 SWEEP = "sweep ppo --task drawer-close --seeds 1 2 3 4 --grid gamma=0.96,0.98 --steps 4e4"
@@ -57,7 +56,7 @@ def round_costs(task: str, joined: cluster.Cluster) -> dict[str, Any]:
         return replies
 
     learner._explore, joined.gather = timed, weighed
-    with threadpool_limits(1, user_api="blas"):
+    with one_blas_thread():
         for turn in range(2 * (1 + ROUNDS)):
             collector.cluster, started = joined if turn % 2 else None, time.perf_counter()
             learner.iterate(0.0)

@@ -18,8 +18,7 @@ def parts(task: str) -> dict[str, float]:
 
     import handiwork
     from handiwork.algos.ppo import learner as ppo
-    from handiwork.learn.collector import Collector
-    from handiwork.run.loop import one_blas_thread
+    from handiwork.learn.collector import Collector, one_blas_thread
     from handiwork.sim.suites import find_suite
 
     config = handiwork.PPOConfig(reuse_every=0).resolved(find_suite(task))

@@ -12,10 +12,9 @@ import metaworld  # noqa: F401 (registers its environments)
 import sbx
 import stable_baselines3
 from records import provenance, save
-from threadpoolctl import threadpool_limits
 
 import handiwork
-from handiwork.learn.collector import Collector
+from handiwork.learn.collector import Collector, one_blas_thread
 from handiwork.run import config_files
 from handiwork.sim.suites import find_suite
 
@@ -30,7 +29,7 @@ def ours() -> Callable[[], object]:
     learner = CONFIG.learner(collector, 0, None)
 
     def turn() -> None:
-        with threadpool_limits(1, user_api="blas"):  # as the training loop does
+        with one_blas_thread():  # as the training loop does
             learner.iterate(0.0)
 
     while collector.env_steps < CONFIG.learning_starts:

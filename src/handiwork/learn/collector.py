@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from handiwork.cluster import Cluster
 from handiwork.errors import InputError
@@ -85,6 +86,11 @@ class Wrapper:
 
     def start_episodes(self, collector: "Collector", endings: Endings) -> None:
         """The pool has begun new episodes, which this may begin elsewhere."""
+
+
+def one_blas_thread() -> threadpool_limits:
+    """Acting multiplies small matrices; idle BLAS threads would spin on the simulator's cores."""
+    return threadpool_limits(1, user_api="blas")
 
 
 class Collector:

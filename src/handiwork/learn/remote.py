@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from threadpoolctl import threadpool_limits
 
 from handiwork.cluster import check_version
 from handiwork.errors import MAX_SEED
 from handiwork.files import Arrays, grouped, under
-from handiwork.learn.collector import Collector, Episode
+from handiwork.learn.collector import Collector, Episode, one_blas_thread
 from handiwork.policy.trained import TrainedPolicy, restored
 from handiwork.sim.factory import make
 from handiwork.sim.pool import Pool
@@ -86,7 +85,7 @@ def _collect_part(work: Work, text: str, content: bytes) -> bytes:
     order, arrays = json.loads(text), safetensors.numpy.load(content)
     check_version("a worker", version("handiwork"), order["version"])
     policy = restored(order["policy"], under("policy", arrays), "a sent policy")
-    with _spare_pool(order["pool"]) as pool, threadpool_limits(1, user_api="blas"):
+    with _spare_pool(order["pool"]) as pool, one_blas_thread():
         pool.hide_frames()
         pool.reset(seed=order["seed"])
         _take_over(collector := Collector(pool), under("episodes", arrays))

@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from threadpoolctl import threadpool_limits
-
 from handiwork.errors import HandiworkError
 from handiwork.evaluation.scores import Evaluation
 from handiwork.learn.algorithm import Cadence, Learner
-from handiwork.learn.collector import Collector
+from handiwork.learn.collector import Collector, one_blas_thread
 from handiwork.monitor.events import evaluation_scalars
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
@@ -204,11 +202,6 @@ class Loop:
                 "whole, and --resume goes on from the newest"
             ) from None
         self.bookkeeping_seconds += time.monotonic() - started
-
-
-def one_blas_thread() -> threadpool_limits:
-    """Acting multiplies small matrices; idle BLAS threads would spin on the simulator's cores."""
-    return threadpool_limits(1, user_api="blas")
 
 
 def _passed(interval: int | None, before: int, now: int) -> bool:

@@ -14,7 +14,7 @@ from handiwork.errors import InputError, check_names
 from handiwork.evaluation.scores import Evaluation
 from handiwork.extras import require
 from handiwork.learn.algorithm import AlgoConfig
-from handiwork.learn.collector import Collector
+from handiwork.learn.collector import Collector, one_blas_thread
 from handiwork.monitor import wandb
 from handiwork.monitor.events import evaluation_scalars
 from handiwork.monitor.server import Server
@@ -24,7 +24,7 @@ from handiwork.run.checked import check_outputs, naming_users_line
 from handiwork.run.evaluation import evaluate
 from handiwork.run.job import Job, prepare
 from handiwork.run.logger import MetricsLogger
-from handiwork.run.loop import Budget, Loop, one_blas_thread
+from handiwork.run.loop import Budget, Loop
 from handiwork.run.own_tasks import remember_task
 from handiwork.run.resuming import saved_state
 from handiwork.run.scoring import final_scores
