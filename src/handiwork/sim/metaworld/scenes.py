@@ -69,10 +69,10 @@ def load_scene(source: Source, goals: Floats) -> Scene:
         name = f"starts/{source}-{short_hash(goals.tobytes())}"
         starts = stored(name, lambda: _starts(stock(), task, goals))
     if isinstance(source, Definition):
-        return Scene(
-            task, **fixed, **starts, own=source, substeps=own_substeps(source, fixed["model"])
-        )
-    return Scene(task, **fixed, **starts, own=None, substeps=task_substeps(source))
+        own, substeps = source, own_substeps(source, fixed["model"])
+    else:
+        own, substeps = None, task_substeps(source)
+    return Scene(task, **fixed, **starts, own=own, substeps=substeps)
 
 
 def load_model(source: Source) -> Any:
