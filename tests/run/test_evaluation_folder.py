@@ -98,7 +98,7 @@ def test_the_command_says_how_to_go_on_and_notices_an_edit(tmp_path, monkeypatch
     line = "eval --model-path my.py:policy --episodes 4 --max-steps 60 --sim native --batch-size 2"
     line = [*line.split(), "--no-tensorboard"]
     monkeypatch.setenv("FAIL_AT", "0")
-    assert main(line) == 1 and not list(Path("runs").iterdir())
+    assert main(line) == 1 and not Path("runs").exists()
     monkeypatch.setenv("FAIL_AT", "2")
     assert main(line) == 1
     line += re.search("kept: 2. To go on, use (.*)", capsys.readouterr().err)[1].split()
