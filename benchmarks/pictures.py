@@ -11,8 +11,8 @@ from PIL import Image
 from records import HANDIWORK, RESULTS
 
 import handiwork
-from handiwork.report import curves
-from handiwork.report.runs import find_groups
+from handiwork.reports import curves
+from handiwork.reports.runs import find_groups
 
 ROOT = RESULTS.parent.parent
 IMAGES = ROOT / "docs" / "images"

@@ -19,7 +19,7 @@ from handiwork.cli import main
 # What `-m quick` runs: hand-worked values, parsers and formats, learning, and parity with stock.
 QUICK = """
     learn/ wire/ run/test_config_files.py run/test_checkpoints.py sim/test_suites.py
-    sim/test_pieces.py sweep/test_summary.py policy/test_search.py policy/test_policies.py
+    sim/test_pieces.py sweeps/test_summary.py policy/test_search.py policy/test_policies.py
     test_progress.py test_public_names.py test_files.py
     algos/test_ppo.py::test_each_task_finds
     sim/test_equals_stock.py::test_whole_episodes_and_an_autoreset[0-push-v3]

@@ -13,13 +13,13 @@ import handiwork
 from handiwork import HyPEConfig, HyPERConfig, InputError, MasterConfig
 from handiwork.compat.hybrid_irl import split_off
 from handiwork.files import load_arrays
-from handiwork.report.runs import find_groups
+from handiwork.reports.runs import find_groups
 from handiwork.run import config_files
 from handiwork.sim.snapshots import as_snapshot
 from handiwork.sim.suites import find_suite
 from handiwork.sim.ur5.names import read_name
 from handiwork.sim.variation import read_ranges
-from handiwork.sweep.axes import read_grid, read_seeds
+from handiwork.sweeps.axes import read_grid, read_seeds
 
 SAMPLES = Path(__file__).parent / "samples"
 QUICK = settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -19,7 +19,7 @@ PROGRAM = """
 import importlib, pkgutil, sys, handiwork
 from handiwork.cli import main
 assert "copy" in handiwork.__file__
-for package in "cli", "export", "report", "sweep":
+for package in "cli", "exports", "reports", "sweeps":
     for entry in pkgutil.iter_modules([f"{handiwork.__path__[0]}/{package}"]):
         importlib.import_module(f"handiwork.{package}.{entry.name}") if not entry.ispkg else None
 for name, settings in zip(sys.argv[1::2], sys.argv[2::2]):

@@ -16,7 +16,7 @@ import handiwork
 from handiwork import InputError
 from handiwork.cli import main
 from handiwork.data import sources
-from handiwork.report import imitation, runs
+from handiwork.reports import imitation, runs
 from handiwork.sim.pool import Pool
 
 ROOT = Path(__file__).parents[2]

@@ -22,7 +22,7 @@ from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.files import load_arrays, save_arrays
 from handiwork.learn.collector import Collector
-from handiwork.report import clips
+from handiwork.reports import clips
 from handiwork.run.config_files import read_stored
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "policy-format-4"

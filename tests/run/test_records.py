@@ -13,9 +13,9 @@ from toys import TINY, outcome, train
 
 from handiwork import InputError
 from handiwork.cli import main
-from handiwork.report.runs import find_groups
+from handiwork.reports.runs import find_groups
 from handiwork.run.user_code import UserCode
-from handiwork.sweep.bundles import Bundles
+from handiwork.sweeps.bundles import Bundles
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 PPO = TINY["ppo"]

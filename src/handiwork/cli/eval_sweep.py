@@ -47,7 +47,7 @@ def sweep(
         }
         points = {value: episodes.evaluation() for value, episodes in played.items()}
         if plot is not None:
-            from handiwork.report import sensitivity  # loads Matplotlib
+            from handiwork.reports import sensitivity  # loads Matplotlib
 
             label = without_folders(about["model"])
             draft.write_bytes(sensitivity.plot(quantity, label, points, format_))

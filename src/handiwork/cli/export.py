@@ -47,5 +47,5 @@ def main(arguments: list[str]) -> None:
     policy.check_standalone()
     task = None if options.task is None else policy.task_name(options.task)
     with new_file(out) as draft:
-        import_module(f"handiwork.export.{kind}").write(policy, task, draft)
+        import_module(f"handiwork.exports.{kind}").write(policy, task, draft)
     print(f"Saved in {out}")

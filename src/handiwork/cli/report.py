@@ -14,8 +14,8 @@ from handiwork.cli.flags import FIGURE_FORMATS, parse
 from handiwork.errors import InputError
 from handiwork.extras import require
 from handiwork.files import new_file, user_path
-from handiwork.report.evaluations import find_evaluations
-from handiwork.report.runs import find_groups
+from handiwork.reports.evaluations import find_evaluations
+from handiwork.reports.runs import find_groups
 from handiwork.videos.renderer import Renderer, import_mujoco
 
 _ENDING_BYTES = 100
@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> None:
         return
     require("report", "handiwork report")
     groups = [] if comparison.columns else find_groups(runs)
-    from handiwork.report import figure, page  # these load Matplotlib
+    from handiwork.reports import figure, page  # these load Matplotlib
 
     with new_file(out) as draft:
         if format_ in FIGURE_FORMATS:

@@ -17,10 +17,10 @@ from handiwork.run.config_files import Values
 from handiwork.run.settings import RunSettings
 from handiwork.sim.factory import MAX_THREADS, usable_cores
 from handiwork.sim.suites import find_suite
-from handiwork.sweep.axes import DEFAULT_SEEDS, read_grid, read_seeds, take_axes
-from handiwork.sweep.folder import SWEEP_FILE, SweepFolder
-from handiwork.sweep.plan import Planned, plan
-from handiwork.sweep.study import carry_out
+from handiwork.sweeps.axes import DEFAULT_SEEDS, read_grid, read_seeds, take_axes
+from handiwork.sweeps.folder import SWEEP_FILE, SweepFolder
+from handiwork.sweeps.plan import Planned, plan
+from handiwork.sweeps.study import carry_out
 
 _EXAMPLE = "handiwork sweep ppo --task reach push --seeds 1 2 3 --grid gamma=0.9,0.98 --run-dir DIR"
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from handiwork.errors import InputError, check_choice
 from handiwork.parsing import read_whole
 from handiwork.run.config_files import Values, normal_name, read_value
-from handiwork.sweep.axes import read_setting
+from handiwork.sweeps.axes import read_setting
 
 _WORD = re.compile(
     r"\+{0,2}(algorithm|overrides(?:\.[^=]*)?|seed|experiment|root_dir|log_frequency|wandb|device)"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from handiwork.errors import InputError
-from handiwork.report import curves, tables
-from handiwork.report.runs import Group
+from handiwork.reports import curves, tables
+from handiwork.reports.runs import Group
 
 _NAMED = ("algorithm", "task")  # their values need no name
 _MOST_SETTINGS = 3  # in a label

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handiwork.report.curves import SUCCESS, resampled
-from handiwork.report.runs import Group
+from handiwork.reports.curves import SUCCESS, resampled
+from handiwork.reports.runs import Group
 from handiwork.run.config_files import as_text
 
 _COLUMNS = 24

@@ -8,16 +8,16 @@ from handiwork import cluster
 from handiwork.files import write_atomically
 from handiwork.policy.loading import load
 from handiwork.progress import Progress
-from handiwork.report.runs import find_groups
+from handiwork.reports.runs import find_groups
 from handiwork.run import config_files
 from handiwork.run.config_files import Values
 from handiwork.run.folder import RunFolder, read_result
 from handiwork.run.own_tasks import remember_task
 from handiwork.run.scoring import final_scores
 from handiwork.sim.suites import find_suite
-from handiwork.sweep.driver import run_all
-from handiwork.sweep.folder import REPORT, RESULTS, SUMMARY, SweepFolder
-from handiwork.sweep.plan import Planned
+from handiwork.sweeps.driver import run_all
+from handiwork.sweeps.folder import REPORT, RESULTS, SUMMARY, SweepFolder
+from handiwork.sweeps.plan import Planned
 
 
 def carry_out(
@@ -54,8 +54,8 @@ def _score_if_missing(run: Planned, path: Path) -> None:
 def _sum_up(
     runs: Sequence[Planned], folder: SweepFolder, failures: Mapping[str, str]
 ) -> list[list[str]]:
-    from handiwork.report.page import render  # these load Matplotlib and SciPy
-    from handiwork.sweep import summary
+    from handiwork.reports.page import render  # these load Matplotlib and SciPy
+    from handiwork.sweeps import summary
 
     found = summary.outcomes(runs, folder.finished(runs), failures)
     rows, axes = summary.rows(found), list(runs[0].point)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from handiwork.evaluation import intervals
-from handiwork.report.runs import Group, StoredRun
+from handiwork.reports.runs import Group, StoredRun
 from handiwork.run.logger import STEPS_TO_SUCCESS
 from handiwork.sim.pool import Floats
 

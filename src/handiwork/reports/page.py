@@ -8,10 +8,10 @@ import jinja2
 
 from handiwork.evaluation.tiers import TIER_OF
 from handiwork.policy.loading import POLICY_FILE
-from handiwork.report import adaptation, curves, imitation, tables
-from handiwork.report.clips import Shot, shots
-from handiwork.report.evaluations import Comparison
-from handiwork.report.runs import Group, StoredRun
+from handiwork.reports import adaptation, curves, imitation, tables
+from handiwork.reports.clips import Shot, shots
+from handiwork.reports.evaluations import Comparison
+from handiwork.reports.runs import Group, StoredRun
 from handiwork.videos.renderer import Renderer
 
 MAX_FILMED_GROUPS = 8
@@ -66,7 +66,7 @@ def render_comparison(comparison: Comparison) -> str:
 
 def _filled(template: str, **values: object) -> str:
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("handiwork.report", "."),
+        loader=jinja2.PackageLoader("handiwork.reports", "."),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

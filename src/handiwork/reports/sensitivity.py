@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from handiwork.evaluation.scores import Evaluation
-from handiwork.report.curves import legend, new_axes, save, style
+from handiwork.reports.curves import legend, new_axes, save, style
 
 
 def plot(parameter: str, label: str, points: Mapping[float, Evaluation], format_: str) -> bytes:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.ticker import EngFormatter
 
-from handiwork.report import curves
-from handiwork.report.runs import Group
+from handiwork.reports import curves
+from handiwork.reports.runs import Group
 
 _REAL_STEPS, _EXPERT = "charts/real_steps", "charts/expert_return"
 _EVALUATED = ("charts/mean_evaluation_success_rate", "charts/mean_evaluation_return")

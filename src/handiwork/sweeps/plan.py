@@ -11,14 +11,14 @@ from typing import Any
 from handiwork import registry
 from handiwork.errors import MAX_SEED, InputError, check_integer
 from handiwork.files import without_folders
-from handiwork.report.runs import MAX_RUNS
+from handiwork.reports.runs import MAX_RUNS
 from handiwork.run import config_files
 from handiwork.run.config_files import Values, as_text
 from handiwork.run.digests import FILE_SETTINGS, code_digests
 from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import find_suite
-from handiwork.sweep.bundles import Bundle, Bundles
+from handiwork.sweeps.bundles import Bundle, Bundles
 from handiwork.user_modules import plugins
 
 # What only one run at a time, on one machine, can use.

@@ -11,7 +11,7 @@ from handiwork.evaluation.protocol import play
 from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.loading import POLICY_FILE, load
-from handiwork.report.runs import StoredRun
+from handiwork.reports.runs import StoredRun
 from handiwork.run.own_tasks import own_tasks
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
 from handiwork.sim.ur5.names import is_ur5

@@ -18,7 +18,7 @@ from handiwork.run.logger import MetricsLogger
 from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import find_suite
-from handiwork.sweep.plan import Planned
+from handiwork.sweeps.plan import Planned
 
 SWEEP_FILE = "sweep.toml"
 OUTPUTS = RESULTS, SUMMARY, REPORT = "results.csv", "summary.csv", "report.html"

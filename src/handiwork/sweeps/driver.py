@@ -9,10 +9,10 @@ from typing import Any
 from handiwork.cluster import Cluster, OtherVersionError
 from handiwork.errors import HandiworkError
 from handiwork.progress import Progress
-from handiwork.sweep.bundles import Bundle
-from handiwork.sweep.folder import OtherFilesError, SweepFolder
-from handiwork.sweep.plan import Planned
-from handiwork.sweep.worker import do_run, progress
+from handiwork.sweeps.bundles import Bundle
+from handiwork.sweeps.folder import OtherFilesError, SweepFolder
+from handiwork.sweeps.plan import Planned
+from handiwork.sweeps.worker import do_run, progress
 from handiwork.user_modules import plugins
 
 _POLL_SECONDS = 0.1

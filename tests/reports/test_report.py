@@ -13,8 +13,8 @@ from toys import TINY, train
 
 from handiwork.cli import main
 from handiwork.policy.loading import ZOO
-from handiwork.report import curves, figure, tables
-from handiwork.report.runs import find_groups
+from handiwork.reports import curves, figure, tables
+from handiwork.reports.runs import find_groups
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ & {{ 7*7 }} é"

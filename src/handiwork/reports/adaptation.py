@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from handiwork.report import curves
-from handiwork.report.runs import Group
+from handiwork.reports import curves
+from handiwork.reports.runs import Group
 
 
 def plots(groups: Sequence[Group]) -> Iterator[tuple[str, bytes]]:

@@ -12,7 +12,7 @@ from handiwork.errors import InputError
 from handiwork.evaluation.scores import percentages, protocol_title
 from handiwork.evaluation.tiers import TIER_OF, TIERS, tier_title
 from handiwork.files import check_version, read_text, user_path, without_folders
-from handiwork.report.spreadsheets import as_csv
+from handiwork.reports.spreadsheets import as_csv
 from handiwork.run.evaluation_folder import SETTINGS_FILE
 from handiwork.run.folder import CONFIG_FILE, RESULT_FILE
 

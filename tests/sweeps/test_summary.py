@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from handiwork.evaluation.intervals import binomial_interval, over_seeds
-from handiwork.sweep import summary
-from handiwork.sweep.plan import Planned
+from handiwork.sweeps import summary
+from handiwork.sweeps.plan import Planned
 
 
 def outcome(task, point, **rates):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from handiwork.errors import InputError
 from handiwork.evaluation.intervals import Estimate, over_seeds
 from handiwork.files import without_folders
-from handiwork.report.spreadsheets import as_csv
+from handiwork.reports.spreadsheets import as_csv
 from handiwork.run.folder import read_result
-from handiwork.sweep.plan import Planned
+from handiwork.sweeps.plan import Planned
 
 ALL = "all"
 # Those of an absolute path within a message.

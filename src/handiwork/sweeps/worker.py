@@ -28,7 +28,7 @@ from handiwork.run.loop import Budget
 from handiwork.run.training import train
 from handiwork.sim.factory import MAX_THREADS
 from handiwork.sim.suites import find_suite, is_own
-from handiwork.sweep.bundles import unpack
+from handiwork.sweeps.bundles import unpack
 
 _TAIL_BYTES = 2**14  # holds a whole line of metrics
 _under_way: dict[str, Path] = {}  # run folders, by Dask's key
