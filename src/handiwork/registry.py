@@ -18,9 +18,10 @@ from handiwork.user_modules import import_named, plugins, users_line
 # A line for each folder of `algos`: the algorithms that its `*config.py` files define, and the
 # kinds of policy in its `policy.py`.
 _FOLDERS = {
-    "ppo": ("ppo", ""),
+    "ppo": ("ppo", "categorical"),
     "sac": ("sac", ""),
     "td3": ("td3", ""),
+    "offline": ("iql td3bc", ""),
     "imitation": ("bc dagger camera", "camera"),
     "inverse": ("hype hyper", ""),
     "meta": ("rl2 maml pearl", "meta"),

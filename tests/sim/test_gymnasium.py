@@ -68,7 +68,7 @@ def test_faults_in_an_environment_are_named(caplog):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("CartPole-v1", "Discrete actions; only Box"),
+        ("FrozenLake-v1", "Discrete observations; observations must be a Box"),
         ("Hoper-v5", "nearest names are Hopper-v5"),
         ("no_such_module:Thing-v0", "cannot import no_such_module"),
         ("reach,Pendulum-v1", "give Pendulum-v1 alone"),

@@ -2,12 +2,13 @@
 
 import copy
 import warnings
+from typing import cast
 
 import numpy as np
 
 from handiwork import registry
 from handiwork.policy.interface import Carry, Policy
-from handiwork.sim.actions import UNIT_BOUNDS, Actions
+from handiwork.sim.actions import UNIT_BOUNDS, Actions, random_actions
 from handiwork.sim.pool import Floats, Ints, Pool
 from handiwork.sim.suites import ALL_TASKS, is_foreign
 from handiwork.sim.ur5.names import is_ur5
@@ -49,11 +50,11 @@ class RandomPolicy(Policy):
 
     def __init__(self) -> None:
         self._streams = np.random.default_rng(0)
-        self._bounds = UNIT_BOUNDS
+        self._bounds, self._choices = UNIT_BOUNDS, cast(int | None, None)
 
     def on(self, pool: Pool) -> Policy:
         ready = copy.copy(self)  # shares the series of streams
-        ready._bounds = pool.action_bounds
+        ready._bounds, ready._choices = pool.action_bounds, pool.choices
         return ready
 
     def initial_carry(self, episodes: int) -> Carry:
@@ -65,8 +66,7 @@ class RandomPolicy(Policy):
     def sample(
         self, carry: Carry, obs: Floats, task_ids: Ints, rng: np.random.Generator
     ) -> tuple[Carry, Actions]:
-        low, high = self._bounds
-        return carry, rng.uniform(low, high, (len(obs), len(low))).astype(np.float32)
+        return carry, random_actions(self._bounds, self._choices, len(obs), rng)
 
     def task_id(self, task: str | None) -> int:
         return 0 if task is None or is_foreign(task) else super().task_id(task)

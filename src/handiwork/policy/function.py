@@ -162,7 +162,9 @@ class FunctionPolicy(Policy):
         except HandiworkError as error:
             raise type(error)(f"{self.name} failed{_where(tasks, steps)}: {error}") from None
         count, size = len(tasks), self.action_size
-        if (array := as_array(answer)) is None:
+        if (array := as_array(answer)) is not None and size == 1 and array.ndim == 1:
+            array = array[:, None]  # as discrete actions come
+        if array is None:
             fault = _described(answer)
         elif array.shape not in ((count, size), (count, *array.shape[1:2], size)) or not array.size:
             fault = f"shape {array.shape}"

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from handiwork.errors import InputError
 from handiwork.sim.actions import Actions, as_actions
 from handiwork.sim.environment import SAWYER_SIZES
+from handiwork.sim.gymnasium.spaces import flat
 from handiwork.sim.pool import Floats, Ints, Pool
-from handiwork.sim.suites import find_suite, is_own
+from handiwork.sim.suites import ALL_TASKS, find_suite, is_own
 from handiwork.user_modules import defined_at
 
 Carry = Any
@@ -52,6 +53,11 @@ class Policy(ABC):
     side_by_side = True  # whether it can play several episodes at once
 
     @property
+    def choices(self) -> int | None:
+        """The number of actions, if they are discrete. `step` then gives a column of indices."""
+        return None
+
+    @property
     def needs_task(self) -> bool:
         """Whether it must be told which task it is on."""
         return len(self.tasks) > 1
@@ -62,6 +68,13 @@ class Policy(ABC):
 
     def on(self, pool: Pool) -> "Policy":
         """This policy, ready to act on ``pool``. Refuse a pool with other spaces."""
+        if self.choices != pool.choices:
+            kinds = (f"{n} discrete" if n else "continuous" for n in (self.choices, pool.choices))
+            raise InputError(
+                "this policy has {} actions, and {name} has {} ones".format(
+                    *kinds, name=pool.settings.suite.name
+                )
+            )
         ours = self.observation_size, self.action_size
         if ours != pool.sizes:
             raise InputError(
@@ -89,6 +102,8 @@ class Policy(ABC):
 
     def read(self, observation: Any) -> tuple[Floats, Images | None]:
         """The numbers and the images in what `act` is given."""
+        if isinstance(observation, Mapping) and not set(self.tasks) & set(ALL_TASKS):
+            observation = flat(observation)
         return as_numbers(observation), None
 
     def blank_observation(self) -> Any:
@@ -148,6 +163,8 @@ class Policy(ABC):
         if (memory := vars(self).get("_memory")) is None:
             memory = vars(self)["_memory"] = Memory()
         actions = memory.act(self, seen, task_ids, None if rng is None else _generator(rng))
+        if self.choices:
+            actions = actions[:, 0].astype(np.int64)  # type: ignore[assignment]
         return actions if array.ndim == 2 else actions[0]
 
     def save(self, path: str | Path) -> None:

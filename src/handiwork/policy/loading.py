@@ -9,13 +9,14 @@ from typing import Any, Protocol, TypeVar
 
 from handiwork.errors import InputError, check_choice
 from handiwork.extras import require
-from handiwork.files import load_arrays, user_path
+from handiwork.files import load_arrays, temporary_folder, user_path
 from handiwork.policy.baselines import ExpertPolicy, RandomPolicy
 from handiwork.policy.function import Batch, FunctionPolicy
 from handiwork.policy.function_loading import find_function, is_file, reference
 from handiwork.policy.interface import Policy
 from handiwork.policy.orbax import find_agent, load_agent
 from handiwork.policy.trained import TrainedPolicy, restored
+from handiwork.settings import Location
 from handiwork.wire.addresses import scheme_of
 
 P = TypeVar("P", bound=TrainedPolicy)
@@ -31,6 +32,21 @@ POLICY_FILE = "policy.safetensors"
 DEFAULT_MODEL = "zoo:mt50"
 ZOO = Path(__file__).with_name("zoo")
 _BUILT_IN = {"expert": ExpertPolicy, "random": RandomPolicy}
+_in_memory: dict[str, Policy] = {}  # those that no file can hold, by the names that settings have
+
+
+class ModelLocation(Location):
+    """For a setting that names a model. It takes the model itself too, and gives it a name."""
+
+    def check(self, name: str, value: Any) -> str:
+        if not (isinstance(value, Policy) or callable(value) or hasattr(value, "act")):
+            return super().check(name, value)
+        if isinstance(policy := load(value), TrainedPolicy):
+            policy.save(file := temporary_folder() / "given-policy.safetensors")
+            return str(file)
+        label = f"<{getattr(policy, 'name', type(policy).__name__)} {len(_in_memory) + 1}>"
+        _in_memory[label] = policy
+        return label
 
 
 def load(model: Model) -> Policy:
@@ -49,6 +65,9 @@ def load(model: Model) -> Policy:
     )
     if isinstance(model, Policy):
         return model
+    model = Path(model) if isinstance(model, os.PathLike) else model  # such as a finished run
+    if isinstance(model, str) and model in _in_memory:
+        return _in_memory[model]
     if callable(model) or hasattr(model, "act"):
         return FunctionPolicy(model)
     if not isinstance(model, str | os.PathLike) or not str(model).strip():
@@ -115,7 +134,9 @@ def is_address(model: object) -> bool:
 
 def is_stored(model: object) -> bool:
     """Whether loading it neither runs the user's code nor connects to a server."""
-    return isinstance(model, str | os.PathLike) and not (is_address(model) or reference(model))
+    if not isinstance(model, str | os.PathLike) or str(model) in _in_memory:
+        return False
+    return not (is_address(model) or reference(model))
 
 
 def read_policy(path: Path) -> TrainedPolicy:

@@ -39,8 +39,8 @@ class Branching(Protocol):
 class Resumable(Protocol):
     """Each method that sets a state returns the observations of all environments."""
 
-    def enter(self, env: int, task: str, goal: int, step: int, row: Array, obs: Array) -> Array:
-        """Put one environment in the middle of a recorded episode."""
+    def enter(self, env: int, task: str, step: int, state: Arrays) -> Array:
+        """Put one environment in the middle of a recorded episode, with a snapshot's arrays."""
 
     def get_states(self, envs: Array) -> Array:
         """A vector for the state that each environment is in."""
@@ -74,6 +74,15 @@ class HasRows(Protocol):
 
 
 @runtime_checkable
+class HasArm(Protocol):
+    def last_positions(self) -> Array:
+        """Where the hand, the object and the goal truly were after the last step: (envs, 3, 3)."""
+
+    def draws(self) -> Array | None:
+        """A row of what each episode drew from ``vary``, if anything varies."""
+
+
+@runtime_checkable
 class HasCameras(Protocol):
     def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
         """Each of the camera's channels, for all environments or for ``envs``."""
@@ -92,6 +101,7 @@ _REFUSALS: dict[Any, str] = {
     Replayable: "only a Gymnasium or UR5 pool can replay an episode from its seed",
     Posable: "only in a Gymnasium pool are qpos and qvel the whole state, so store seeds",
     HasRows: "only a native or UR5 pool keeps its states as rows",
+    HasArm: "only a Meta-World pool knows the hand, the object and what an episode drew",
     HasCameras: "only Meta-World and the UR5 have our cameras, and `handiwork video` draws others",
     HasWindow: "only a stock or UR5 pool can open a window",
 }

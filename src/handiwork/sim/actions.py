@@ -25,6 +25,15 @@ def unit_actions(actions: Actions, bounds: Actions) -> Actions:
     return np.clip(unit, -1.0, 1.0).astype(np.float32)
 
 
+def random_actions(
+    bounds: Actions, choices: int | None, count: int, rng: np.random.Generator
+) -> Actions:
+    """Uniform within ``bounds``, or over that many ``choices`` of a discrete action."""
+    shape = count, bounds.shape[1]
+    drawn = rng.integers(choices, size=shape) if choices else rng.uniform(*bounds, shape)  # type: ignore[call-overload]
+    return drawn.astype(np.float32)
+
+
 def as_actions(actions: ArrayLike, rule: str) -> Actions:
     try:
         with np.errstate(over="ignore"):

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields
 from typing import Any
 
+from gymnasium.vector import AutoresetMode
+
 from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer, check_number
 from handiwork.settings import Point
-from handiwork.sim.cameras import Camera, as_camera
+from handiwork.sim.cameras import MAX_SIDE, Camera, as_camera
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import GOAL_ORDERS, PHYSICS, PoolSpec, View
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
@@ -20,14 +22,15 @@ GYMNASIUM_GOALS = 2**31  # each is a seed for `reset`
 SIMULATORS = ("native", "stock")
 # A native environment is a row of 3 kB; a stock one is a MuJoCo model of over 20 MB.
 MAX_ENVS = {"native": 200_000, "stock": 1000, "gymnasium": 10_000, "ur5": 10_000}
-_FOR_ALL = ("one_hot", "tremble")  # the other options are Meta-World's
-_FOR_UR5 = ("tremble", "camera", "action_space")
+_FOR_ALL = ("one_hot", "tremble", "autoreset_mode")  # the other options are Meta-World's
+_FOR_UR5 = ("tremble", "camera", "action_space", "autoreset_mode", "render_size")
 
 
 def make(
     task: str | Sequence[str] | Suite,
-    envs_per_task: int = 1,
+    envs_per_task: int | None = None,
     *,
+    num_envs: int | None = None,
     seed: int | None = 0,
     goal_seed: int = OFFICIAL_GOAL_SEED,
     num_goals: int = OFFICIAL_GOALS,
@@ -50,13 +53,18 @@ def make(
     tremble: float = 0.0,
     action_space: str | None = None,
     physics: str = "exact",
+    autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+    render_mode: str | None = None,
+    width: int | None = None,
+    height: int | None = None,
 ) -> Pool:
     """Make a Gymnasium vector environment that is grouped by task.
 
     Args:
         task: A task, a task's file, a list of those, a suite such as ``"MT10"`` or
-            ``"ML1:push-v3"``, a UR5 scene, or the id of a Gymnasium environment with box spaces.
-        envs_per_task: Environments for each task.
+            ``"ML1:push-v3"``, a UR5 scene, or the id of a Gymnasium environment.
+        envs_per_task: Environments for each task; by default one.
+        num_envs: Environments in all, in place of ``envs_per_task``: a multiple of the tasks.
         seed: Seeds the choice of each episode's goal; None seeds it from the system.
         goal_seed: The benchmark's seed, which decides what the goals are.
         num_goals: Goals per task. The first 50 are always the official ones.
@@ -79,6 +87,10 @@ def make(
         tremble: The probability that a uniformly random action replaces the one given.
         action_space: For a UR5 scene: ``"tool_lin"`` or ``"tool_lin_ori"``; by default its own.
         physics: ``"exact"`` is the stock simulator's. ``"fast"`` approximates it, for training.
+        autoreset_mode: Gymnasium's ``AutoresetMode``, or ``"next_step"`` or ``"disabled"``.
+        render_mode: ``"rgb_array"`` or None. ``render()`` works with either.
+        width: Of the frames that ``render()`` gives. Observations stay as they are.
+        height: The same. One of the two alone gives square frames.
     """
     suite = find_suite(task, split)
     sim = check_choice("sim", sim, SIMULATORS)
@@ -86,11 +98,10 @@ def make(
     if not suite.spec.fixed_goals:
         sim, num_goals = suite.spec.family, GYMNASIUM_GOALS
     steps = suite.episode_steps if max_episode_steps is None else max_episode_steps
-    most_envs = MAX_ENVS[sim] // len(suite.tasks)
     spec = PoolSpec(
         suite=suite,
         sim=sim,
-        envs_per_task=check_integer("envs_per_task", envs_per_task, 1, most_envs),
+        envs_per_task=_per_task(envs_per_task, num_envs, len(suite.tasks), MAX_ENVS[sim]),
         goal_seed=check_integer("goal_seed", goal_seed, 0, MAX_SEED),
         num_goals=num_goals,
         max_episode_steps=check_integer("max_episode_steps", steps, 1, suite.spec.longest_episode),
@@ -106,7 +117,8 @@ def make(
         physics=check_choice("physics", physics, PHYSICS),
     )
     hidden = suite.hides_goal if hide_goal is None else hide_goal
-    view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera)
+    mode, size = _autoreset_mode(autoreset_mode), _render_size(render_mode, height, width, suite)
+    view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera, mode, size)
     _check_options(spec, view)
     if seed is not None:
         seed = check_integer("seed", seed, 0, MAX_SEED)
@@ -131,6 +143,42 @@ def make(
     from handiwork.sim.metaworld.native_pool import NativePool
 
     return NativePool(spec, seed, view, threads, progress)
+
+
+def make_vector(task: str, num_envs: int, **options: Any) -> Pool:
+    """What ``gymnasium.make_vec`` calls. As Gymnasium's own, it is unseeded and resets late."""
+    usual = {"seed": None, "autoreset_mode": AutoresetMode.NEXT_STEP}
+    return make(task, num_envs=num_envs, **usual | options)
+
+
+def _per_task(envs_per_task: int | None, num_envs: int | None, tasks: int, most: int) -> int:
+    if num_envs is None:
+        each = 1 if envs_per_task is None else envs_per_task
+        return check_integer("envs_per_task", each, 1, most // tasks)
+    if envs_per_task is not None:
+        raise InputError("num_envs and envs_per_task both give the pool's size; leave one out")
+    if (total := check_integer("num_envs", num_envs, 1, most)) % tasks:
+        raise InputError(f"num_envs must be a multiple of the {tasks} tasks, not {total}")
+    return total // tasks
+
+
+def _autoreset_mode(value: Any) -> AutoresetMode:
+    names = {mode.value.lower(): mode.name for mode in AutoresetMode}  # such as "NextStep"
+    text = str(getattr(value, "name", value))
+    choices = tuple(mode.name.lower() for mode in AutoresetMode)
+    return AutoresetMode[
+        check_choice("autoreset_mode", names.get(text.lower(), text), choices).upper()
+    ]
+
+
+def _render_size(mode: str | None, height: Any, width: Any, suite: Suite) -> tuple[int, int] | None:
+    if mode is not None:
+        check_choice("render_mode", mode, ["rgb_array"])
+    sides = {"height": height, "width": width}
+    given = [check_integer(n, side, 8, MAX_SIDE) for n, side in sides.items() if side is not None]
+    if (mode or given) and not suite.spec.shadows:
+        raise InputError(f"a pool draws no frames of {suite.name}; `handiwork video` films it")
+    return (given[0], given[-1]) if given else None
 
 
 def has_fast_physics(suite: Suite) -> bool:

@@ -2,13 +2,14 @@
 
 import copy
 import os
+import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.files import Arrays
 from handiwork.sim.abilities import ABILITY_OF, Branching, MissingAbilityError, require
-from handiwork.sim.actions import Actions, as_actions
+from handiwork.sim.actions import Actions, as_actions, random_actions
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
 from handiwork.sim.spec import PoolSpec, View
 
@@ -37,23 +38,28 @@ _MASK_KEYS = tuple(f"_{key}" for key in INFO_KEYS)
 
 
 class Pool(VectorEnv[Any, Any, Any], ABC):
-    """A Gymnasium vector environment with same-step autoreset.
+    """A Gymnasium vector environment, by default with same-step autoreset.
 
     Environment ``i`` is playing goal ``goals[i]`` of task ``tasks[task_ids[i]]``. What only
     some pools can do is in `handiwork.sim.abilities`.
     """
 
-    restarts = True  # a single environment waits for its user's reset
     _workers: Sequence[Any] = ()  # other processes that hold some of its environments
 
     def __init__(
-        self, spec: PoolSpec, seed: int | None, view: View, threads: int, spaces: tuple[Box, Box]
+        self,
+        spec: PoolSpec,
+        seed: int | None,
+        view: View,
+        threads: int,
+        spaces: tuple[Box, Box | Discrete],
     ) -> None:
         """``spaces`` are one environment's flat observations and actions."""
         observations, actions = spaces
         self._arguments = spec, seed, view, threads  # which every subclass takes
         self.threads = threads
-        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
+        self.metadata = {"autoreset_mode": view.autoreset_mode, "render_modes": []}
+        self._view = view
         self.tasks = spec.suite.tasks
         self.num_goals = spec.num_goals
         self.hides_goal = view.hide_goal
@@ -67,6 +73,9 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self.single_action_space = actions
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.action_space.seed(seed)
+        # The number of discrete actions. Such an action is held as one number: its index.
+        self.choices = int(actions.n) if isinstance(actions, Discrete) else None
+        actions = Box(0.0, float(actions.n - 1), (1,)) if isinstance(actions, Discrete) else actions
         self.sizes = len(low), actions.low.size  # of an observation and of an action
         self.action_bounds = np.array([actions.low, actions.high], np.float32)
         super().reset(seed=seed)
@@ -78,6 +87,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self._steps = np.zeros(self.num_envs, np.int64)
         self._obs = np.zeros((self.num_envs, *observations.shape))
         self.paused = np.zeros(self.num_envs, bool)
+        self._ended = np.zeros(self.num_envs, bool)  # and not reset yet
 
     @property
     def reports_success(self) -> bool:
@@ -133,12 +143,19 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     ) -> tuple[Observations, Floats, NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]:
         """Advance every environment. ``info`` describes this step even where an episode ended."""
         self._check_started("step()")
-        self._obs, outcomes = self._advance(self._with_random_actions(self._check_actions(actions)))
+        checked, mode = self._check_actions(actions), self._view.autoreset_mode
+        due = None if mode is AutoresetMode.SAME_STEP else self._hold_ended()
+        self._obs, outcomes = self._advance(self._with_random_actions(checked))
         self._steps += 1
+        if due is not None:
+            outcomes[due] = 0.0
+            self._begin_episodes(due, None)
         terminated, truncated = self._endings(outcomes)
         truncated |= self._steps >= self.settings.max_episode_steps
         info = self._info(outcomes, np.ones(self.num_envs, bool))
-        if self.restarts and (ended := terminated | truncated).any():
+        if mode is not AutoresetMode.SAME_STEP:
+            self._ended = terminated | truncated
+        elif (ended := terminated | truncated).any():
             info["final_obs"] = _by_environment(self.observations(), ended)
             info["final_info"] = self._info(outcomes, ended.copy())
             info["_final_obs"] = info["_final_info"] = ended
@@ -151,6 +168,8 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         if env is not None:
             return require(self, Branching).snapshot_env(env)
         arrays = {name: array.copy() for name, array in self._state().items()}
+        if self._ended.any():
+            arrays["ended"] = self._ended.copy()
         return Snapshot(self.settings, arrays, dict(self.np_random.bit_generator.state))
 
     def restore(self, saved: Stored, envs: ArrayLike | None = None) -> Observations:
@@ -168,7 +187,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         else:
             saved.check_fits(self.settings)
             saved.check_shapes(self._shapes(saved.arrays))
+            if "ended" in saved.arrays and self._view.autoreset_mode is AutoresetMode.SAME_STEP:
+                raise InputError(
+                    "the snapshot has episodes that wait for their reset; make the pool with the "
+                    "autoreset_mode of the one that it is from"
+                )
             self._load(saved.arrays)
+            self._ended[:] = saved.arrays.get("ended", False)
             self.np_random.bit_generator.state = copy.deepcopy(saved.random_state)
             self._started, self.paused[:] = True, False
             self._after_restore()
@@ -183,10 +208,10 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """A copy is made anew and restored: a simulator's memory is large, and holds addresses."""
         self._check_open()
         saved, streams = self.snapshot() if self._started else None, self._streams()
-        return type(self), self._arguments, (saved, [s.state for s in streams], self.restarts)
+        return type(self), self._arguments, (saved, [s.state for s in streams])
 
     def __setstate__(self, state: Any) -> None:
-        saved, streams, self.restarts = state
+        saved, streams = state
         for stream, stored in zip(self._streams(), streams, strict=True):
             stream.state = stored
         if saved:
@@ -204,6 +229,10 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
     def assign_tasks(self, task_ids: Ints) -> None:
         """For learners: move each environment to the given task when its next episode begins."""
         self._next_task_ids[:] = task_ids
+
+    def take_metrics(self) -> dict[str, float]:
+        """For the training loop: the means of the tasks' own metrics since the last call."""
+        return {}
 
     def pause(self, mask: NDArray[np.bool_]) -> None:
         """For scoring: these environments' results are not needed until their next episodes."""
@@ -265,13 +294,24 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         where = f"{self._describe(env)}, goal {self._goals[env]}, at step {self._steps[env] + 1}"
         return HandiworkError(f"{failure(where, reason)}; reset or restore the pool")
 
+    def _hold_ended(self) -> Ints | None:
+        """Under next-step autoreset: keep still the environments whose reset is this step."""
+        if not len(due := np.flatnonzero(self._ended)):
+            return None
+        if self._view.autoreset_mode is AutoresetMode.DISABLED:
+            raise InputError(
+                f"the episode of {self._describe(due[0])} has ended, and autoreset is disabled; "
+                'call reset(options={"reset_mask": terminated | truncated})'
+            )
+        self.paused[due], self._steps[due] = True, 0
+        return due
+
     def _with_random_actions(self, actions: Actions) -> Actions:
         if not self.settings.tremble:
             return actions
         replaced = self.np_random.random((self.num_envs, 1)) < self.settings.tremble
-        low, high = self.action_bounds
-        random = self.np_random.uniform(low, high, actions.shape)
-        return np.where(replaced, random, actions).astype(np.float32)
+        random = random_actions(self.action_bounds, self.choices, self.num_envs, self.np_random)
+        return np.where(replaced, random, actions)
 
     def _describe(self, env: int) -> str:
         return f"environment {env} ({self.tasks[self._task_ids[env]]})"
@@ -284,7 +324,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             goals = self._next_goals(envs)
         self._task_ids[envs] = self._next_task_ids[envs]
         self._goals[envs] = goals
-        self._steps[envs], self.paused[envs] = 0, False
+        self._steps[envs], self.paused[envs], self._ended[envs] = 0, False, False
         self._obs[envs] = self._start(envs)
 
     def _measured(self) -> Floats:
@@ -325,6 +365,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         wanted = (self.num_envs, self.action_bounds.shape[1])
         rule = f"actions for {self.settings.suite.name} must be numbers of shape {wanted}"
         array = as_actions(actions, f"{rule}, a row for each environment")
+        if self.choices:
+            array = array[:, None] if array.ndim == 1 else array
+            if array.shape != wanted or not np.isin(array, np.arange(self.choices)).all():
+                raise InputError(
+                    f"actions for {self.settings.suite.name} must be {self.num_envs} whole numbers "
+                    f"from 0 to {self.choices - 1}, not {reprlib.repr(array.ravel().tolist())}"
+                )
         if array.shape != wanted:
             raise InputError(f"{rule}, a row for each environment, not {array.shape}")
         if not np.isfinite(array).all():

@@ -19,8 +19,7 @@ class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
     def __init__(self, task: str, render_mode: str | None = None, **options: Any) -> None:
         if render_mode is not None:
             self.render_mode = check_choice("render_mode", render_mode, ["rgb_array"])
-        self._pool: Any = make(task, 1, seed=None, threads=1, **options)
-        self._pool.restarts = False
+        self._pool: Any = make(task, 1, seed=None, threads=1, autoreset_mode="disabled", **options)
         self.observation_space = self._pool.single_observation_space
         self.action_space = self._pool.single_action_space
         self._running = False

@@ -4,12 +4,13 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from handiwork.errors import InputError
+from handiwork.errors import InputError, check_choice
 from handiwork.files import Arrays, load_arrays, new_file, save_arrays, user_path, with_tuples
 from handiwork.settings import Location
 from handiwork.sim.environment import FAMILIES
-from handiwork.sim.spec import PoolSpec
+from handiwork.sim.spec import PHYSICS, PoolSpec
 from handiwork.sim.suites import MAX_EPISODE_STEPS, Suite
+from handiwork.sim.variation import Draws, Ranges
 
 # A file's keys, each with the field that it holds.
 _POOL = {
@@ -50,6 +51,27 @@ class Snapshot:
         with new_file(user_path(Location().check("a snapshot's file", path))) as draft:
             save_arrays(draft, "snapshot", header, self.arrays)
 
+    def with_physics(self, physics: str | None = None, *, vary: Any = None) -> "Snapshot":
+        """The same state under other physics, as for planning with a wrong model.
+
+        Args:
+            physics: ``"fast"`` or ``"exact"``, for a pool that has it.
+            vary: Values such as ``{"mass": 2}``, in place of those that the episode drew.
+        """
+        if self.spec.sim != "native":
+            raise InputError(
+                f"only a native pool's snapshot can take other physics, not a {self.spec.sim} one's"
+            )
+        spec = replace(
+            self.spec, physics=check_choice("physics", physics or self.spec.physics, PHYSICS)
+        )
+        arrays = dict(self.arrays)
+        if ranges := Ranges().check("vary", vary):
+            draws = Draws(ranges, len(arrays["steps"]))
+            arrays = draws.state() | arrays
+            arrays["drawn"] = draws.redrawn(arrays["drawn"])
+        return Snapshot(spec, arrays, self.random_state)
+
     def check_fits(self, spec: PoolSpec) -> None:
         """Refuse a pool that was not made like the one that this is of."""
         self.check_physics(spec)
@@ -66,7 +88,8 @@ class Snapshot:
         if (own := self.spec.physics) != spec.physics:
             raise InputError(
                 f"the snapshot is from {own} physics, and its episodes would go on differently on "
-                f'this pool\'s {spec.physics} physics; make the pool with physics="{own}"'
+                f'this pool\'s {spec.physics} physics; make the pool with physics="{own}", or '
+                f'give snapshot.with_physics("{spec.physics}")'
             )
 
     def check_shapes(self, shapes: dict[str, tuple[int, ...]]) -> None:

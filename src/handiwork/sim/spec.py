@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from gymnasium.vector import AutoresetMode
+
 from handiwork.sim.cameras import Camera
 from handiwork.sim.suites import Suite
 
@@ -46,3 +48,5 @@ class View:
     hide_goal: bool = False
     goal_dict: bool = False
     camera: Camera | None = None
+    autoreset_mode: AutoresetMode = AutoresetMode.SAME_STEP
+    render_size: tuple[int, int] | None = None  # the height and width of what `render` gives

@@ -14,7 +14,7 @@ import gymnasium
 from handiwork.errors import InputError, check_choice
 from handiwork.files import user_path
 from handiwork.sim.environment import GYMNASIUM, METAWORLD, UR5, EnvironmentSpec
-from handiwork.sim.gymnasium.registry import OUR_ENTRY_POINT, find_spec, registered_ids
+from handiwork.sim.gymnasium.registry import find_spec, is_ours, register_ours, registered_ids
 from handiwork.sim.ur5 import names as ur5
 
 OFFICIAL_GOALS = 50
@@ -122,13 +122,25 @@ def is_foreign(task: str) -> bool:
 
 def register_tasks() -> None:
     """Let ``gymnasium.make("handiwork/push-v3")`` find each task, and the UR5 scenes too."""
-    for task in ALL_TASKS:
+    for task in *ALL_TASKS, *SUITES:
         if (name := f"handiwork/{task}") not in gymnasium.registry:
-            entry_point, kwargs = OUR_ENTRY_POINT, {"task": task}
-            gymnasium.register(name, entry_point, max_episode_steps=EPISODE_STEPS, kwargs=kwargs)
+            register_ours(name, task, EPISODE_STEPS, single=task in ALL_TASKS)
     for scene in ur5.usual_names():
         for name in {str(scene), *ur5.lab_names(scene)} - gymnasium.registry.keys():
-            gymnasium.register(name, OUR_ENTRY_POINT, kwargs={"task": name})
+            register_ours(name, name, None)
+
+
+def register(file: str | os.PathLike[str]) -> str:
+    """Give your own task's file a Gymnasium id, and return it: ``handiwork/NAME-v0``."""
+    if not is_own(str(file)):
+        raise InputError(f"register takes a task's file, such as tasks/stack.py, not {file!r}")
+    path = _own_file(str(file))
+    name = "handiwork/" + re.sub(r"[^\w.-]", "-", Path(path).stem) + "-v0"
+    if name not in gymnasium.registry:
+        register_ours(name, path, EPISODE_STEPS)
+    if (other := gymnasium.registry[name].kwargs.get("task")) != path:
+        raise InputError(f"{name} stands for {other} already; rename one of the two files")
+    return name
 
 
 def find_suite(text: "str | Sequence[str] | Suite", split: str = "train") -> Suite:
@@ -185,6 +197,8 @@ def _note_old_name(typed: str, task: str) -> None:
 
 
 def _parse(text: str, held_out: bool) -> Suite:
+    if (registered := gymnasium.registry.get(text.strip())) and is_ours(registered):
+        text = registered.kwargs.get("task", text) if registered.namespace == "handiwork" else text
     if is_own(text) and os.path.isfile(user_path(text.strip())):  # noqa: PTH113 (a long name)
         return _task_list([text])
     if any(map(is_own, parts := re.split("[,;]", text))):

@@ -16,8 +16,10 @@ from handiwork.errors import InputError, check_choice, check_integer, check_numb
 from handiwork.files import Arrays
 from handiwork.settings import Rule
 from handiwork.sim.actions import Actions
-from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.suites import ACTION_SIZE
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 
 MAX_DELAY = 8
 KEYS = 2**31
@@ -126,6 +128,11 @@ def with_noise(obs: Floats, drawn: Floats, steps: Ints) -> Floats:
     return obs
 
 
+def pending_after(actions: Actions) -> Actions:
+    """The last `MAX_DELAY` of an episode's actions so far, with zeros before its first."""
+    return np.pad(actions[-MAX_DELAY:], [(max(MAX_DELAY - len(actions), 0), 0), (0, 0)])
+
+
 def delayed(pending: Actions, drawn: Floats, actions: Actions) -> Actions:
     """What acts at each step of ``actions`` (envs, steps, 4), with ``pending`` before them."""
     steps = MAX_DELAY - drawn[:, DELAY, None].astype(np.int64) + np.arange(actions.shape[1])
@@ -149,6 +156,11 @@ class Draws:
             whole = np.floor(low + (high + 1 - low) * share)
             values[:, column] = whole if column == DELAY else low + (high - low) * share
         return values
+
+    def redrawn(self, values: Floats) -> Floats:
+        """Some episodes' values, with new ones for the parameters that vary here."""
+        varies = [name in self._ranges for name in (*PARAMETERS, "key")]
+        return np.where(varies, self.for_keys(values[:, KEY]), values)
 
     def begin(self, envs: Ints, keys: Ints | None, rng: np.random.Generator) -> None:
         if self._ranges:

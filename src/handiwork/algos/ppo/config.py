@@ -10,6 +10,7 @@ from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.learn.online import RewardConfig, taught_all
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive, Whole
+from handiwork.sim.pool import Pool
 from handiwork.sim.suites import EPISODE_STEPS, Suite
 
 
@@ -18,6 +19,8 @@ class PPOConfig(RewardConfig):
     """Proximal policy optimisation, with defaults tuned for wall-clock time."""
 
     name: ClassVar[str] = "ppo"
+    discrete: ClassVar[bool] = True
+    varied_budget: ClassVar[int] = 3
     structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash", "action_repeat")
     needs: ClassVar[Needs] = {
         "repeat_until": ("an --action-repeat above 1", lambda s: s.action_repeat > 1),
@@ -121,6 +124,17 @@ class PPOConfig(RewardConfig):
                 f"at least num_gradient_steps ({config.num_gradient_steps:,})"
             )
         return config
+
+    def for_variation(self) -> Self:
+        return self.with_defaults(self.tuned("variation"))
+
+    def check(self, pool: Pool) -> None:
+        noisy = self.squash or self.noise_fade or self.initial_log_std != PPOConfig.initial_log_std
+        if pool.choices and (noisy or self.bounds_penalty):
+            raise InputError(
+                f"{pool.tasks[0]} has discrete actions; leave out squash, initial_log_std, "
+                "noise_fade and bounds_penalty"
+            )
 
     def highest_log_std_at(self, progress: float) -> float:
         """A cap: a policy can rely on its noise to finish, and then stall when scored without."""

@@ -8,6 +8,7 @@ from handiwork.algos.ppo import remote
 from handiwork.algos.ppo.archive import StateArchive
 from handiwork.algos.ppo.bonus import SuccessBonus, bonuses
 from handiwork.algos.ppo.config import PPOConfig
+from handiwork.algos.ppo.policy import CategoricalPolicy
 from handiwork.algos.ppo.reuse import FAILING, better_tasks
 from handiwork.algos.ppo.update import Batch, Schedule, first_kernels, initial_state, update
 from handiwork.files import Tree
@@ -35,7 +36,7 @@ class PPO(Learner):
         self._rng, self._collector, pool = explorer.rng, collector, collector.pool
         resets = config.foothold_chance and isinstance(pool, Resumable)
         self._archive = StateArchive(pool, config.foothold_steps) if resets else None
-        sizes = explorer.encoder.size, explorer.action_size, explorer.num_tasks
+        sizes = explorer.encoder.size, pool.choices or explorer.action_size, explorer.num_tasks
         self.learned = initial_state(config, *sizes, self._rng)
         if start := explorer.start:
             self.learned.params.update(actor=dense_params(start.layers), log_std=start.log_std)
@@ -43,7 +44,8 @@ class PPO(Learner):
     def policy(self) -> NetworkPolicy:
         params = self.learned.params
         layers, log_std = dense_layers(params["actor"]), np.array(params["log_std"])
-        return self._explorer.policy(layers, log_std, self._config.squash)
+        policy = self._explorer.policy(layers, log_std, self._config.squash)
+        return CategoricalPolicy.of(policy) if self._collector.pool.choices else policy
 
     def iterate(self, progress: float) -> dict[str, float]:
         config = self._config
@@ -94,6 +96,7 @@ class PPO(Learner):
     def _schedule(self, progress: float) -> Schedule:
         config, fraction = self._config, 1.0
         if self._explorer.start:
+            assert config.actor_rate_share
             fraction = config.actor_rate_share * (progress >= config.critic_warmup)
         rate = config.learning_rate_at(progress)
         schedule = fraction * rate, rate, config.cloning_at(progress), config.repeat_at(progress)
@@ -138,7 +141,9 @@ class PPO(Learner):
             inputs=inputs,
             next_inputs=self._explorer.encoder(rollout.next_obs, rollout.task_ids),
             task_ids=rollout.task_ids.astype(np.int32),
-            actions=rollout.actions,
+            actions=rollout.actions.astype(
+                np.int32 if self._collector.pool.choices else np.float32
+            ),
             rewards=rollout.rewards.astype(np.float32),
             terminated=rollout.terminated,
             truncated=rollout.truncated,

@@ -104,10 +104,26 @@ def _means(config: PPOConfig, params: Params, inputs: jax.Array) -> jax.Array:
 
 
 def _log_probs(params: Params, means: Any, task_ids: Any, actions: Any) -> jax.Array:
-    """Gaussian log-densities, less a constant that cancels in every ratio."""
+    """Gaussian log-densities, less a constant that cancels in every ratio.
+
+    Where actions are whole numbers they are discrete, and ``means`` are their logits.
+    """
+    if _discrete(actions):
+        return jnp.take_along_axis(jax.nn.log_softmax(means), actions, axis=-1)[..., 0]
     log_std = params["log_std"][task_ids]
     errors = (actions - means) * jnp.exp(-log_std)
     return (-0.5 * errors**2 - log_std).sum(axis=-1)
+
+
+def _entropy(params: Params, means: Any, samples: Samples) -> jax.Array:
+    if _discrete(samples.actions):
+        return -(jax.nn.softmax(means) * jax.nn.log_softmax(means)).sum(axis=-1).mean()
+    log_std = params["log_std"][samples.task_ids]
+    return (log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(axis=-1).mean()
+
+
+def _discrete(actions: Any) -> bool:
+    return bool(jnp.issubdtype(actions.dtype, jnp.integer))
 
 
 def loss(
@@ -117,8 +133,7 @@ def loss(
     log_probs = _log_probs(params, means, samples.task_ids, samples.actions)
     log_ratio = log_probs - samples.log_probs
     policy_loss, metrics = clipped_surrogate(log_ratio, samples.advantages, config.clip_range)
-    log_std = params["log_std"][samples.task_ids]
-    entropy = (log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(axis=-1).mean()
+    entropy = _entropy(params, means, samples)
 
     values = _values(config, params, samples.inputs)
     errors = (values - samples.targets) ** 2

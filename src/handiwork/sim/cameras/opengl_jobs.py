@@ -20,6 +20,7 @@ from handiwork.errors import InputError
 from handiwork.files import load_arrays
 from handiwork.sim.cameras import Camera
 from handiwork.sim.cameras.opengl_scene import OpenGLScene
+from handiwork.sim.gymnasium.spaces import env_actions
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import find_suite
 from handiwork.sim.ur5.opengl import video_frames
@@ -67,7 +68,8 @@ def _native(job: dict[str, Any], rows: Floats) -> Iterator[Any]:
         return
     with closing(OpenGLScene(find_suite(job["suite"]).source(job["task"]))) as scene:
         for row in rows:
-            yield scene.render(camera, np.append(NEUTRAL, row), hide_goal=False, video=True)["rgb"]
+            pose = np.append(job["drawn"] or NEUTRAL, row)
+            yield scene.render(camera, pose, hide_goal=False, video=True)["rgb"]
 
 
 def _replayed(job: dict[str, Any], actions: Floats, shown: Floats) -> Iterator[Image.Image]:
@@ -75,13 +77,11 @@ def _replayed(job: dict[str, Any], actions: Floats, shown: Floats) -> Iterator[I
     name, steps = find_suite(job["suite"]).tasks[0], set(shown.tolist())
     try:
         with closing(gymnasium.make(name, render_mode="rgb_array", max_episode_steps=-1)) as env:
-            space: Any = env.action_space
             env.reset(seed=job["seed"])
-            for step, action in enumerate(actions):
+            for step, action in enumerate(env_actions(env.action_space, actions)):
                 if step in steps:
                     image = Image.fromarray(np.asarray(env.render())).convert("RGB")
                     yield ImageOps.pad(image, (job["size"], job["size"]))
-                shaped = action.reshape(space.shape).astype(space.dtype)
-                env.step(shaped.clip(space.low, space.high))
+                env.step(action)
     except (DependencyNotInstalled, NotImplementedError, TypeError) as error:
         raise InputError(f"{name} cannot draw pictures: {error}") from None

@@ -1,10 +1,12 @@
 """Some Gymnasium environments, driven by rows of numbers so that a pipe can carry them."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import make
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import Error as GymnasiumError
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from handiwork.errors import HandiworkError, InputError
 from handiwork.sim.faults import checked_physics
@@ -30,23 +32,17 @@ class Group:
             raise InputError(f"cannot make {spec.id}: {error}") from None
         seen = self._envs[0].observation_space
         self.observations = self._box("observations", spaces.flat_space(seen) or seen)
-        self.actions = self._box("actions", self._envs[0].action_space)
-        if self.actions.dtype.kind != "f" or not spaces.has_bounds(self.actions):
-            raise InputError(
-                f"{spec.id} needs real actions within finite bounds, under ±{spaces.MAX_ACTION:g} "
-                f"and under their type's largest number; give it the range that it acts on, in "
-                f"place of {self.actions}"
-            )
+        self.actions = self._checked_actions(self._envs[0].action_space)
+        self._action_size = 1 if isinstance(self.actions, Discrete) else self.actions.low.size
+        self.infos: list[dict[str, Any]] | None = None  # if a list, the first environment's go here
         self.pose_size = spaces.pose_size(self._envs[0])
-        self.command_size = 2 + max(self.actions.low.size, self.pose_size)
+        self.command_size = 2 + max(self._action_size, self.pose_size)
         self.reply_size = OUTCOMES + self.observations.low.size
 
     def run(self, commands: Floats) -> Floats:
         """Carry out one command for each environment. Success is NaN where none is reported."""
         replies = np.zeros((len(commands), self.reply_size))
-        space = self.actions
-        actions = commands[:, 2 : 2 + space.low.size].reshape(-1, *space.shape).astype(space.dtype)
-        actions = actions.clip(space.low, space.high)
+        actions = spaces.env_actions(self.actions, commands[:, 2 : 2 + self._action_size])
         each = zip(self._envs, commands, actions, replies, strict=True)
         try:
             with checked_physics():
@@ -58,6 +54,8 @@ class Group:
                         success = info.get("success", info.get("is_success", np.nan))
                         reply[:OUTCOMES] = np.asarray(reward).item(), success, terminated, truncated
                         reply[OUTCOMES:] = spaces.flat(obs)
+                        if self.infos is not None and env is self._envs[0]:
+                            self.infos.append(dict(info))
                     elif command[0] == POSE:
                         spaces.set_pose(env, command[2 : 2 + self.pose_size])
         except Exception as error:
@@ -68,11 +66,22 @@ class Group:
         for env in self._envs:
             env.close()
 
+    def _checked_actions(self, space: object) -> Box | Discrete:
+        if isinstance(space, Discrete) and space.n <= MAX_SPACE_SIZE:
+            return space
+        if (box := self._box("actions", space)).dtype.kind != "f" or not spaces.has_bounds(box):
+            raise InputError(
+                f"{self._id} needs real actions within finite bounds, under ±{spaces.MAX_ACTION:g} "
+                f"and under their type's largest number; give it the range that it acts on, in "
+                f"place of {box}"
+            )
+        return box
+
     def _box(self, what: str, space: object) -> Box:
         if not isinstance(space, Box):
             raise InputError(
-                f"{self._id} has {type(space).__name__} {what}; only Box spaces are supported, "
-                "as in Pendulum-v1 or Hopper-v5"
+                f"{self._id} has {type(space).__name__} {what}; observations must be a Box or "
+                f"a Dict of those, and actions a Box or a Discrete of up to {MAX_SPACE_SIZE:,}"
             )
         if space.low.size > MAX_SPACE_SIZE:
             raise InputError(f"{self._id} has {what} of over {MAX_SPACE_SIZE:,} values")

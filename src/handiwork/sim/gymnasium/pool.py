@@ -1,11 +1,12 @@
-"""The pool interface over any Gymnasium environment with box spaces, on several processes."""
+"""The pool interface over any Gymnasium environment on several processes."""
 
 import logging
+from numbers import Real
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import InputError
@@ -41,9 +42,11 @@ class GymnasiumPool(SeededPool):
         self._group = group = rows.Group(env_spec, own)
         self._edges = np.cumsum([own, *others])[:-1]
         self._workers = [GroupProcess(env_spec, count, group.reply_size) for count in others]
-        spaces = _flat(group.observations, np.float64), _flat(group.actions, np.float32)
+        theirs = group.actions
+        actions = _flat(theirs, np.float32) if isinstance(theirs, Box) else Discrete(theirs.n)
+        spaces = _flat(group.observations, np.float64), actions
         super().__init__(spec, seed, view, threads, spaces)
-        self._played = np.zeros((self.num_envs, 1, *spaces[1].shape), "f4")  # grows with episodes
+        self._played = np.zeros((self.num_envs, 1, self.sizes[1]), "f4")  # grows with episodes
         self._success_seen = np.zeros(1, bool)
         self._poses = np.zeros((self.num_envs, group.pose_size))
         self._posed_at = np.full(self.num_envs, -1)
@@ -51,6 +54,16 @@ class GymnasiumPool(SeededPool):
     @property
     def reports_success(self) -> bool:
         return bool(self._success_seen[0])
+
+    def take_metrics(self) -> dict[str, float]:
+        """The numbers in ``info``, of the first environment alone, which is in this process."""
+        infos, self._group.infos = self._group.infos or [], []
+        found: dict[str, list[float]] = {}
+        for info in infos:
+            for name, value in info.items():
+                if isinstance(value, Real | np.bool_) and name not in ("success", "is_success"):
+                    found.setdefault(f"{self.tasks[0]}_{name}", []).append(float(value))
+        return {name: float(np.mean(values)) for name, values in found.items()}
 
     def replay(self, env: int, seed: int, actions: Actions) -> Floats:
         envs = self._check_entry(env, len(actions))
@@ -105,14 +118,16 @@ class GymnasiumPool(SeededPool):
         return self._run(rows.RESET, envs)[:, rows.OUTCOMES :]
 
     def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
-        everyone = np.arange(self.num_envs)
-        outcomes, obs = np.hsplit(self._run(rows.STEP, everyone, actions), [rows.OUTCOMES])
+        everyone, going = np.arange(self.num_envs), np.flatnonzero(~self._ended)
+        replies = np.zeros((self.num_envs, self._group.reply_size))
+        replies[going] = self._run(rows.STEP, going, actions[going])
+        outcomes, obs = np.hsplit(replies, [rows.OUTCOMES])
         sound = np.isfinite(obs).all(axis=1) & np.isfinite(outcomes[:, rows.REWARD])
         if not sound.all():
             raise self._diverged(int(sound.argmin()))
         self._make_room(int(self._steps.max()) + 1)
         self._played[everyone, self._steps] = actions
-        self._success_seen |= not np.isnan(outcomes[:, rows.SUCCESS]).all()
+        self._success_seen |= not np.isnan(outcomes[going, rows.SUCCESS]).all()
         return obs, outcomes
 
     def _endings(self, outcomes: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -151,7 +166,7 @@ class GymnasiumPool(SeededPool):
             replies = self._run(rows.STEP, envs, self._played[envs, step])
             obs[envs] = replies[:, rows.OUTCOMES :]
             ended[envs] = np.logical_or(*self._endings(replies))
-        if (lost := ended | (obs != self._obs).any(axis=1)).any():
+        if (lost := (ended & ~self._ended) | (obs != self._obs).any(axis=1)).any():
             _log.warning("%s does not repeat from a seed, so its episodes restart", self.tasks[0])
             self._begin_episodes(np.flatnonzero(lost), None)
 

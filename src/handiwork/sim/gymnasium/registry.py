@@ -13,11 +13,27 @@ from handiwork.extras import require
 from handiwork.user_modules import import_named
 
 OUR_ENTRY_POINT = "handiwork.sim.single:TaskEnv"
+OUR_VECTOR_ENTRY_POINT = "handiwork.sim.factory:make_vector"
+
+
+def is_ours(spec: EnvSpec) -> bool:
+    return spec.entry_point == OUR_ENTRY_POINT or spec.vector_entry_point == OUR_VECTOR_ENTRY_POINT
+
+
+def register_ours(name: str, task: str, steps: int | None, single: bool = True) -> None:
+    """Let ``gymnasium.make_vec`` find ``task``, and ``gymnasium.make`` a ``single`` one."""
+    gymnasium.register(
+        name,
+        OUR_ENTRY_POINT if single else None,
+        vector_entry_point=OUR_VECTOR_ENTRY_POINT,
+        max_episode_steps=steps,
+        kwargs={"task": task},
+    )
 
 
 def registered_ids() -> list[str]:
     """Others' environments, with each one's versions in rising order."""
-    specs = (spec for spec in gymnasium.registry.values() if spec.entry_point != OUR_ENTRY_POINT)
+    specs = (spec for spec in gymnasium.registry.values() if not is_ours(spec))
     return [spec.id for spec in sorted(specs, key=lambda spec: spec.version or 0)]
 
 

@@ -1,11 +1,11 @@
 """A Gymnasium environment's observations as one vector, and its physics as a pose."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Env
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete
 
 from handiwork.sim.pool import Floats
 
@@ -22,19 +22,32 @@ def has_bounds(space: Box) -> bool:
 
 
 def flat_space(space: object) -> Box | None:
-    """A box as it is, or the boxes of a goal environment joined."""
-    if isinstance(space, Dict) and set(space.keys()) == set(GOAL_KEYS):
-        boxes = [box for key in GOAL_KEYS if isinstance(box := space[key], Box)]
-        if len(boxes) == len(GOAL_KEYS):
+    """A box as it is, or all the boxes of a dict joined. None for any other space."""
+    if isinstance(space, Dict):
+        boxes = [box for key in _in_order(space) if (box := flat_space(space[key])) is not None]
+        if boxes and len(boxes) == len(space):
             low, high = ([getattr(box, end).ravel() for box in boxes] for end in ("low", "high"))
-            return Box(np.hstack(low), np.hstack(high), dtype=np.float64)
+            return Box(np.hstack(low, dtype="f8"), np.hstack(high, dtype="f8"), dtype=np.float64)
     return space if isinstance(space, Box) else None
 
 
-def flat(obs: Any) -> Floats:
+def flat(obs: Any, *leading: int) -> Floats:
+    """An observation as one vector, or those of the shape ``leading`` as such an array."""
     if isinstance(obs, Mapping):
-        return np.hstack([np.ravel(obs[key]) for key in GOAL_KEYS])
-    return np.ravel(obs)
+        return np.concatenate([flat(obs[key], *leading) for key in _in_order(obs)], axis=-1)
+    return np.reshape(obs, (*leading, -1))
+
+
+def env_actions(space: Any, actions: Floats) -> Any:
+    """Flat actions, each as the environment takes it."""
+    if isinstance(space, Discrete):
+        return (space.start + actions[:, 0].astype(np.int64)).tolist()
+    return actions.reshape(-1, *space.shape).astype(space.dtype).clip(space.low, space.high)
+
+
+def _in_order(parts: Any) -> Sequence[Any]:
+    """Sorted, since a space and its observations need not list their keys alike."""
+    return GOAL_KEYS if set(parts.keys()) == set(GOAL_KEYS) else sorted(parts.keys(), key=str)
 
 
 def pose_size(env: Env[Any, Any]) -> int:

@@ -18,7 +18,7 @@ from handiwork.sim.cameras import Camera, as_camera
 from handiwork.sim.cameras.stock_frames import Shot
 from handiwork.sim.metaworld import hindsight, varying
 from handiwork.sim.metaworld.goals import goal_vectors
-from handiwork.sim.metaworld.own.definition import read_source
+from handiwork.sim.metaworld.own.definition import Definition, read_source
 from handiwork.sim.metaworld.poses import TARGET, Kinematics
 from handiwork.sim.metaworld.scenes import load_model
 from handiwork.sim.pool import INFO_KEYS, Floats, Ints, Observations, Pool
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 SUCCESS = INFO_KEYS.index("success")
 _GOAL = slice(36, 39)
+_POSITIONS = np.array([[0, 1, 2], [4, 5, 6], [36, 37, 38]])  # the hand, the object and the goal
 
 
 class ArmPool(Pool):
@@ -41,6 +42,8 @@ class ArmPool(Pool):
         self._draws = Draws(spec.vary, self.num_envs)
         self._goal_test = hindsight.goal_test_of(self.tasks[0]) if view.goal_dict else None
         self._cameras: CameraSet | None = None
+        self._last_positions = np.zeros((self.num_envs, *_POSITIONS.shape))
+        self._seen: list[tuple[Ints, Floats]] | None = None  # for the tasks' own metrics
         # Users' files are read once, so that a later edit changes nothing in this pool.
         self._sources = {task: read_source(spec.suite.source(task)) for task in self.tasks}
         resizable = (varying.resizable(load_model(source)) for source in self._sources.values())
@@ -73,7 +76,30 @@ class ArmPool(Pool):
 
     def render(self) -> tuple[NDArray[np.uint8], ...]:
         """Each environment's RGB frame, from the pool's camera or else from ``Camera()``."""
-        return tuple(self.frames(replace(self.camera or Camera(), channels=("rgb",)))["rgb"])
+        camera = replace(self.camera or Camera(), channels=("rgb",))
+        if size := self._view.render_size:
+            camera = replace(camera, size=size, crop=None, samples=1)
+        return tuple(self.frames(camera)["rgb"])
+
+    def take_metrics(self) -> dict[str, float]:
+        sources = enumerate(self._sources.values())
+        own = {n: s for n, s in sources if isinstance(s, Definition) and s.metrics}
+        seen, self._seen = self._seen, [] if own else None
+        if not seen:
+            return {}
+        task_ids, obs = map(np.concatenate, zip(*seen, strict=True))
+        return {
+            f"{self.tasks[task_id]}_{name}": value
+            for task_id, source in own.items()
+            if task_id in task_ids
+            for name, value in source.mean_metrics(obs[task_ids == task_id]).items()
+        }
+
+    def last_positions(self) -> Floats:
+        return self._last_positions
+
+    def draws(self) -> Floats | None:
+        return self._draws.values.copy() if self._draws.active else None
 
     def draw(self, camera: Camera | None, task_ids: Ints, poses: Floats) -> Arrays:
         """For learners: the frames of any `poses` of these tasks."""
@@ -122,12 +148,16 @@ class ArmPool(Pool):
         """`_advance`, for the actions that have come through any delay."""
 
     def _advance(self, actions: Actions) -> tuple[Floats, Floats]:
-        if not (draws := self._draws).active:
-            return self._simulate(actions)
-        due = variation.delayed(draws.pending, draws.values, actions[:, None])
-        result = self._simulate(due[:, 0])
-        draws.pending[:] = np.hstack([draws.pending[:, 1:], actions[:, None]])
-        return result
+        if (draws := self._draws).active:
+            due = variation.delayed(draws.pending, draws.values, actions[:, None])
+            obs, outcomes = self._simulate(due[:, 0])
+            draws.pending[:] = np.hstack([draws.pending[:, 1:], actions[:, None]])
+        else:
+            obs, outcomes = self._simulate(actions)
+        self._last_positions = obs.take(_POSITIONS, axis=1)
+        if self._seen is not None:
+            self._seen.append((self.task_ids, obs.copy()))
+        return obs, outcomes
 
     def _rewards(self, outcomes: Floats) -> Floats:
         return outcomes[..., SUCCESS if self.settings.sparse_reward else 0].copy()

@@ -108,12 +108,14 @@ class NativePool(ArmPool):
     def rows(self) -> Floats:
         return self._rows.copy()
 
-    def enter(self, env: int, task: str, goal: int, step: int, row: Floats, obs: Floats) -> Floats:
-        envs = self._check_entry(env, step)
+    def enter(self, env: int, task: str, step: int, state: Arrays) -> Floats:
+        envs, row, obs = self._check_entry(env, step), state["rows"], state["observations"]
+        if "drawn" in state:  # the pool will add the same noise again
+            obs = 2 * obs - variation.with_noise(obs, state["drawn"], np.array(step))
         task_id = self._fitting(task, row.size)
         shown = np.append(obs[:-3], row[rows.TARGET :][:3])  # the recording may have hidden it
         self._task_ids[envs] = task_id
-        self._put(envs, {"goals": goal, "steps": step, "rows": row, "observations": shown})
+        self._put(envs, state | {"steps": step, "observations": shown})
         return self.observations()
 
     def get_states(self, envs: Ints) -> Floats:
@@ -181,6 +183,7 @@ class NativePool(ArmPool):
         self._goals[envs], self._steps[envs] = states["goals"], states["steps"]
         self._rows[envs, : states["rows"].shape[-1]] = states["rows"]
         self._obs[envs], self.paused[envs] = states["observations"], False
+        self._ended[envs] = False
         self._draws.active |= "drawn" in states
         if self._draws.active:
             self._draws.values[envs] = states.get("drawn", NEUTRAL)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from handiwork.errors import InputError
 from handiwork.files import Arrays
 from handiwork.sim.actions import Actions
-from handiwork.sim.cameras import Camera, as_camera
+from handiwork.sim.cameras import MAX_SIDE, Camera, as_camera
 from handiwork.sim.pool import Floats, Ints, Observations
 from handiwork.sim.seeding import SeededPool
 from handiwork.sim.spec import PoolSpec, View
@@ -41,6 +41,7 @@ class UR5Pool(SeededPool):
         super().__init__(spec, seed, view, threads, (states, actions))
         self._rows = np.zeros(self.num_envs, layout.row_type(self.scene))
         self._physics = Physics(self.scene, self.num_envs, threads)
+        self.metadata["render_modes"], self.render_mode = ["rgb_array"], "rgb_array"
         self._window: Window | None = None
         self._renderer: ViewRenderer | None = None
         if view.camera and not self.name.views:
@@ -77,7 +78,9 @@ class UR5Pool(SeededPool):
 
     def render(self) -> Any:
         self._check_started("render()")
-        return self.first_view(Camera(size=480, samples=2), np.arange(self.num_envs))["rgb"]
+        size = self._view.render_size or (480, 480)
+        camera = Camera(size=size, samples=2 if 2 * max(size) <= MAX_SIDE else 1)
+        return self.first_view(camera, np.arange(self.num_envs))["rgb"]
 
     def show(self) -> None:
         self._window = self._window or Window(self.scene)

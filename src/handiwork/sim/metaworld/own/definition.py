@@ -4,7 +4,7 @@ import math
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -44,6 +44,15 @@ class Definition:
     start: Callable[[Any], Any]
     reward: Callable[[Frame], float]
     success: Callable[[Frame], bool]
+    metrics: Callable[[Any], Any] | None
+
+    def mean_metrics(self, obs: Any) -> dict[str, float]:
+        """The mean of each of the file's ``metrics`` over some observations."""
+        assert self.metrics
+        with running(self.path, "metrics"):
+            if isinstance(found := self.metrics(obs), Mapping):
+                return {str(name): float(np.mean(values)) for name, values in found.items()}
+        raise self.error("metrics", f"metrics must give arrays by name, not {found!r:.80}")
 
     def outcome(self, frame: Frame) -> Outcome:
         """In plain Python."""
@@ -116,6 +125,7 @@ def _run(path: str, content: bytes) -> Definition:
         names.get("JOINT"),
         names.get("FAST_SUBSTEPS"),
         *(names[name] for name in ("start", "reward", "success")),
+        names["metrics"] if callable(names.get("metrics")) else None,
     )
     wrong = {name: not callable(names[name]) for name in ("start", "reward", "success")}
     wrong["SCENE"] = not isinstance(found.scene, str)
