@@ -1,5 +1,6 @@
 """What an algorithm or a kind of policy from outside the package is built from."""
 
+from handiwork.data.sources import Demos
 from handiwork.learn.algorithm import AlgoConfig, Learner, NetworkConfig
 from handiwork.learn.collector import Collector, Rollout
 from handiwork.policy.encoder import Encoder
@@ -9,6 +10,7 @@ from handiwork.policy.trained import TrainedPolicy
 __all__ = [
     "AlgoConfig",
     "Collector",
+    "Demos",
     "Encoder",
     "Learner",
     "NetworkConfig",

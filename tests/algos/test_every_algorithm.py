@@ -17,6 +17,8 @@ RUNS = {
     "ppo": (toys.TINY["ppo"], "reach,push", 400),
     "sac": (replace(toys.TINY["sac"], shove_chance=0), "Pendulum-v1", 400),  # has worker processes
     "td3": (tiny.TD3, "reach,push", 400),
+    "iql": (handiwork.IQLConfig(hidden_sizes=(16,), batch_size=8), "reach,push", 4000),
+    "td3bc": (handiwork.TD3BCConfig(hidden_sizes=(16,), batch_size=8), "reach,push", 4000),
     "bc": (tiny.BC, "reach,push", 5000),
     "dagger": (tiny.DAGGER, "reach,push", 900),
     "camera": (tiny.CAMERA, "push", 160),
@@ -31,7 +33,7 @@ RUNS = {
 @pytest.mark.parametrize("name", tuple(registry.BUILT_IN))
 def test_it_repeats_stops_cleanly_resumes_and_loads(name, tmp_path, monkeypatch, demos_dir):
     config, task, steps = RUNS[name]
-    config = replace(config, demos=str(demos_dir)) if hasattr(config, "demos") else config
+    config = replace(config, demos=str(demos_dir)) if "--demos" in config.example else config
 
     def train(folder, **settings):
         return toys.train(tmp_path / folder, config, task=task, steps=steps, threads=2, **settings)

@@ -12,6 +12,7 @@ from handiwork.sim.abilities import Posable, Replayable, Resumable, require
 from handiwork.sim.actions import Actions
 from handiwork.sim.gymnasium.specs import ends_in_a_fall
 from handiwork.sim.pool import Floats, Pool
+from handiwork.sim.variation import NEUTRAL, pending_after
 
 _MAX_VALUE = 1e9  # far from overflowing a float32 network
 # How far actions may lie from the middle of their range, where the bounds are at 1.
@@ -54,6 +55,7 @@ class Demonstration:
     seed: int | None = None  # that a Gymnasium or UR5 task was reset with
     rows: Rows | None = None
     poses: Floats | None = None  # a Gymnasium environment's qpos, qvel and any goal, at each step
+    drawn: Floats | None = None  # what it drew under domain randomization
     captions: tuple[str, ...] = ()  # for videos, one for each step; they are not stored
     start: Floats | None = None  # the goal's vector, to draw a reset's frame from; not stored
 
@@ -92,8 +94,11 @@ class Demonstration:
                 "this episode has no simulator rows; record with `handiwork demos`, in its own "
                 "format"
             )
-        row, obs = self.rows.at(step), self.observations[step]
-        return require(pool, Resumable).enter(env, self.task, self.goal or 0, step, row, obs)
+        state = {"rows": self.rows.at(step), "observations": self.observations[step]}
+        state["goals"] = np.array(self.goal or 0)
+        if self.drawn is not None:
+            state |= {"drawn": self.drawn, "pending": pending_after(self.actions[:step])}  # type: ignore[dict-item]
+        return require(pool, Resumable).enter(env, self.task, step, state)
 
     def _replay(self, pool: Pool, step: int, env: int) -> Floats:
         """Playing the actions again is exact. A pose lacks the solver's warm start, and drifts."""
@@ -136,6 +141,8 @@ class Demonstration:
             _check(where, "successes", self.successes, steps)
         if self.poses is not None:
             _check(where, "poses", self.poses, steps, None)
+        if self.drawn is not None and self.drawn.shape != NEUTRAL.shape:
+            raise InputError(f"{where}: drawn must have {len(NEUTRAL)} values")
         if self.rows is not None:
             _check(where, "rows", self.rows.first, *self.rows.moving.shape)
             _check(where, "rows", self.rows.values, steps, int(self.rows.moving.sum()))

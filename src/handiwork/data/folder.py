@@ -23,7 +23,7 @@ FILES = (INDEX_FILE, "episodes-*[0-9].safetensors")
 _KIND = "demonstrations"
 _BYTES_PER_PART = 2**24
 _METADATA = ("task", "terminated", "suite", "goal_seed", "goal", "seed")
-_ARRAYS = ("observations", "actions", "rewards", "successes", "poses")
+_ARRAYS = ("observations", "actions", "rewards", "successes", "poses", "drawn")
 _ROWS = ("rows/first", "rows/moving", "rows/values")
 
 

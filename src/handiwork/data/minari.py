@@ -17,7 +17,7 @@ from handiwork.data import provenance
 from handiwork.data.episodes import Demonstration
 from handiwork.errors import InputError
 from handiwork.sim.factory import make
-from handiwork.sim.gymnasium.spaces import GOAL_KEYS, flat_space
+from handiwork.sim.gymnasium.spaces import flat, flat_space
 from handiwork.sim.pool import Floats, Pool
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOALS, find_task, is_own
 
@@ -121,7 +121,7 @@ def _buffer(episode: Demonstration) -> Any:
 
 def _episode(episode: Mapping[str, Any], metadata: Mapping[str, Any]) -> Demonstration:
     obs, actions = episode["observations"], np.asarray(episode["actions"])
-    obs = np.hstack([obs[key] for key in GOAL_KEYS]) if isinstance(obs, dict) else np.asarray(obs)
+    obs = flat(obs, len(actions) + 1) if isinstance(obs, dict) else np.asarray(obs)
     infos = episode["infos"] or {}
     successes = infos.get("success", infos.get("is_success"))
     if successes is not None:

@@ -1,16 +1,19 @@
 """Reading demonstrations, in whichever format."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
 
 from handiwork.data import folder, lerobot, minari, npz, writing
 from handiwork.data.episodes import Demonstration
 from handiwork.data.lerobot import reading
 from handiwork.errors import InputError
 from handiwork.extras import require
-from handiwork.files import user_path
+from handiwork.files import temporary_folder, user_path
 from handiwork.settings import Location
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import ALL_TASKS
@@ -18,15 +21,45 @@ from handiwork.sim.suites import ALL_TASKS
 _MINARI = "minari:"
 
 
-def load_demos(source: str | os.PathLike[str]) -> list[Demonstration]:
+Source = str | os.PathLike[str] | Iterable[Demonstration]
+
+
+class DemosLocation(Location):
+    """For a setting that names demonstrations. It takes the episodes too, and stores them."""
+
+    def check(self, name: str, value: Any) -> str:
+        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+            return super().check(name, value)
+        (path := temporary_folder() / "given-episodes").mkdir()
+        folder.write(path, (_given(name, *pair) for pair in enumerate(value)), {})
+        return str(path)
+
+
+Demos = Annotated[str | None, DemosLocation()]  # the type of a config's field ``demos``
+
+
+def _given(name: str, number: int, episode: Any) -> Demonstration:
+    if not isinstance(episode, Demonstration):
+        raise InputError(
+            f"{name} must be a path, or episodes as `load_demos` gives them, not a list with "
+            f"{episode!r:.60}"
+        )
+    names = "observations", "actions", "rewards", "successes"
+    arrays: Any = {n: np.asarray(a) for n in names if (a := getattr(episode, n)) is not None}
+    (episode := replace(episode, **arrays)).check(f"{name}, episode {number}")
+    return episode
+
+
+def load_demos(source: Source) -> list[Demonstration]:
     """Load what ``handiwork demos`` wrote, a LeRobot or Minari dataset, or an ``.npz``."""
     return list(read(source))
 
 
-def read(source: str | os.PathLike[str], pool: Pool | None = None) -> Iterator[Demonstration]:
+def read(source: Source, pool: Pool | None = None) -> Iterator[Demonstration]:
     """Checked episodes. Given a ``pool``, those of its tasks, each of which must have one."""
     seen: dict[str | None, int] = {}
-    for number, episode in enumerate(_unchecked(Location().check("demos", source), pool)):
+    source = DemosLocation().check("demos", source)
+    for number, episode in enumerate(_unchecked(source, pool)):
         where = f"{source}, episode {number}"
         if pool and episode.task is None:
             if len(pool.tasks) > 1:
@@ -61,6 +94,14 @@ def to_learn_from(source: str, pool: Pool, keep_failed: bool = False) -> list[De
             "record others, or pass --keep-failed"
         )
     return kept
+
+
+def holds_demos(source: str) -> bool:
+    """Whether it names demonstrations, be they whole or not."""
+    path = user_path(source)
+    marks = folder.INDEX_FILE, lerobot.INFO_FILE, f"data/{minari.METADATA_FILE}"
+    named = source.lower().startswith(_MINARI) or path.suffix.lower() == ".npz"
+    return named or any(os.path.isfile(path / mark) for mark in marks)  # noqa: PTH113 (a long name)
 
 
 def _unchecked(source: str, pool: Pool | None) -> Iterator[Demonstration]:

@@ -51,6 +51,7 @@ class Batch(NamedTuple):
     next_noise: Any = None
     anchors: Anchors | None = None  # when fine-tuning: the starting policy's actions
     pairs: tuple[Any, Any] | None = None  # other inputs, and an expert's actions on them
+    subset: Any = None  # (2,): the critics of an ensemble that this batch consults
 
 
 class Schedule(NamedTuple):

@@ -63,6 +63,10 @@ class AlgoConfig(Settings, ABC):
     example: ClassVar[str] = "--task push"  # flags, for its help
     takes_frames: ClassVar[bool] = False  # it can learn on a UR5 name with a camera
     adapts: ClassVar[bool] = False  # it needs no task id, and so can learn on ML10 and ML45
+    discrete: ClassVar[bool] = False  # it can learn discrete actions too
+    varied_budget: ClassVar[int] = 1  # times its default steps, to fine-tune under variation
+    # The flags that its help begins with.
+    common: ClassVar[str] = "task steps seed run_dir resume model_path eval_every learning_rate"
     default_task: ClassVar[str | None] = None
     default_goals: ClassVar[int] = OFFICIAL_GOALS  # to train on, for each task
     starts_from: ClassVar[type[TrainedPolicy]] = NetworkPolicy  # the kind that --model-path takes
@@ -136,14 +140,21 @@ class AlgoConfig(Settings, ABC):
                     f"the starting policy has {name} {theirs}, and this run {ours}; "
                     f"leave {name} out, or set it to match"
                 )
-        unset = {n: value for n, value in defaults.items() if getattr(self, n) is None}
-        config = replace(self, **unset | network)
+        config = replace(self.with_defaults(defaults), **network)
         if config.envs_per_task is None:
             raise InputError(
                 f"{defined_at(type(self).defaults)}: defaults() must give envs_per_task"
             )
         Whole(1, suite.spec.longest_episode).check("episode_steps", config.episode_steps)
         return config
+
+    def for_variation(self) -> Self:
+        """Before `resolved`: this config, for fine-tuning under domain randomization."""
+        return self
+
+    def with_defaults(self, values: dict[str, Any]) -> Self:
+        """With these values for the fields that are None."""
+        return replace(self, **{n: v for n, v in values.items() if getattr(self, n) is None})
 
     def learning_rate_at(self, progress: float) -> float:
         if self.learning_rate is None:
@@ -198,6 +209,7 @@ class NetworkConfig(AlgoConfig):
     """The base of an algorithm that trains our ReLU network, with that network's flags."""
 
     structure: ClassVar[tuple[str, ...]] = (*AlgoConfig.structure, "hidden_sizes")
+    common: ClassVar[str] = f"{AlgoConfig.common} hidden_sizes"
 
     hidden_sizes: Annotated[tuple[int, ...] | None, Widths()] = None
     """Hidden layer widths: those of --model-path, or else 256 twice (3 times for bc and dagger)."""

@@ -1,5 +1,6 @@
 """Collecting experience from a pool, and keeping count of how its episodes go."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from handiwork.cluster import Cluster
-from handiwork.errors import InputError
+from handiwork.errors import InputError, check_integer
 from handiwork.files import Tree
+from handiwork.learn.stages import Stages
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.interface import Carry
-from handiwork.sim.actions import scale_actions
+from handiwork.sim.abilities import HasArm
+from handiwork.sim.actions import random_actions, scale_actions
 from handiwork.sim.pool import Floats, Ints, Observations, Pool
 from handiwork.sim.snapshots import Snapshot
 from handiwork.sim.suites import EPISODE_STEPS
@@ -50,6 +53,10 @@ class Episode(NamedTuple):
     total_reward: float
     length: float
     steps_to_success: float  # or 0
+    # On Meta-World: whether it got that far, and how far the object ended from its target.
+    near_object: float = math.nan
+    grasped: float = math.nan
+    distance_to_target: float = math.nan
 
 
 class Step(NamedTuple):
@@ -105,6 +112,7 @@ class Collector:
         # The steps from the first success on, the total reward and the length.
         self._running = np.zeros((pool.num_envs, 3))
         self._resumed = np.zeros(pool.num_envs, bool)
+        self._stages = Stages(pool) if isinstance(pool, HasArm) else None
 
     @property
     def obs(self) -> Observations:
@@ -114,7 +122,11 @@ class Collector:
     def restart(self, envs: Mask, goals: Ints | None = None) -> None:
         """Drop the episodes under way in ``envs``, and start these goals there."""
         self._obs, _ = self.pool.reset(options={"reset_mask": envs, "goals": goals})
-        self._running[envs] = 0.0
+        self._forget(envs)
+
+    def count(self, steps: int) -> None:
+        """For an offline learner: spend that many steps of the budget, and simulate none."""
+        self.env_steps += check_integer("the steps to count", steps, 1, 10**12)
 
     def note_resumed(self, envs: Mask) -> None:
         """These went on from a stored state, and so count towards no success rate."""
@@ -155,7 +167,7 @@ class Collector:
                 raise InputError(f"the actions have shape {np.shape(actions)}, not {wanted}")
             for wrapper in wrappers:
                 actions = wrapper.actions(actions, task_ids, repeat)
-            scaled = scale_actions(actions, pool.action_bounds, squash)
+            scaled = actions if pool.choices else scale_actions(actions, pool.action_bounds, squash)
             rewards, next_obs, *ends, restarted = self._hold(scaled, repeat, wrappers)
             history.append((obs, task_ids, actions, rewards, next_obs, *ends))
             if (ended := np.logical_or(*ends)).any():
@@ -192,6 +204,8 @@ class Collector:
             paid += going * step.rewards
             terminated |= step.terminated
             truncated |= step.truncated
+        if self._stages:
+            self._stages.update(info, going)
         for wrapper in wrappers:
             wrapper.after_action(step, unsolved & ~(terminated | truncated))
         return paid, next_obs, terminated, truncated, ends | timeouts
@@ -200,13 +214,21 @@ class Collector:
         ended = endings.ended
         for env in np.flatnonzero(ended & ~self._resumed):
             since, total, length = self._running[env].tolist()
-            episode = Episode(float(since > 0), total, length, (since > 0) * (length - since + 1))
-            self.recent[endings.task_ids[env]].append(episode)
+            task_id, solved_at = endings.task_ids[env], (since > 0) * (length - since + 1)
+            stages = self._stages.reached(env, self.pool.tasks[task_id]) if self._stages else ()
+            episode = Episode(float(since > 0), total, length, solved_at, *stages)
+            self.recent[task_id].append(episode)
         if (cut := ended & ~restarted).any():
             self.restart(cut)
-        self._running[ended], self._resumed[ended] = 0.0, False
+        self._forget(ended)
+        self._resumed[ended] = False
         for wrapper in wrappers:
             wrapper.start_episodes(self, endings)
+
+    def _forget(self, envs: Mask) -> None:
+        self._running[envs] = 0.0
+        if self._stages:
+            self._stages.values[envs] = 0.0
 
     def warm_up(self, rng: np.random.Generator, wrappers: Sequence[Wrapper] = ()) -> Rollout:
         """Act at random for as long as an episode lasts, but at most 500 steps or `MAX_ROLLOUT`.
@@ -219,7 +241,8 @@ class Collector:
         restart_at = rng.permutation(pool.num_envs) * steps // pool.num_envs
 
         def at_random(obs: Observations, task_ids: Ints) -> Float32s:
-            return rng.uniform(-1, 1, (pool.num_envs, pool.sizes[1])).astype(np.float32)
+            unit = np.ones_like(pool.action_bounds) * [[-1], [1]]
+            return random_actions(unit, pool.choices, pool.num_envs, rng)
 
         parts = []
         for step in range(steps):
@@ -243,12 +266,12 @@ class Collector:
         return {
             "env_steps": self.env_steps,
             "diverged": self.diverged,
-            "recent": [list(map(list, episodes)) for episodes in self.recent],
+            "recent": [[list(e if self._stages else e[:4]) for e in own] for own in self.recent],
             "running": self._running,
             "resumed": self._resumed,
             "pool": snapshot.arrays,
             "pool_random": snapshot.random_state,
-        }
+        } | ({"stages": self._stages.values} if self._stages else {})
 
     def restore(self, state: Tree) -> None:
         self.env_steps, self.diverged = state["env_steps"], state["diverged"]
@@ -256,6 +279,8 @@ class Collector:
             episodes.clear()
             episodes.extend(Episode(*episode) for episode in saved)
         self._running[:], self._resumed[:] = state["running"], state["resumed"]
+        if self._stages:
+            self._stages.values[:] = state["stages"]
         snapshot = Snapshot(self.pool.settings, state["pool"], state["pool_random"])
         self._obs = self.pool.restore(snapshot)
 

@@ -1,6 +1,7 @@
 """The learner of SAC and TD3: it explores, fills the replay buffer, and feeds an agent batches."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from handiwork.learn.allocation import shares
 from handiwork.learn.collector import Collector
 from handiwork.learn.explorer import Explorer
 from handiwork.learn.off_policy_config import OffPolicyConfig
-from handiwork.learn.replay import Replay
+from handiwork.learn.replay import Replay, reward_scales
+from handiwork.learn.stored_transitions import StoredTransitions
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.actions import unit_actions
@@ -26,8 +28,11 @@ class OffPolicyLearner(Learner):
         seed: int,
         start: NetworkPolicy | None,
         make_agent: Callable[[int, int, int, np.random.Generator], Agent],
+        demos: StoredTransitions | None = None,
     ) -> None:
+        """With ``demos``, half of each batch comes from them."""
         assert config.gamma is not None
+        self._demos = demos
         self._config, self._collector, self._gamma = config, collector, config.gamma
         self._explorer = explorer = Explorer(config, collector, seed, start, config.reward)
         self._rng = explorer.rng
@@ -41,7 +46,8 @@ class OffPolicyLearner(Learner):
             self.agent.start_from(explorer.start.layers, explorer.start.log_std.mean(axis=0))
 
     def policy(self) -> NetworkPolicy:
-        return self._explorer.policy(self.agent.actor(), self._log_std.copy(), squash=True)
+        policy = self._explorer.policy(self.agent.actor(), self._log_std.copy(), squash=True)
+        return replace(policy, taught=True) if self._demos else policy
 
     def iterate(self, progress: float) -> dict[str, float]:
         config, explorer = self._config, self._explorer
@@ -54,6 +60,7 @@ class OffPolicyLearner(Learner):
         if self._collector.env_steps < config.learning_starts or not self._replay.sizes.all():
             return {}
         rate = config.learning_rate_at(progress)
+        assert config.actor_rate_share
         share = config.actor_rate_share if explorer.start else 1.0
         schedule = Schedule(
             *map(np.float32, (share * rate, rate, config.cloning_at(progress), not warming))
@@ -96,6 +103,11 @@ class OffPolicyLearner(Learner):
         counts = shares(config.batch_size, self._collector.success_rates(), config.solved_share)
         task_ids = np.tile(np.repeat(np.arange(len(counts)), counts), (updates, 1))
         drawn = self._replay.sample(task_ids, self._rng)
+        if self._demos:
+            for ours, theirs in zip(
+                drawn, self._demos.sample(task_ids[:, ::2], self._rng), strict=True
+            ):
+                ours[:, ::2] = theirs
         inputs, start = encoder(drawn.obs, task_ids), self._explorer.start
         if (anchors := self._explorer.anchors(inputs, task_ids)) and start:
             actions = np.tanh(anchors.outputs) if start.squash else anchors.outputs.clip(-1.0, 1.0)
@@ -111,9 +123,7 @@ class OffPolicyLearner(Learner):
         )
 
     def _reward_scales(self) -> Float32s:
-        """For each task, the factor that gives a steady reward of typical size a value of 1."""
-        config, sizes = self._config, self._replay.reward_sizes()
+        config, sizes = self._config, (self._demos or self._replay).reward_sizes()
         if not config.scale_rewards:
             return np.ones(len(sizes), np.float32)
-        share = max(1.0 - self._gamma**config.n_step, 1e-3)
-        return (share / np.where(sizes > 1e-8, sizes, 1.0)).astype(np.float32)
+        return reward_scales(sizes, config.n_step, self._gamma)

@@ -1,4 +1,4 @@
-"""The settings that SAC and TD3 share, alone and inside inverse RL."""
+"""The settings that SAC and TD3 share, alone, offline and inside inverse RL."""
 
 import math
 from dataclasses import dataclass
@@ -14,11 +14,7 @@ from handiwork.sim.suites import Suite
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActorCriticConfig(NetworkConfig):
-    rollout_steps: Annotated[int, Whole(1, 100_000)] = 32
-    """Rollout length: steps per environment between rounds of gradient updates."""
-    buffer_size: Annotated[int, Whole(1, 10**9)] = 1_000_000
-    """Replay buffer capacity in transitions, split equally between the tasks."""
+class CriticsConfig(NetworkConfig):
     num_critics: Annotated[int, Whole(1, 50)] = 2
     """Number of Q networks. Targets use the lowest of their values (clipped double Q-learning)."""
     critic_layer_norm: bool = True
@@ -27,11 +23,6 @@ class ActorCriticConfig(NetworkConfig):
     """Polyak averaging rate: how far the target networks move at each of their updates."""
     actor_every: Annotated[int, Whole(1, 1000)] = 2
     """Policy delay: critic updates per actor update."""
-
-    @property
-    def round_steps(self) -> int:
-        assert self.num_tasks and self.envs_per_task
-        return self.num_tasks * self.envs_per_task * self.rollout_steps
 
     def base_recipe(self) -> dict[str, Any]:
         """The keywords that `actor_critic.BaseRecipe` requires."""
@@ -43,6 +34,19 @@ class ActorCriticConfig(NetworkConfig):
             "tau": self.tau,
             "actor_every": self.actor_every,
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticConfig(CriticsConfig):
+    rollout_steps: Annotated[int, Whole(1, 100_000)] = 32
+    """Rollout length: steps per environment between rounds of gradient updates."""
+    buffer_size: Annotated[int, Whole(1, 10**9)] = 1_000_000
+    """Replay buffer capacity in transitions, split equally between the tasks."""
+
+    @property
+    def round_steps(self) -> int:
+        assert self.num_tasks and self.envs_per_task
+        return self.num_tasks * self.envs_per_task * self.rollout_steps
 
     def check_room_for_tasks(self, *sizes: str) -> None:
         for name in sizes:

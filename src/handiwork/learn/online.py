@@ -1,7 +1,7 @@
 """The settings of algorithms that explore, and of those among them that learn from reward."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.errors import InputError
 from handiwork.learn.algorithm import Needs, NetworkConfig
@@ -36,6 +36,7 @@ class OnlineConfig(NetworkConfig):
 @dataclass(frozen=True, kw_only=True)
 class RewardConfig(OnlineConfig):
     structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "critic_layer_norm", "reward")
+    common: ClassVar[str] = f"{NetworkConfig.common} gamma"
     needs: ClassVar[Needs] = {
         "critic_warmup actor_rate_share cloning_weight": ("--model-path", lambda s: s.model_path),
     }
@@ -48,9 +49,9 @@ class RewardConfig(OnlineConfig):
     """Reward: dense (the task's own), compressed (its log and a bonus) or success (1, and ends)."""
     critic_warmup: Annotated[float, Between(0.0, 1.0)] = 0.1
     """Fine-tuning: the fraction of the budget in which only the critic learns from reward."""
-    actor_rate_share: Annotated[float, Positive(1.0)] = 0.2
-    """Fine-tuning: the actor's learning rate, relative to the critic's."""
-    cloning_weight: Annotated[float, Between(0.0, 1e6)] = 1.0
+    actor_rate_share: Annotated[float | None, Positive(1.0)] = None
+    """Fine-tuning: the actor's learning rate, relative to the critic's. It is 1 with --vary."""
+    cloning_weight: Annotated[float | None, Between(0.0, 1e6)] = None
     """Fine-tuning: weight of a behavioural cloning loss to the starting policy; it decays to 0."""
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
@@ -58,7 +59,15 @@ class RewardConfig(OnlineConfig):
             raise InputError(f"reward must be dense or success for {suite.name}, not compressed")
         return super().resolved(suite, start)
 
+    def _base_defaults(self) -> dict[str, Any]:
+        return super()._base_defaults() | {"actor_rate_share": 0.2, "cloning_weight": 1.0}
+
+    def for_variation(self) -> Self:
+        """The starting policy is wrong under other physics, so nothing holds the actor to it."""
+        return self.with_defaults({"actor_rate_share": 1.0, "cloning_weight": 0.0})
+
     def cloning_at(self, progress: float) -> float:
+        assert self.cloning_weight is not None
         left = (1.0 - progress) / max(1.0 - self.critic_warmup, 1e-9)
         return self.cloning_weight * min(left, 1.0)
 

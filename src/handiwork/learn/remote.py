@@ -100,7 +100,8 @@ def _collect_part(work: Work, text: str, content: bytes) -> bytes:
 def _episodes(collector: Collector) -> Arrays:
     """All of a collector's state that has a row for each environment."""
     state = collector.state()
-    return grouped({"pool": state["pool"]}) | {name: state[name] for name in ("running", "resumed")}
+    own = {name: state[name] for name in ("running", "resumed", "stages") if name in state}
+    return grouped({"pool": state["pool"]}) | own
 
 
 def _take_over(collector: Collector, arrays: Arrays) -> None:

@@ -48,6 +48,11 @@ def n_step_transitions(rollout: Rollout, n: int, gamma: float) -> Transitions:
     return Transitions(*(part.astype(np.float32) for part in parts))
 
 
+def reward_scales(sizes: Floats, n: int, gamma: float) -> Float32s:
+    """For each task, the factor that gives a steady n-step reward of that size a value of 1."""
+    return (max(1.0 - gamma**n, 1e-3) / np.where(sizes > 1e-8, sizes, 1.0)).astype(np.float32)
+
+
 class Replay:
     """Each task has an equal part of ``capacity``, so no task crowds another out.
 

@@ -44,6 +44,8 @@ class Recipe(BaseRecipe):
     target_entropy: float  # per action dimension
     tune_temperature: bool = True
     target_every: int = 1
+    # Targets take the lower of two random critics, and the actor their mean, as in REDQ and RLPD.
+    ensemble: bool = False
 
 
 @stored_as("acting critics targets acting_adam critic_adam updates")
@@ -78,10 +80,16 @@ def sample(
     return jnp.tanh(draws), log_probs.sum(axis=-1)
 
 
+def _consulted(critics: tuple[Params, ...], batch: Batch) -> tuple[Params, ...]:
+    if batch.subset is None:
+        return critics
+    return tuple(jax.tree.map(partial(jax.lax.select_n, one), *critics) for one in batch.subset)
+
+
 def critic_targets(recipe: Recipe, state: State, batch: Batch) -> jax.Array:
     ahead = batch.next_inputs, batch.task_ids
     actions, log_probs = sample(recipe, state.acting["actor"], *ahead, batch.next_noise)
-    values = q_values(recipe, state.targets, *ahead, actions).min(axis=0)
+    values = q_values(recipe, _consulted(state.targets, batch), *ahead, actions).min(axis=0)
     temperatures = jnp.exp(state.acting["log_temperature"])[batch.task_ids]
     return batch.rewards + batch.discounts * (values - temperatures * log_probs)
 
@@ -95,7 +103,8 @@ def acting_loss(
         return sample(recipe, acting["actor"], inputs, batch.task_ids, 0.0 * batch.noise)[0]
 
     actions, log_probs = sample(recipe, acting["actor"], batch.inputs, batch.task_ids, batch.noise)
-    values = q_values(recipe, critics, batch.inputs, batch.task_ids, actions).min(axis=0)
+    values = q_values(recipe, _consulted(critics, batch), batch.inputs, batch.task_ids, actions)
+    values = values.mean(axis=0) if recipe.ensemble else values.min(axis=0)
     log_temperatures = acting["log_temperature"][batch.task_ids]
     temperatures = jax.lax.stop_gradient(jnp.exp(log_temperatures))
     actor_loss = (temperatures * log_probs - values).mean()
@@ -159,6 +168,9 @@ class SAC(Agent):
     def learn(self, batches: Batch, schedule: Schedule) -> Metrics:
         noise, next_noise = self._rng.standard_normal((2, *batches.actions.shape), np.float32)
         batches = batches._replace(noise=noise, next_noise=next_noise)
+        if self._recipe.ensemble and self._recipe.num_critics > 2:
+            order = self._rng.random((len(noise), self._recipe.num_critics)).argsort(axis=1)
+            batches = batches._replace(subset=order[:, :2].astype(np.int32))
         jax.block_until_ready(self.learned)  # so that no more than one call waits in memory
         self.learned, metrics = update(self._recipe, self.learned, batches, schedule)
         return metrics

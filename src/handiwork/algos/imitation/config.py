@@ -13,9 +13,9 @@ from handiwork.learn.online import OnlineConfig
 from handiwork.policy.baselines import ExpertPolicy
 from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Policy, remembers
-from handiwork.policy.loading import load
+from handiwork.policy.loading import ModelLocation, load
 from handiwork.policy.network import NetworkPolicy
-from handiwork.settings import Between, Location, Positive, Whole
+from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import EPISODE_STEPS, Suite
 
@@ -56,9 +56,10 @@ class BCConfig(ImitationConfig):
 
     name: ClassVar[str] = "bc"
     example: ClassVar[str] = "--task push --demos DIR"
+    common: ClassVar[str] = f"demos {NetworkConfig.common}"
     structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "steps_after_success")
 
-    demos: Annotated[str | None, Location()] = None
+    demos: sources.Demos = None
     """Demonstrations: a folder from `handiwork demos`, a Minari dataset, minari:ID or an .npz."""
     keep_failed: bool = False
     """Also clone the demonstrations that are marked as failed."""
@@ -91,12 +92,13 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
     """DAgger (imitation learning): the learner acts, and a teacher labels the states it visits."""
 
     name: ClassVar[str] = "dagger"
+    common: ClassVar[str] = f"teacher {NetworkConfig.common}"
     structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "buffer_size")
     needs: ClassVar[Needs] = {
         "teacher_share": ("a run with no --model-path", lambda s: not s.model_path),
     }
 
-    teacher: Annotated[str, Location()] = "expert"
+    teacher: Annotated[str, ModelLocation()] = "expert"
     """The teacher that labels states: expert (the scripted experts) or any other model."""
     teacher_share: Annotated[float, Between(0.0, 1.0)] = 0.05
     """Fraction of the training steps, at the start, in which the teacher acts."""

@@ -8,12 +8,13 @@ from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.algos.inverse.expert import Expert
 from handiwork.algos.inverse.schedules import LengthSchedule, ShareSchedule
+from handiwork.data.sources import Demos
 from handiwork.errors import InputError
 from handiwork.learn.algorithm import Learner, Needs
 from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.learn.off_policy_config import ActorCriticConfig
 from handiwork.policy.network import NetworkPolicy
-from handiwork.settings import Between, Location, OneOf, Positive, Whole, Widths
+from handiwork.settings import Between, OneOf, Positive, Whole, Widths
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import Suite
 from handiwork.user_modules import import_named
@@ -59,7 +60,7 @@ class InverseConfig(ActorCriticConfig):
         "cost_slope": ("a --gradient-penalty above 0", lambda s: s.gradient_penalty),
     }
 
-    demos: Annotated[str | None, Location()] = None
+    demos: Demos = None
     """Demonstrations: a folder from `handiwork demos` or Minari, minari:ID, or an .npz file."""
     demo_steps: Annotated[int | None, Whole(1, 10**9)] = None
     """Demonstration steps to use for each task; fewer are refused. By default, all of them."""

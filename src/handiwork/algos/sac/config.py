@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, ClassVar
 
-from handiwork.learn.algorithm import Learner
+from handiwork.data.sources import Demos
+from handiwork.learn.algorithm import Learner, NetworkConfig
 from handiwork.learn.collector import Collector
 from handiwork.learn.off_policy_config import OffPolicyConfig
+from handiwork.learn.stored_transitions import StoredTransitions, rewarded_episodes
 from handiwork.policy.network import NetworkPolicy
-from handiwork.settings import Between, Positive
+from handiwork.settings import Between, Positive, Whole
+from handiwork.sim.pool import Pool
 from handiwork.sim.suites import Suite
 
 
@@ -18,7 +21,13 @@ class SACConfig(OffPolicyConfig):
     """Soft actor-critic, with defaults tuned for wall-clock time."""
 
     name: ClassVar[str] = "sac"
+    common: ClassVar[str] = f"{NetworkConfig.common} demos"
+    structure: ClassVar[tuple[str, ...]] = (*OffPolicyConfig.structure, "demos")
 
+    demos: Demos = None
+    """Episodes with rewards, from which half of each batch then comes, as in RLPD."""
+    num_critics: Annotated[int | None, Whole(1, 50)] = None  # type: ignore[assignment]
+    """Number of Q networks. Targets use the lowest value, or with --demos that of a random two."""
     initial_temperature: Annotated[float | None, Positive(1e6)] = None
     """Initial entropy coefficient (alpha): 0.01, or less when fine-tuning after imitation."""
     target_entropy: Annotated[float | None, Between(-20.0, math.log(2.0))] = None
@@ -26,7 +35,18 @@ class SACConfig(OffPolicyConfig):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         sparse = self.tuned("success_reward") if self.reward == "success" else {}
-        return super().defaults(suite, start) | sparse
+        shown = self.tuned("demos") if self.demos else {}
+        return {"num_critics": 2} | super().defaults(suite, start) | shown | sparse
+
+    def check(self, pool: Pool) -> None:
+        self._demonstrations(pool)
+
+    def _demonstrations(self, pool: Pool) -> StoredTransitions | None:
+        if self.demos is None:
+            return None
+        assert self.reward and self.gamma is not None
+        episodes = rewarded_episodes(self.demos, pool, self.reward)
+        return StoredTransitions(episodes, pool, self.reward, self.n_step, self.gamma)
 
     def default_steps(self, suite: Suite) -> int:
         return 260_000 + 40_000 * len(suite.tasks) if suite.spec.sawyer else 200_000
@@ -40,5 +60,7 @@ class SACConfig(OffPolicyConfig):
             heads=self.heads,
             initial_temperature=self.initial_temperature,
             target_entropy=self.target_entropy,
+            ensemble=self.demos is not None,
         )
-        return off_policy.OffPolicyLearner(self, collector, seed, start, partial(sac.SAC, recipe))
+        agent, demos = partial(sac.SAC, recipe), self._demonstrations(collector.pool)
+        return off_policy.OffPolicyLearner(self, collector, seed, start, agent, demos)

@@ -11,9 +11,9 @@ from handiwork.algos.skills.policy import SkillPolicy
 from handiwork.errors import InputError, check_integer
 from handiwork.learn.algorithm import Cadence, Learner, Needs
 from handiwork.learn.collector import Collector
-from handiwork.policy.loading import load
+from handiwork.policy.loading import ModelLocation, load
 from handiwork.policy.network import NetworkPolicy
-from handiwork.settings import Between, Location, OneOf, Positive, Rule, Whole
+from handiwork.settings import Between, OneOf, Positive, Rule, Whole
 from handiwork.sim.display import check_display
 from handiwork.sim.suites import MAX_EPISODE_STEPS, Suite
 from handiwork.sim.ur5.names import ACTION_SPACES, read_name
@@ -79,7 +79,7 @@ class MasterConfig(UR5Config):
         ),
     }
 
-    checkpoint_path: Annotated[str | None, Location()] = None
+    checkpoint_path: Annotated[str | None, ModelLocation()] = None
     """Pretrained skills: a run or policy from `train skills`. The master sees their features."""
     hrlbc_setup: bool | None = None
     """Act with the cloned skills at --checkpoint-path, or with --no-hrlbc-setup with the scripts.

@@ -1,0 +1,1 @@
+"""Offline reinforcement learning: IQL and TD3+BC, from stored episodes and their rewards."""
