@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ Tree = dict[str, Any]  # of arrays, JSON values and other trees
 
 DRAFT_PREFIX = ".draft-"  # names what is still being written
 LOCK_FILE = ".lock"
+_temporary: list[Any] = []
 _NAME = re.compile(r"[\w.]{2,}:.*|(\w[\w.-]*/)?[\w.-]+-v\d+")  # with a scheme, or a Gymnasium id
 
 
@@ -56,6 +58,12 @@ def without_folders(text: str) -> str:
     """
     parts = re.split(r"(?:(?<=\.py)|(?<=-v3)),", text, flags=re.IGNORECASE)
     return ",".join(p if _NAME.fullmatch(p) else PureWindowsPath(p).name or p for p in parts)
+
+
+def temporary_folder() -> Path:
+    """A new folder, for an object that was given in place of a file. It goes with the process."""
+    _temporary.append(tempfile.TemporaryDirectory(prefix="handiwork-"))
+    return Path(_temporary[-1].name)
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -152,7 +160,7 @@ def locked(path: Path, kind: str) -> Iterator[None]:
     """Make and lock a folder. The system lifts the lock when a process dies, however it does."""
     from filelock import FileLock, Timeout  # which acting and a submission do without
 
-    lock = FileLock(path / LOCK_FILE, blocking=False)
+    lock = FileLock(path / LOCK_FILE, timeout=0.2)  # `is_locked` takes it for a moment
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -164,6 +172,20 @@ def locked(path: Path, kind: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a living process holds `locked` on the folder."""
+    from filelock import FileLock, Timeout
+
+    with suppress(OSError):
+        try:
+            if (path / LOCK_FILE).exists():
+                with FileLock(path / LOCK_FILE, blocking=False):
+                    pass
+        except Timeout:
+            return True
+    return False
 
 
 def unusable(path: Path, kind: str, error: OSError) -> InputError:

@@ -16,7 +16,7 @@ Values = dict[str, Any]
 VERSIONS = {
     "run": 5,
     "policy": 6,
-    "checkpoint": 4,
+    "checkpoint": 5,
     "reward": 1,
     "snapshot": 3,
     "demonstrations": 2,
@@ -103,8 +103,9 @@ def _demonstrations(header: Values, arrays: Values) -> tuple[Values, Values]:
 
 def checkpoint(state: Values, version: int, settings: Mapping[str, Any]) -> Values:
     """``settings`` are the run's."""
-    if version <= 3:
-        state = state | {"collector": state["collector"] | {"diverged": 0}}
+    if version <= 4:
+        added = {"stages": 0.0} | ({"diverged": 0} if version <= 3 else {})
+        state = state | {"collector": state["collector"] | added}
     if version >= 3:
         return state
     collector = {"from_foothold": False} | state["collector"]

@@ -103,7 +103,7 @@ def test_a_run_out_of_time_still_learns_once(tmp_path):
 
 def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="in use"):
+    with pytest.raises(InputError, match="holds a finished run"):
         train(tmp_path)
     with pytest.raises(InputError, match="cannot use"):
         train(tmp_path / "notes.txt")

@@ -24,6 +24,11 @@ class Estimate(NamedTuple):
     low: float | None  # None where there is only one seed
     high: float | None
 
+    def shown(self, rate: bool) -> str:
+        """Such as "95.0% (61.2 to 99.0)"."""
+        value, low, high = (f"{(100 if rate else 1) * (number or 0.0):.1f}" for number in self)
+        return value + "%" * rate + ("" if self.low is None else f" ({low} to {high})")
+
 
 def binomial_interval(rate: float, trials: int) -> list[float]:
     """Clopper and Pearson's interval. Wilson's covers only 91% of policies at 99% on 50 goals."""
@@ -59,6 +64,21 @@ def over_seeds(groups: Sequence[ArrayLike], trim: float, rates: bool) -> Estimat
         return Estimate(value, value - radius, value + radius)
     low, high = (_rate_bound(runs, trim, extreme) for extreme in (0.0, 1.0))
     return Estimate(value, min(low, value), max(high, value))
+
+
+def improvement(ours: Floats, theirs: Floats) -> Estimate:
+    """The probability that one of our runs beats one of theirs on a random task; a tie is half.
+
+    Both have shape (runs, tasks). The interval allows each side one more run that goes against it.
+    """
+    wins = (np.sign(ours[:, None] - theirs[None]).mean(axis=2) + 1) / 2
+    if min(wins.shape) == 1:
+        return Estimate(float(wins.mean()), None, None)
+    rng = np.random.default_rng(0)
+    left, right = (rng.dirichlet(np.ones(runs + 1), _DRAWS)[:, 1:] for runs in wins.shape)
+    seen, unseen = ((left @ wins) * right).sum(axis=1), 1 - left.sum(axis=1) * right.sum(axis=1)
+    low, high = np.quantile(seen, _TAIL), np.quantile(seen + unseen, 1 - _TAIL)
+    return Estimate(float(wins.mean()), float(low), float(high))
 
 
 def band(values: Floats, rates: bool) -> tuple[Floats, Floats]:

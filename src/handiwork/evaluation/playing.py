@@ -13,9 +13,10 @@ import numpy as np
 
 from handiwork.evaluation.queries import Queries
 from handiwork.evaluation.trials import Trial, running_totals, steps
+from handiwork.learn.stages import Stages
 from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Policy
-from handiwork.sim.abilities import HasWindow, require
+from handiwork.sim.abilities import HasArm, HasWindow, require
 from handiwork.sim.actions import Actions
 from handiwork.sim.cameras.stock_frames import SCENES_AT_ONCE, StockFrames
 from handiwork.sim.pool import Ints, Pool
@@ -29,6 +30,10 @@ class Outcome(NamedTuple):
     length: int
     went_on: bool  # after a success, as a Gymnasium episode may
     actions: list[list[float]]  # the first ones, as many as were asked for
+    # On Meta-World: where a failure stopped, the last distance to the target, and the goal.
+    failure: str | None = None
+    distance_to_target: float | None = None
+    goal_position: list[float] | None = None
 
 
 def play_episodes(
@@ -91,10 +96,11 @@ def _play(
     queries = Queries(pool, trial.protocol, trial.prompts, frames, ids)
     actor = trial.actor(policy, pool, queries)
     obs, going = trial.begin(pool, episodes)
+    stages = Stages(pool) if isinstance(pool, HasArm) else None
     if frames:
         queries.expect(going.nonzero()[0])
         yield 0.0
-    for step, totals in running_totals(steps(actor, pool, obs, going, 0)):
+    for step, totals in running_totals(steps(actor, pool, obs, going, 0, stages=stages)):
         if shown:
             require(pool, HasWindow).show()
         if len(history) < kept_actions:
@@ -103,9 +109,18 @@ def _play(
             wins, reward, length, after = totals[:, env].tolist()
             success = wins > 0 if pool.reports_success else None
             actions = [own[env].tolist() for own in history]
-            yield Outcome(
+            ended = Outcome(
                 task, int(episodes[env]), success, reward, int(length), after > 0, actions
             )
+            yield _with_stages(ended, stages, pool, env) if stages else ended
         if frames and step.goes_on.any() and FunctionPolicy.asks_next(step.carry):
             queries.expect(np.flatnonzero(step.goes_on))
             yield float(totals[2, step.goes_on].sum()) / trial.max_steps
+
+
+def _with_stages(outcome: Outcome, stages: Stages, pool: Pool, env: int) -> Outcome:
+    return outcome._replace(
+        failure=None if outcome.success else stages.failure(env, outcome.task),
+        distance_to_target=round(stages.reached(env, outcome.task)[-1], 4),
+        goal_position=require(pool, HasArm).last_positions()[env, 2].round(4).tolist(),
+    )

@@ -131,16 +131,19 @@ def play(
     if policy.frames and not trial.frames:
         trial = replace(trial, frames="stock")
     trial.admit(policy)
+    finished = finished or Finished()
     with Progress(f"Scoring on the {trial.source} simulator", progress) as bar:
         if adapts(policy):
             found = _adapted(policy, trial, shown, bar)
         else:
-            found = {"outcomes": _played(policy, trial, shown, bar, finished or Finished())}
+            found = {"outcomes": _played(policy, trial, shown, bar, finished)}
     successes, returns, lengths, after_success = found["outcomes"].swapaxes(0, 1)
     ends = trial.source != "gymnasium" or bool((successes > 0).any() and not after_success.any())
     frames = policy.frames and (trial.frames or policy.frames)  # a served agent shows it only now
     curves = found["curve"][:, :3].mean(axis=3) if "curve" in found else None
-    return Episodes(replace(trial, frames=frames), successes, returns, lengths, ends, curves)
+    order = {task: number for number, task in enumerate(trial.suite.tasks)}
+    each = sorted(finished.outcomes.values(), key=lambda own: (order[own.task], own.episode))
+    return Episodes(replace(trial, frames=frames), successes, returns, lengths, ends, curves, each)
 
 
 def _played(policy: Policy, trial: Trial, shown: bool, bar: Progress, finished: Finished) -> Any:

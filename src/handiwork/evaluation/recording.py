@@ -9,11 +9,12 @@ import numpy as np
 
 from handiwork.data.episodes import Demonstration, Rows
 from handiwork.data.writing import Batch
+from handiwork.errors import InputError
 from handiwork.evaluation.adaptation import adapted_carry
 from handiwork.evaluation.trials import Step, Trial, steps
 from handiwork.policy.baselines import RandomPolicy
 from handiwork.policy.interface import Policy
-from handiwork.sim.abilities import HasRows
+from handiwork.sim.abilities import HasArm, HasRows
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Ints, Pool
 from handiwork.sim.seeding import reset_seed
@@ -60,6 +61,9 @@ class Recorder:
     ) -> Iterator[Demonstration]:
         (low, high), suite, goal_seed = pool.action_bounds, self.trial.suite, self.trial.goal_seed
 
+        if self.noise and pool.choices:
+            raise InputError(f"noise is for continuous actions, and {suite.name} has discrete ones")
+
         def disturb(actions: Actions) -> Actions:
             noise = self.noise * (high - low) / 2 * rng.standard_normal(actions.shape, np.float32)
             return np.clip(actions + noise, low, high)
@@ -70,6 +74,7 @@ class Recorder:
         read_rows = pool.rows if isinstance(pool, HasRows) else lambda: None
         history, rows, goals = [], [read_rows()], pool.goals[going]
         shots = cast(Any, pool).shots(np.flatnonzero(going)) if suite.spec.sawyer else []
+        drawn = pool.draws() if isinstance(pool, HasArm) else None
         # Otherwise a goal's seed and number would not tell where the episode started.
         usual = self.trial.protocol.goals == "ordered" and not self.trial.protocol.settling_steps
         for step in steps(actor, pool, obs, going, self.steps_after_success, disturb, carry=carry):
@@ -91,6 +96,7 @@ class Recorder:
                 goal=goal if usual else None,
                 seed=None if suite.spec.fixed_goals else reset_seed(goal_seed, goal),
                 rows=Rows.packed(np.array(states)) if states else None,
+                drawn=None if drawn is None else drawn[env],
                 captions=tuple(own.captions.tolist()),
                 start=shots[env].start if shots else None,
             )

@@ -1,7 +1,8 @@
 """Success rates and their 95% intervals."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from handiwork.data.prompts import SOURCES
 from handiwork.evaluation.intervals import binomial_interval, interval_of_mean
+from handiwork.evaluation.playing import Outcome
 from handiwork.evaluation.tiers import TIER_OF, TIERS
 from handiwork.evaluation.trials import Trial
 from handiwork.files import without_folders
@@ -31,6 +33,7 @@ class Score(TypedDict):
     # Where success ends episodes: the mean length of those that succeed, or None if none does.
     steps_to_success: NotRequired[float | None]
     adaptation: NotRequired[Adaptation]
+    failures: NotRequired[dict[str, float]]  # on Meta-World: the fraction that stops at each stage
 
 
 class Evaluation(Score):
@@ -51,6 +54,7 @@ class Evaluation(Score):
     tremble: NotRequired[float]
     split: NotRequired[str]
     training: NotRequired["Evaluation"]  # a meta-learner's, beside its held-out score
+    per_episode: NotRequired[list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Episodes:
     lengths: Floats
     ends_at_success: bool  # then a faster policy can have a lower return
     curves: Floats | None = None  # a meta-learner's mean outcomes, (tasks, 3, adaptations + 1)
+    outcomes: Sequence[Outcome] = ()  # task by task; a meta-learner has none
 
     def evaluation(self) -> Evaluation:
         trial, goals = self.trial, self.trial.distinct_goals
@@ -74,6 +79,10 @@ class Episodes:
             solved = [row[won] for row, won in zip(self.lengths, self.successes > 0, strict=True)]
             for own, steps in zip(scores, [*solved, np.hstack(solved)], strict=True):
                 own["steps_to_success"] = float(steps.mean()) if steps.size else None
+        failed = [outcome for outcome in self.outcomes if outcome.failure]
+        for task, own in *tasks.items(), (None, overall):
+            if stops := Counter(str(one.failure) for one in failed if task in (None, one.task)):
+                own["failures"] = {stop: n / stops.total() for stop, n in stops.most_common()}
         if self.curves is not None:
             curves = *self.curves, self.curves.mean(axis=0)
             for own, (wins, _, lengths) in zip(scores, curves, strict=True):
@@ -91,7 +100,17 @@ class Episodes:
             "tremble": trial.tremble,
         }
         how |= {name: note for name, note in notes.items() if note}
-        return cast(Evaluation, {**overall, "tasks": tasks, **how, **self._tiers()})
+        each = {"per_episode": list(map(self._described, self.outcomes))} if self.outcomes else {}
+        return cast(Evaluation, {**overall, "tasks": tasks, **how, **self._tiers(), **each})
+
+    def _described(self, outcome: Outcome) -> dict[str, Any]:
+        which = {"task": outcome.task, "episode": outcome.episode}
+        which |= {"goal": int(self.trial.goals[outcome.episode])}
+        rate = self.successes[self.trial.suite.tasks.index(outcome.task), outcome.episode]
+        success = None if math.isnan(rate) else bool(rate)
+        found = {"success": success, "return": outcome.total_reward, "length": outcome.length}
+        names = ("failure", "distance_to_target", "goal_position") * self.trial.suite.spec.sawyer
+        return which | found | {name: getattr(outcome, name) for name in names}
 
     def _tiers(self) -> dict[str, Any]:
         if set(tasks := self.trial.suite.tasks) != TIER_OF.keys():
@@ -117,6 +136,20 @@ def score(successes: Floats, returns: Floats, distinct_goals: int) -> Score:
         mean_return=float(returns.mean()),
         std_return=float(returns.std()),
     )
+
+
+def without_episodes(evaluation: Evaluation) -> Evaluation:
+    return cast(Evaluation, {key: v for key, v in evaluation.items() if key != "per_episode"})
+
+
+def score_line(own: Score) -> str:
+    rate = own["success_rate"]
+    return ("" if rate is None else f"success {rate:.1%}, ") + f"return {own['mean_return']:,.1f}"
+
+
+def failures_line(failures: Mapping[str, float]) -> str:
+    """Such as "never reaches it: 70%; grasps and drops it: 30%"."""
+    return "; ".join(f"{stop}: {fraction:.0%}" for stop, fraction in failures.items())
 
 
 def percentages(rate: float, interval: Sequence[float]) -> tuple[str, str]:

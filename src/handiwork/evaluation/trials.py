@@ -14,6 +14,7 @@ from handiwork.data.prompts import Prompts
 from handiwork.errors import MAX_SEED, InputError, check_integer
 from handiwork.evaluation.protocols import MAX_EPISODES, Protocol, ProtocolLike, load_protocol
 from handiwork.evaluation.queries import Queries
+from handiwork.learn.stages import Stages
 from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Carry, Feedback, Policy, checked_actions, returned_badly
 from handiwork.settings import Between, OneOf, Settings, Whole
@@ -221,6 +222,7 @@ def steps(
     carry: Carry = None,
     rng: np.random.Generator | None = None,
     limit: int | None = None,
+    stages: Stages | None = None,
 ) -> Iterator[Step]:
     """Play until every episode has ended: keeping the first to finish would favour successes.
 
@@ -239,6 +241,8 @@ def steps(
         carry, actions[asked] = _checked_step(policy, carry, seen, task_ids[asked], rng, size)
         actions, before = disturb(actions), obs
         obs, rewards, terminated, truncated, info = pool.step(actions)
+        if stages:
+            stages.update(info, going)
         successes = going & (info.get("success", 0.0) > 0)
         final = np.asarray(info.get("final_obs", obs))
         ended = terminated | truncated | (next(clock) == limit)

@@ -48,8 +48,9 @@ def _shots(episode: Demonstration, suite: Suite) -> Iterator[Shot]:
             "only handiwork's own format has the simulator's states, which frames are drawn from; "
             "--protocol official writes a dataset without frames"
         )
+    drawn = NEUTRAL if episode.drawn is None else episode.drawn
     for step in range(len(episode.actions)):
-        pose, start = np.append(NEUTRAL, episode.rows.at(step)), None if step else episode.start
+        pose, start = np.append(drawn, episode.rows.at(step)), None if step else episode.start
         yield Shot(suite.source(str(episode.task)), pose, suite.hides_goal, start)
 
 

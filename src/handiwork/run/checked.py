@@ -34,7 +34,11 @@ def check_metrics(learner: Learner, metrics: Any, steps: int) -> dict[str, float
     if not all(isinstance(value, Real) or getattr(value, "shape", None) == () for value in values):
         raise _fault(learner.iterate, f"must return a dict of single numbers, not {metrics!r:.80}")
     if not steps:
-        raise _fault(learner.iterate, "took no step with the collector, so the run would never end")
+        raise _fault(
+            learner.iterate,
+            "took no step with the collector, so the run would never end; an offline learner calls "
+            "collector.count(steps)",
+        )
     return {name: float(value) for name, value in metrics.items()}
 
 

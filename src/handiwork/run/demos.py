@@ -32,10 +32,11 @@ from handiwork.settings import Between, Location, OneOf, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, make
 from handiwork.sim.gymnasium.registry import registered_ids
 from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, find_suite
+from handiwork.sim.variation import Ranges
 
 FOR_RECORDING = (
     *("model_path", "episodes", "noise", "seed", "steps_after_success", "max_steps"),
-    *("goal_seed", "num_goals"),
+    *("goal_seed", "num_goals", "vary"),
 )
 _EPISODES_PER_VIDEO = 10  # an interruption loses the video under way
 
@@ -66,6 +67,8 @@ class Options(Settings):
     """The seed that decides what the goals are. A protocol's own seed is for its test episodes."""
     num_goals: Annotated[int, Whole(1, MAX_GOALS)] = OFFICIAL_GOALS
     """Goals per task. Without this flag, each Gymnasium or UR5 episode has a start of its own."""
+    vary: Annotated[tuple[str, ...], Ranges(), tyro.conf.arg(metavar="NAME=LOW:HIGH...")] = ()
+    """Domain randomization: ranges to draw from for each episode, such as mass=0.5:2."""
     format: Annotated[str, OneOf(FORMATS), tyro.conf.arg(metavar="{handiwork,minari,lerobot}")] = (
         "handiwork"
     )
@@ -92,7 +95,7 @@ class Options(Settings):
     def trial(self) -> Trial:
         if self.task is None:
             raise InputError("say what to record, as in --task push-v3 or --task MT10")
-        names = "episodes", "max_steps", "goal_seed", "num_goals"
+        names = "episodes", "max_steps", "goal_seed", "num_goals", "vary"
         settings = {name: getattr(self, name) for name in names}
         settings["batch_size"] = _EPISODES_PER_VIDEO if self.lerobot else None
         return Trial.checked(self.task, split="train", protocol=self.followed(), **settings)
@@ -121,9 +124,22 @@ def record(
     """
     check_names(settings, [f.name for f in fields(Options)[3:] if f.name != "convert"])
     ready = load(policy)
-    name = str(policy) if isinstance(policy, str | os.PathLike) else getattr(ready, "name", "")
+    name = (
+        os.fspath(policy) if isinstance(policy, str | os.PathLike) else getattr(ready, "name", "")
+    )
     options = Options(Location().check("out", out), find_suite(task).name, name, **settings)
     write_recorded(options, ready, "num_goals" in settings, progress)
+    return user_path(out)
+
+
+def save_demos(episodes: sources.Source, out: str | os.PathLike[str], **settings: Any) -> Path:
+    """Write episodes, such as filtered or relabelled ones, to the new folder ``out``.
+
+    ``settings`` are the flags that ``handiwork demos --convert`` takes, as in ``format="minari"``.
+    """
+    check_names(settings, ("task", "format", "whole", "protocol", "prompts", "keep_failed"))
+    options = Options(Location().check("out", out), **settings)
+    write_converted(options, sources.DemosLocation().check("episodes", episodes))
     return user_path(out)
 
 
@@ -144,6 +160,8 @@ def write_recorded(
     source: dict[str, Any] = {"model": without_folders(options.model_path)}
     source["task"] = without_folders(suite.name)
     source |= {name: getattr(options, name) for name in (*FOR_RECORDING[1:], "whole")}
+    if vary := source.pop("vary"):
+        source["vary"] = list(vary)
     if not suite.spec.fixed_goals:
         source["num_goals"] = starts or options.episodes
     weights = policy.arrays() if isinstance(policy, TrainedPolicy) else {}

@@ -145,7 +145,11 @@ def score(
             vars(error)["finished"] = [own._asdict() for own in finished.outcomes.values()]
             raise
         if folder:
-            name = model if isinstance(model, str | os.PathLike) else getattr(policy, "name", None)
+            name = (
+                os.fspath(model)
+                if isinstance(model, str | os.PathLike)
+                else getattr(policy, "name", None)
+            )
             folder.save_result({"model": name and str(name), "taught": policy.taught, **evaluation})
     if films:
         film_failures(trial, finished.outcomes.values(), films, progress)

@@ -80,7 +80,7 @@ class EvaluationFolder(Finished):
     def _take_up(self, lines: list[bytes], ours: Any, policy: Policy, trial: Trial) -> None:
         if not self._resume:
             raise InputError(
-                f"{self.path} is in use by an evaluation; pass --resume, or name a new folder"
+                f"{self.path} holds an evaluation already; pass --resume, or name a new folder"
             )
         theirs = self._stored()
         if names := _differing(theirs["settings"], ours["settings"]):

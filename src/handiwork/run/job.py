@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from handiwork.errors import InputError
+from handiwork.files import without_folders
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run import resuming
 from handiwork.run.checkpoints import Checkpoints
+from handiwork.run.config_files import as_text
 from handiwork.run.digests import code_digests, file_digests
 from handiwork.run.folder import RunFolder, new_path, read_result
 from handiwork.run.record import Record
@@ -25,6 +27,25 @@ class Job:
     folder: RunFolder
     checkpoints: Checkpoints
     record: Record
+    given_config: AlgoConfig  # before its defaults
+
+    def description(self) -> list[str]:
+        """What the run resolved: its budget, the defaults, and those that fine-tuning changed."""
+        run, config, given = self.run, self.config, self.given_config
+        facts = [f"{run.steps:,} steps" if run.steps else "", f"seed {run.seed}", *run.vary]
+        facts += [f"{run.minutes:g} minutes" if run.minutes else ""]
+        facts += [f"{run.physics} physics" * self.suite.spec.sawyer]
+        name = without_folders(self.suite.name)
+        lines = [f"{config.name} on {name}: {', '.join(filter(None, facts))}"]
+        own = {n: v for n, v in vars(config).items() if v is not None and n != "num_tasks"}
+        chosen = [_flag(n, v) for n, v in own.items() if getattr(given, n) is None]
+        lines += [f"Defaults: {' '.join(chosen)}"] * bool(chosen)
+        with suppress(InputError):  # it cannot learn from scratch
+            usual = vars(given.resolved(self.suite, None) if self.start else config)
+            other = {n: v for n, v in own.items() if usual[n] not in (None, v)}
+            changes = [f"{_flag(n, v)} (from {as_text(usual[n])})" for n, v in other.items()]
+            lines += [f"Fine-tuning changes: {', '.join(changes)}"] * bool(changes)
+        return lines
 
     def begin(self, env_steps: int, spent: bool, taught: bool) -> dict[str, Any]:
         """Record this start, unless it leaves a finished run as it is. Then give its result."""
@@ -47,15 +68,16 @@ def prepare(suite: Suite, given: RunSettings, config: AlgoConfig) -> Job:
         path = resuming.folder_to_resume(suite, given, config)
     else:
         path = new_path(run.data_dir, config.name, suite, run.seed)
-    folder = RunFolder(run.run_dir or path, run.resume)
+    folder = RunFolder(run.run_dir or path, run.resume, run.overwrite)
     checkpoints = Checkpoints(folder.path, run.keep_last, run.keep_every)
-    stored = Record.read(folder.config_file) if folder.config_file.exists() else None
+    stored = Record.read(folder.config_file) if run.resume and folder.config_file.exists() else None
     begun = bool(stored and checkpoints.folders())
     run = given.resolved(config, suite, stored.settings) if stored else run
     start = resuming.starting_policy(config, run.model_path, folder, begun)
+    given_config = config
     if stored and begun and stored.settings.get("task") == suite.name:
         config = resuming.with_stored_defaults(config, suite, start, stored)
-    config = config.resolved(suite, start)
+    config = run.fitted(config, suite, start)
 
     digests, model_path = code_digests(suite, type(config)), run.model_path
     if stored and begun and model_path in (None, theirs := stored.settings.get("model_path")):
@@ -69,4 +91,8 @@ def prepare(suite: Suite, given: RunSettings, config: AlgoConfig) -> Job:
         resuming.check_same_run(
             folder.path, stored.checked(suite, record), record, structure, begun
         )
-    return Job(suite, run, config, start, folder, checkpoints, record)
+    return Job(suite, run, config, start, folder, checkpoints, record, given_config)
+
+
+def _flag(name: str, value: Any) -> str:
+    return f"--{name.replace('_', '-')} {as_text(value)}"

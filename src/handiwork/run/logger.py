@@ -1,16 +1,19 @@
 """Where a run's metrics go: ``metrics.jsonl``, TensorBoard's event file and perhaps W&B."""
 
+import math
 import time
 from collections.abc import Mapping
 
 import numpy as np
 
 from handiwork.learn.collector import Collector
+from handiwork.learn.stages import WITHOUT_OBJECT
 from handiwork.monitor.events import EventLog
 from handiwork.monitor.wandb import WandbLog
 from handiwork.run.folder import RunFolder
 
 STEPS_TO_SUCCESS = "charts/mean_steps_to_success"
+BY_TASK = ("return", "near_object", "grasped", "distance_to_target")
 
 
 class MetricsLogger:
@@ -42,8 +45,11 @@ class MetricsLogger:
             self._wandb.close()
 
 
-def episode_metrics(collector: Collector) -> dict[str, float]:
-    """Means over recent training episodes, for the tasks that have finished one."""
+def episode_metrics(collector: Collector, by_task: bool = True) -> dict[str, float]:
+    """Means over recent training episodes, for the tasks that have finished one.
+
+    Each task's success is always there, and with ``by_task`` its return and stages too.
+    """
     means = {
         task: np.mean(recent, axis=0).tolist()
         for task, recent in zip(collector.pool.tasks, collector.recent, strict=True)
@@ -51,11 +57,16 @@ def episode_metrics(collector: Collector) -> dict[str, float]:
     }
     if not means:
         return {}
-    success, total_reward, length, _ = np.mean(list(means.values()), axis=0).tolist()
+    success, total_reward, length, *_ = np.mean(list(means.values()), axis=0).tolist()
     metrics = {"charts/mean_episodic_return": total_reward, "charts/mean_episodic_length": length}
     if collector.pool.reports_success:
         metrics["charts/mean_success_rate"] = success
         metrics |= {f"charts/{task}_success_rate": mean[0] for task, mean in means.items()}
+    for task, mean in means.items() if by_task else ():
+        own = dict(zip(BY_TASK, (mean[1], *mean[4:]), strict=True))
+        if task in WITHOUT_OBJECT:
+            del own["near_object"], own["grasped"]
+        metrics |= {f"tasks/{task}_{n}": round(v, 4) for n, v in own.items() if math.isfinite(v)}
     if collector.diverged:
         metrics["charts/diverged_episodes"] = collector.diverged
     steps = [e.steps_to_success for last in collector.recent for e in last if e.steps_to_success]

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from handiwork.errors import HandiworkError
-from handiwork.evaluation.scores import Evaluation
+from handiwork.evaluation.scores import Evaluation, score_line
 from handiwork.learn.algorithm import Cadence, Learner
 from handiwork.learn.collector import Collector, one_blas_thread
 from handiwork.monitor.events import evaluation_scalars
@@ -26,6 +26,7 @@ from handiwork.sim.suites import OFFICIAL_GOALS
 _SPEED_WINDOW = 5  # iterations
 _SECONDS_BETWEEN_CHECKPOINTS = 60.0
 _UNTIL_CHECKS = 20  # evaluations in a whole budget, at most
+_FEW_TASKS = 3
 _COMPILING = 5  # times the grace that a first round may take
 # A checkpoint's merit is the first of these that is known.
 _MERITS = (
@@ -91,6 +92,7 @@ class Loop:
             began, before_progress = budget.seconds(), progress
             if settings.physics == "fast":
                 require(collector.pool, HasFastPhysics).use_physics(settings.physics_at(progress))
+            collector.pool.take_metrics()  # those of this round alone count
             with stop.interruptible(GRACE_SECONDS):
                 losses = self.learner.iterate(progress)
             losses = check_metrics(self.learner, losses, collector.env_steps - marks[-1][0])
@@ -112,12 +114,17 @@ class Loop:
             self.reached = None
             if due or (saving and settings.eval_every) or self._may_stop(before_progress, progress):
                 with suppress(Interrupted), stop.interruptible(0):
-                    scores = evaluation_scalars(self._assess(policy))
+                    scores = evaluation_scalars(score := self._assess(policy))
+                    self.bar.say(f"Evaluation at step {steps:,}: {score_line(score)}")
             if self.reached is not None:
                 self.bar.say(f"Reached {self.reached:.1%} at step {steps:,}")
                 progress, saving = 1.0, True
             with self._bookkeeping():
-                metrics = {"charts/SPS": speed} | episode_metrics(collector) | losses | scores
+                detail = self._wants_detail(before_progress, progress) or bool(scores)
+                metrics = {"charts/SPS": speed} | episode_metrics(collector, detail)
+                own = collector.pool.take_metrics().items()
+                metrics |= {f"tasks/{name}": value for name, value in own if math.isfinite(value)}
+                metrics |= losses | scores
                 due = _passed(settings.log_every, before, steps) and not cadence.log
                 if scores or progress == 1.0 or due or self._due(cadence.log):
                     self.logger.log(steps, seconds, metrics)
@@ -132,6 +139,12 @@ class Loop:
                 return
             if progress == 1.0:
                 return
+
+    def _wants_detail(self, before: float, progress: float) -> bool:
+        """Many tasks' returns and stages would fill the record, so they get a line per percent."""
+        steps, few = self.budget.steps, len(self.collector.pool.tasks) <= _FEW_TASKS
+        before = min(before, progress - self.settings.log_every / steps) if steps else before
+        return few or math.floor(100 * progress) > math.floor(100 * before)
 
     def _may_stop(self, before: float, progress: float) -> bool:
         """Whether ``until`` calls for an evaluation, in a run that has no others."""
@@ -168,11 +181,13 @@ class Loop:
     def _show(self, progress: float, metrics: dict[str, float]) -> None:
         pool = self.collector.pool
         note = f"{self.collector.env_steps:,} steps  {metrics['charts/SPS']:,.0f} steps/s"
-        if not pool.settings.suite.spec.sawyer and "charts/mean_episodic_return" in metrics:
+        if "charts/mean_success_rate" in metrics:
+            note += f"  success {metrics['charts/mean_success_rate']:.0%}"
+        if "charts/mean_episodic_return" in metrics:
             note += f"  return {metrics['charts/mean_episodic_return']:,.1f}"
         rates = dict(zip(pool.tasks, self.collector.success_rates(), strict=True))
         known = pool.reports_success and any(self.collector.recent)
-        self.bar.update(progress, note, rates if known else None)
+        self.bar.update(progress, note, rates if known and len(rates) > 1 else None)
 
     def _save(self, policy: TrainedPolicy, metrics: dict[str, float], brief: bool) -> None:
         # A stop skips the evaluation, and training episodes are no match for evaluated ones.

@@ -33,7 +33,9 @@ def folder_to_resume(suite: Suite, run: RunSettings, config: AlgoConfig) -> Path
             stored, copy = Record.read(file), RunFolder(file.parent, resume=True).start_file
             start = load_kind(copy, config.starts_from, "start from") if copy.exists() else None
             ours = Record.of(
-                suite, run.resolved(config, suite, stored.settings), config.resolved(suite, start)
+                suite,
+                run.resolved(config, suite, stored.settings),
+                run.fitted(config, suite, start),
             )
             other = stored.checked(suite, ours).differences(ours)
             budgets = [other[name] for name in BUDGET if name in other]

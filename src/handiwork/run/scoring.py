@@ -1,9 +1,9 @@
 """The figures that a run ends with."""
 
 from functools import partial
-from typing import TypedDict
+from typing import Any, TypedDict
 
-from handiwork.evaluation.scores import Evaluation
+from handiwork.evaluation.scores import Evaluation, without_episodes
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.policy.interface import Policy
 from handiwork.run.evaluation import evaluate
@@ -15,7 +15,7 @@ _CAMERA_EPISODES = 5  # per task in each figure, as a stock frame takes a tenth 
 
 
 class Scores(TypedDict, total=False):
-    score: Evaluation  # on the run's goal seed, under any variation that it trained with
+    score: Evaluation  # on the run's goal seed, under `RunSettings.scored_vary`
     usual_physics: Evaluation  # the same without that variation
     unseen: Evaluation  # as `score`, on goals that it never met
     held_out: Evaluation  # in place of that, on an ML suite
@@ -25,12 +25,16 @@ def final_scores(
     policy: Policy, suite: Suite, run: RunSettings, config: AlgoConfig, progress: bool
 ) -> Scores:
     assert run.num_goals and run.tremble is not None
-    play = partial(evaluate, policy, suite.name, threads=run.threads, progress=progress)
-    play = partial(play, goal_seed=run.goal_seed, tremble=run.tremble, vary=run.vary)
+
+    def played(**settings: Any) -> Evaluation:
+        return without_episodes(evaluate(policy, suite.name, progress=progress, **settings))
+
+    play = partial(played, goal_seed=run.goal_seed, tremble=run.tremble, vary=run.scored_vary)
+    play = partial(play, threads=run.threads)
     episodes = _CAMERA_EPISODES if policy.frames else config.scored_episodes(suite)
     training = partial(play, split="train", episodes=episodes)
     scores = Scores(score=training())
-    if run.vary:
+    if run.scored_vary:
         scores["usual_physics"] = training(vary=())
     # Outside Meta-World every training episode has a new start, and only demonstrations repeat.
     fresh = not suite.spec.fixed_goals and not policy.taught

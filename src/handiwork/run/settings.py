@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.errors import MAX_SEED, InputError
 from handiwork.learn.algorithm import AlgoConfig
+from handiwork.policy.loading import ModelLocation
 from handiwork.settings import Between, Location, OneOf, Positive, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, has_fast_physics
 from handiwork.sim.spec import PHYSICS
@@ -30,11 +31,12 @@ class RunSettings(Settings):
         "physics",
         "reward_version",
         "vary",
+        "eval_vary",
         "tremble",
     )
     # Where and how one start of a run happens. These are left out of its `config.toml`.
     local: ClassVar[tuple[str, ...]] = (
-        *("run_dir", "data_dir", "resume", "threads", "device", "scheduler"),
+        *("run_dir", "data_dir", "resume", "overwrite", "threads", "device", "scheduler"),
         *("tensorboard", "tensorboard_port", "wandb_project"),
     )
 
@@ -50,7 +52,9 @@ class RunSettings(Settings):
     """The run's folder; by default a new one under data_dir."""
     resume: bool = False
     """Go on from the folder's newest checkpoint, or from the beginning if it has none."""
-    model_path: Annotated[str | None, Location()] = None
+    overwrite: bool = False
+    """Replace the run that --run-dir holds, unless it is still going."""
+    model_path: Annotated[str | None, ModelLocation()] = None
     """Fine-tune this policy: a policy file, a run or checkpoint folder, or zoo:NAME."""
     goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
     """The benchmark's seed, which decides what the goals are."""
@@ -58,6 +62,8 @@ class RunSettings(Settings):
     """Training goals per task: 50, or 400 for a camera policy."""
     vary: Annotated[tuple[str, ...], Ranges()] = ()
     """Domain randomization, in training and scoring, such as mass=0.5:2 action-delay=0:3."""
+    eval_vary: Annotated[tuple[str, ...], Ranges()] = ()
+    """Domain randomization in evaluations and in the final score, in place of that of --vary."""
     tremble: Annotated[float | None, Between(0.0, 1.0)] = None
     """Probability of a random action per step, in scoring too: 0, or about 0.01 for inverse RL."""
     sim: Annotated[str, OneOf(SIMULATORS)] = "native"
@@ -102,6 +108,8 @@ class RunSettings(Settings):
     ) -> Self:
         """These settings with their defaults. A resumed run keeps its ``stored`` physics."""
         stored = stored or {}
+        if self.overwrite and (self.resume or not self.run_dir):
+            raise InputError("overwrite needs the run to replace, as run_dir, and no resume")
         can_be_fast = self.sim == "native" and has_fast_physics(suite)
         physics = self.physics or stored.get("physics") or ("fast" if can_be_fast else "exact")
         if self.physics == "fast" and not can_be_fast:
@@ -116,14 +124,24 @@ class RunSettings(Settings):
             raise InputError(
                 f"{defined_at(config.default_steps)}: default_steps() must give a number"
             )
+        factor = config.varied_budget if self.vary and self.model_path else 1
         return replace(
             self,
-            steps=config.default_steps(suite) if unlimited else self.steps,
+            steps=factor * config.default_steps(suite) if unlimited else self.steps,
             num_goals=self.num_goals or config.default_goals,
             tremble=config.default_tremble(suite) if self.tremble is None else self.tremble,
             physics=physics,
             exact_fraction=fraction if physics == "fast" else None,
         )
+
+    def fitted(self, config: AlgoConfig, suite: Suite, start: Any) -> AlgoConfig:
+        """``config`` with every default that depends on this run."""
+        varied = start is not None and self.vary
+        return (config.for_variation() if varied else config).resolved(suite, start)
+
+    @property
+    def scored_vary(self) -> tuple[str, ...]:
+        return self.eval_vary or self.vary
 
     def stops_at(self, success_rate: float | None) -> bool:
         return self.until is not None and success_rate is not None and success_rate >= self.until

@@ -11,7 +11,7 @@ from typing import Any
 
 from handiwork import cluster, registry
 from handiwork.errors import InputError, check_names
-from handiwork.evaluation.scores import Evaluation
+from handiwork.evaluation.scores import Evaluation, score_line
 from handiwork.extras import require
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.learn.collector import Collector, one_blas_thread
@@ -22,6 +22,7 @@ from handiwork.policy.interface import Policy
 from handiwork.progress import Progress
 from handiwork.run.checked import check_outputs, naming_users_line
 from handiwork.run.evaluation import evaluate
+from handiwork.run.folder import as_columns, read_metrics
 from handiwork.run.job import Job, prepare
 from handiwork.run.logger import MetricsLogger
 from handiwork.run.loop import Budget, Loop
@@ -31,13 +32,13 @@ from handiwork.run.scoring import final_scores
 from handiwork.run.settings import RunSettings
 from handiwork.run.signals import exiting_if_stuck
 from handiwork.sim.factory import make
-from handiwork.sim.pool import Pool
+from handiwork.sim.pool import Floats, Pool
 from handiwork.sim.suites import Suite, find_suite
 
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run."""
+    """A finished run. It can be given wherever its folder can."""
 
     run_dir: Path
     policy: Policy
@@ -47,6 +48,18 @@ class Run:
     held_out: Evaluation | None = None  # on an ML suite
     unseen: Evaluation | None = None  # on goals that it never trained on
     usual_physics: Evaluation | None = None  # where it trained, and is scored, with ``vary``
+
+    def __fspath__(self) -> str:
+        return str(self.run_dir)
+
+    def __repr__(self) -> str:
+        score = f", {score_line(self.score)}" if self.score else ""
+        return f"<run in {self.run_dir}: {self.env_steps:,} steps{score}>"
+
+    @property
+    def metrics(self) -> dict[str, Floats]:
+        """An array for each key of ``metrics.jsonl``, with NaN where a line lacks it."""
+        return as_columns(list(read_metrics(self.run_dir)))
 
 
 def train(
@@ -97,8 +110,17 @@ def _train(job: Job, started: float, progress: bool) -> Run:
         if run.tensorboard:
             server = stack.enter_context(closing(Server(folder.path, run.tensorboard_port)))
         pool = stack.enter_context(closing(_make_pool(suite, run, config, progress)))
+        if run.eval_vary:  # a bad one is refused now, and not after training
+            make(
+                suite, num_goals=run.num_goals or 1, goal_seed=run.goal_seed, vary=run.eval_vary
+            ).close()
         if job.start:
             job.start.on(pool)
+        if pool.choices and not config.discrete:
+            raise InputError(
+                f"{config.name} needs continuous actions, and {suite.name} has discrete ones; "
+                "use ppo"
+            )
         config.check(pool)
         pool.hide_frames()
         collector = Collector(pool, joined)
@@ -127,7 +149,8 @@ def _train(job: Job, started: float, progress: bool) -> Run:
             remote = wandb.WandbLog(run.wandb_project, folder.path, job.record.shown())
         logger = stack.enter_context(closing(MetricsLogger(folder, budget.seconds(), remote)))
         with Progress(f"Training {config.name}", progress) as bar:
-            bar.say(f"Writing to {folder.path}")
+            for line in *job.description(), f"Writing to {folder.path}":
+                bar.say(line)
             if state:
                 collector.restore(state.pop("collector"))
                 learner.restore(state.pop("learner"))
@@ -188,7 +211,7 @@ def _assess(job: Job, policy: Policy, episodes: int) -> Evaluation:
         num_goals=run.num_goals,
         split="train",
         threads=run.threads,
-        vary=run.vary,
+        vary=run.scored_vary,
         frames=policy.frames,
         tremble=run.tremble,
         curve=False,

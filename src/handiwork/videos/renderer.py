@@ -102,6 +102,7 @@ def _prepare(episode: Demonstration, job: Path, settings: VideoSettings) -> Clip
         header["seed"] = episode.seed
         save_arrays(job, "drawing", header, {"actions": episode.actions, "shown": np.array(steps)})
     else:
+        header["drawn"] = None if episode.drawn is None else episode.drawn.tolist()
         rows = np.array([episode.rows.at(step) for step in steps])
         save_arrays(job, "drawing", header, {"rows": rows})
     return Clip(episode, steps, settings.size, job.with_suffix(".rgb"))
