@@ -40,10 +40,11 @@ def test_a_folder_trains_with_all_the_others_removed(folder, tmp_path):
     (copy / "registry.py").unlink()
     (copy / "registry.py").write_text(lines)
     (tmp_path / "demos").symlink_to(SAMPLES / "demos")
-    (tmp_path / "td3.toml").write_text('task = "reach"\nsteps = 1\nnum_goals = 5\nscore = false')
+    newer = 'task = "push"\nsteps = 1\nnum_goals = 5\nscore = false\nhidden_sizes = [8]\n'
+    (tmp_path / "new.toml").write_text(newer + 'demos = "demos"' * (folder == "offline"))
     names = [name for name, own in registry.BUILT_IN.items() if own == folder]
-    files = {name: SAMPLES / name / "config.toml" for name in names if name != "td3"}
-    words = [word for name in names for word in (name, files.get(name, "td3.toml"))]
+    files = {name: SAMPLES / name / "config.toml" for name in names if (SAMPLES / name).exists()}
+    words = [word for name in names for word in (name, files.get(name, "new.toml"))]
     environment = os.environ | {"PYTHONPATH": str(copy.parent)}
     subprocess.run(
         [sys.executable, "-c", PROGRAM, *words], cwd=tmp_path, env=environment, check=True

@@ -27,6 +27,8 @@ _SMALL = {
     "train ppo": "--envs-per-task 8 --episode-steps 12 --rollout-steps 12",
     "train recurrent_ppo": "--envs-per-task 2 --episode-steps 10 --rollout-steps 8",
     "train sac": "--envs-per-task 2 --episode-steps 12",
+    "train iql": "--batch-size 4",
+    "train td3bc": "--batch-size 4",
     "train dagger": "--envs-per-task 2 --episode-steps 12",
     "train rl2": "--meta-batch 4 --episode-steps 6",
     "train maml": "--meta-batch 1 --episode-steps 10",

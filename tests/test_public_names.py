@@ -10,9 +10,10 @@ PUBLIC = {
     "handiwork": """Agent AgentEvaluator BCConfig Camera CameraConfig DAggerConfig HandiworkError
         HyPEConfig HyPERConfig InputError MAMLConfig MasterConfig MetaPolicy PEARLConfig PPOConfig
         RL2Config RLAgent SACConfig SkillsConfig TD3Config evaluate goal_images load load_demos
-        load_reward make record train video""",
+        load_reward make record train video Demonstration IQLConfig TD3BCConfig export register
+        report save_demos sweep""",
     "handiwork.tasks": "Frame Vec distance grasp ground_distance near shifted",
-    "handiwork.learners": """AlgoConfig Collector Encoder Learner NetworkConfig NetworkPolicy
+    "handiwork.learners": """AlgoConfig Collector Demos Encoder Learner NetworkConfig NetworkPolicy
         Rollout TrainedPolicy""",
 }
 

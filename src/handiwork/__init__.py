@@ -25,22 +25,28 @@ if TYPE_CHECKING:
     from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
     from handiwork.algos.inverse.reward import load_reward
     from handiwork.algos.meta.config import MAMLConfig, PEARLConfig, RL2Config
+    from handiwork.algos.offline.config import IQLConfig, TD3BCConfig
     from handiwork.algos.ppo.config import PPOConfig
     from handiwork.algos.sac.config import SACConfig
     from handiwork.algos.skills.config import SkillsConfig
     from handiwork.algos.skills.master_config import MasterConfig
     from handiwork.algos.td3.config import TD3Config
+    from handiwork.data.episodes import Demonstration
     from handiwork.data.sources import load_demos
     from handiwork.evaluation.goal_images import goal_images
+    from handiwork.exports.writing import export
     from handiwork.policy.adaptive import Agent, MetaPolicy
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
-    from handiwork.run.demos import record
+    from handiwork.reports.writing import report
+    from handiwork.run.demos import record, save_demos
     from handiwork.run.evaluation import evaluate
     from handiwork.run.evaluator import AgentEvaluator
     from handiwork.run.training import train
     from handiwork.sim.cameras import Camera
     from handiwork.sim.factory import make
+    from handiwork.sim.suites import register
+    from handiwork.sweeps.study import sweep
     from handiwork.videos.recorder import video
 
 __all__ = [
@@ -50,9 +56,11 @@ __all__ = [
     "Camera",
     "CameraConfig",
     "DAggerConfig",
+    "Demonstration",
     "HandiworkError",
     "HyPEConfig",
     "HyPERConfig",
+    "IQLConfig",
     "InputError",
     "MAMLConfig",
     "MasterConfig",
@@ -63,14 +71,20 @@ __all__ = [
     "RLAgent",
     "SACConfig",
     "SkillsConfig",
+    "TD3BCConfig",
     "TD3Config",
     "evaluate",
+    "export",
     "goal_images",
     "load",
     "load_demos",
     "load_reward",
     "make",
     "record",
+    "register",
+    "report",
+    "save_demos",
+    "sweep",
     "train",
     "video",
 ]
@@ -83,8 +97,10 @@ _HOMES = {
     "Camera": "sim.cameras",
     "CameraConfig": "algos.imitation.config",
     "DAggerConfig": "algos.imitation.config",
+    "Demonstration": "data.episodes",
     "HyPEConfig": "algos.inverse.config",
     "HyPERConfig": "algos.inverse.config",
+    "IQLConfig": "algos.offline.config",
     "MAMLConfig": "algos.meta.config",
     "MasterConfig": "algos.skills.master_config",
     "MetaPolicy": "policy.adaptive",
@@ -94,14 +110,20 @@ _HOMES = {
     "RLAgent": "policy.agent",
     "SACConfig": "algos.sac.config",
     "SkillsConfig": "algos.skills.config",
+    "TD3BCConfig": "algos.offline.config",
     "TD3Config": "algos.td3.config",
     "evaluate": "run.evaluation",
+    "export": "exports.writing",
     "goal_images": "evaluation.goal_images",
     "load": "policy.loading",
     "load_demos": "data.sources",
     "load_reward": "algos.inverse.reward",
     "make": "sim.factory",
     "record": "run.demos",
+    "register": "sim.suites",
+    "report": "reports.writing",
+    "save_demos": "run.demos",
+    "sweep": "sweeps.study",
     "train": "run.training",
     "video": "videos.recorder",
 }

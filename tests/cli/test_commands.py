@@ -102,7 +102,7 @@ def test_help_loads_no_heavy_library(line):
         ("train ppo --task push --gama 0.9", "--gamma"),
         ("train sac --preset slow", "fast, garage, metaworld, multi-head"),
         ("train sac --task push --device gpu:99", "device must be one of auto, cpu"),
-        ("train sac --task CartPole-v1", "only Box"),
+        ("train sac --task CartPole-v1", "has discrete ones; use ppo"),
         ("train sac --config nowhere.toml", "cannot read nowhere.toml"),
         ("eval --task push --model-path nowhere", "no model at nowhere"),
         ("eval --task push --split test --json", "no test split"),

@@ -13,7 +13,7 @@ from toys import TINY, train
 
 from handiwork.cli import main
 from handiwork.policy.loading import ZOO
-from handiwork.reports import curves, figure, tables
+from handiwork.reports import curves, labels, tables
 from handiwork.reports.runs import find_groups
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -76,8 +76,8 @@ def test_a_seed_counts_once_and_a_setting_that_one_run_lacks_differs(tmp_path):
         file.write(f'[ppo]\nreward = "dense"\ndemos = "{tmp_path}/private/shown"\n')
     groups = find_groups([str(tmp_path)])
     assert [run.name for run in groups[0].runs] == ["b"]
-    assert figure.labels(groups) == ["ppo (n = 1)", "reward dense (n = 1)"]
-    differing, shared = tables.settings(groups)
+    assert labels.names(groups) == ["ppo", "reward dense"]
+    differing, shared = labels.settings(groups)
     assert (differing["reward"], differing["demos"]) == (["", "dense"], ["", "shown"])
     assert shared == {"algorithm": "ppo", "task": "push-v3"}
 
@@ -127,6 +127,40 @@ def test_a_full_report_wide_and_narrow(tmp_path, visit):
     assert bad.locator("img[alt^=Failure]").count() == 1
 
 
+def test_the_page_says_why_the_worst_task_fails(tmp_path, visit):
+    for seed, (rate, stop) in enumerate([(0.2, "never reaches it"), (0.8, "grasps and drops it")]):
+        run = written(tmp_path / str(seed), seed, [(5, 0.5)])
+        own = {"tasks/push-v3_grasped": seed / 2, f"tasks/push-v3_{HOSTILE}": 3, "losses/own": seed}
+        with (run / "metrics.jsonl").open("a") as file:
+            file.write(json.dumps({"env_steps": 6, "seconds": 40} | own) + "\n")
+        tasks = {"reach-v3": {"success_rate": 1.0, "mean_return": 1.0}}
+        tasks["push-v3"] = {"success_rate": rate, "mean_return": 1.0, "failures": {stop: 1.0}}
+        result = {"format_version": 5, "env_steps": 6, "seconds": 40, "score": {"tasks": tasks}}
+        (run / "result.json").write_text(json.dumps(result))
+    page = visit(report(tmp_path, tmp_path, "--labels", HOSTILE), 360)
+    worst, best = page.locator(".why tbody tr").all_inner_texts()
+    stops = "never reaches it: 80%; grasps and drops it: 20%"
+    assert worst.startswith(f"push-v3\t50.0%\t{stops}\t50%") and best.startswith("reach-v3\t100.0%")
+    assert "\t25%\t" in worst and worst.endswith(f"{HOSTILE} 3")
+    assert "losses/own0.5" in page.locator(".metrics").text_content()
+    assert (
+        page.locator("#scores tbody tr")
+        .inner_text()
+        .startswith(f"{HOSTILE}\tpush-v3\t6\t2\t75.0% (")
+    )
+    assert page.locator(".profiles img").count() == 1
+
+
+def test_a_long_record_keeps_its_ends_and_its_rare_lines(tmp_path):
+    run = written(tmp_path / "run", 0, [(x, x / 5000) for x in range(5001)])
+    lines = (run / "metrics.jsonl").read_text().splitlines()
+    lines[777] = lines[777].replace("}", ', "rare": 3}')
+    (run / "metrics.jsonl").write_text("\n".join(lines))
+    (read,) = find_groups([str(run)])[0].runs
+    steps, rates = read.curve("env_steps", curves.SUCCESS)
+    assert (steps[0], rates[-1], read.last("rare")) == (0, 1.0, 3) and 150 < len(steps) < 250
+
+
 def test_running_crashed_and_old_runs_show_what_there_is(tmp_path, visit):
     crashed = written(tmp_path / "crashed", 0, [(5, 0.5)])
     with (crashed / "metrics.jsonl").open("a") as file:
@@ -136,7 +170,7 @@ def test_running_crashed_and_old_runs_show_what_there_is(tmp_path, visit):
     page = visit(report(tmp_path, tmp_path / "starting"))
     assert "No run has logged" in page.inner_text("body")
     page = visit(report(tmp_path, tmp_path))
-    assert page.locator(".runs tr", has_text="running or stopped").count() == 2
+    assert page.locator(".runs tr", has_text="stopped").count() == 2
     assert page.locator(".plots img").count() == 2 and "damaged" in page.inner_text(".clips")
     page = visit(report(tmp_path, SAMPLES, "--no-clips"))
     assert page.locator(".runs tr", has_text="finished").count() == 6
@@ -150,7 +184,6 @@ def test_a_figure_names_what_differs_as_text(tmp_path):
         )
         config.write_text(re.sub(r"\nclip_range = .*", f"\nclip_range = 0.{ord(name)}", text))
     wanted = ["gamma _$x^$ (n = 1)", "gamma 0.5 (n = 1)"]
-    assert figure.labels(find_groups([str(tmp_path / "runs")])) == wanted
     for name, against in ("a.svg", "minutes"), ("a.PDF", "steps"):
         flags = "--out", str(tmp_path / name), "--against", against
         assert main(["report", str(tmp_path / "runs"), *flags]) == 0

@@ -66,3 +66,20 @@ def test_names_stay_text_in_a_spreadsheet(text):
         header, line = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""))
         assert text not in header + line
         assert header[0] == line[0] == f"'{text}" and line[1] == "-0.3"
+
+
+def test_the_best_setting_has_the_highest_mean_over_all_its_runs():
+    def verdict(*found):
+        run, text = summary.best(found, summary.rows(found))
+        return run and run.point["g"], text
+
+    good = [outcome("a", {"g": "1"}, a=0.9), outcome("b", {"g": "1"}, b=0.5)]
+    uneven = [outcome("a", {"g": "2"}, a=1.0), outcome("b", {"g": "2"}, b=0.2)]
+    assert verdict(*uneven, *good) == (
+        "1",
+        "Best setting: g=1, with a mean of 70.0%, though these seeds cannot tell it from the next",
+    )
+    assert verdict(*good, uneven[0], uneven[1]._replace(result={}))[0] == "1"
+    assert verdict(*good) == (None, "")
+    uneven[0].result["score"]["vary"] = ["mass=2"]
+    assert verdict(*uneven, *good)[0] is None and "--eval-vary" in verdict(*uneven, *good)[1]

@@ -21,13 +21,14 @@ _RUN_NEEDS: Needs = {
     "num_goals": ("a Meta-World task", lambda s: s.suite.spec.fixed_goals),
     "sim": ("a Meta-World task", lambda s: s.suite.spec.sawyer or s.sim == "native"),
     "exact_fraction": ("--physics fast", lambda s: s.physics == "fast"),
+    "eval_vary": ("a Meta-World task", lambda s: s.suite.spec.sawyer),
     "reward_version": ("a Meta-World task", lambda s: s.suite.spec.sawyer),
 }
 # These record or check a run, and change nothing that it learns.
 _BOOKKEEPING = """
     score eval_every eval_episodes log_every checkpoint_every keep_last keep_every num_tasks
     eval_interval eval_offline eval_max_length_factor save_interval log_interval render num_skills
-    mime_action_space
+    mime_action_space eval_vary
 """.split()  # noqa: SIM905
 
 
@@ -35,7 +36,7 @@ def resolved(algorithm: str, values: Values, suite: Suite) -> SimpleNamespace:
     """A run's settings by name, with its ``config`` and its ``suite``."""
     settings, config = build(algorithm, values, suite)
     start = settings.model_path and load_kind(settings.model_path, config.starts_from, "start from")
-    settings, config = settings.resolved(config, suite), config.resolved(suite, start)
+    settings, config = settings.resolved(config, suite), settings.fitted(config, suite, start)
     return SimpleNamespace(**vars(settings) | vars(config) | {"config": config, "suite": suite})
 
 

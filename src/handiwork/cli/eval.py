@@ -24,7 +24,7 @@ from handiwork.evaluation.scores import Episodes
 from handiwork.evaluation.trials import Trial
 from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Policy
-from handiwork.policy.loading import DEFAULT_MODEL, load_or_default
+from handiwork.policy.loading import DEFAULT_MODEL, load, load_or_default
 from handiwork.run.evaluation import episodes_in, score
 from handiwork.run.evaluation_folder import EvaluationFolder
 from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation, log_folder
@@ -43,10 +43,10 @@ class Options:
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
     """Tasks to score on: a task or its file, a list, a suite or a Gymnasium id. By default the
     model's own; or else reach-v3, or MT50 under a protocol other than the official one."""
-    model_path: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None
+    model_path: Annotated[tuple[str, ...], tyro.conf.arg(metavar="MODEL")] = ()
     """The policy to score: a policy file, a run or checkpoint folder, zoo:NAME, FILE.py:NAME,
     package.module:NAME, capnp://, openpi:// or evo1://HOST:PORT, expert or random. By default
-    zoo:mt50."""
+    zoo:mt50. --sweep takes several, to compare them."""
     protocol: Annotated[str, tyro.conf.arg(metavar="NAME")] = "official"
     """Evaluation protocol: official, lerobot, evo1, rlinf or a FILE.toml. It fixes the camera,
     state values, step limit, settling steps, actions per query, episodes and goals."""
@@ -111,24 +111,30 @@ def main(arguments: list[str]) -> None:
         list_tasks()
         return
     aside = redirect_stdout(sys.stderr) if options.json else nullcontext()  # what a model prints
+    if len(options.model_path) > 1 and not options.sweep:
+        raise InputError(
+            f"--model-path has {len(options.model_path)} models, and only --sweep takes several; "
+            "score each in turn, and set them side by side with `handiwork report`"
+        )
     with aside:
-        policy, task = load_or_default(options.model_path), options.task
-    model = options.model_path or DEFAULT_MODEL
+        models = {name: load(name) for name in options.model_path}
+        models = models or {DEFAULT_MODEL: load_or_default(None)}
+    (model, policy), task = next(iter(models.items())), options.task
     if task is None:
         usual = DEFAULT_TASK if load_protocol(options.protocol).official else "MT50"
-        task = (options.model_path and own_tasks(policy, model)) or usual
+        task = (own_tasks(policy, model) if options.model_path else None) or usual
     settings = {name: getattr(options, name) for name in _TRIAL_FLAGS.split()}
     trial = trial_for(policy, task, **settings)
     _check_effects(options, trial)
     progress = _log.isEnabledFor(logging.INFO)
-    about = {"model": model, "taught": policy.taught}
     if options.sweep:
 
-        def playing(point: Trial) -> Episodes:
+        def playing(policy: Policy, point: Trial) -> Episodes:
             with aside:
                 return play(policy, point, options.render_mode, progress)
 
-        played = sweep(options.sweep, trial, playing, options.plot, about, options.json)
+        trials = {name: (one, trial_for(one, task, **settings)) for name, one in models.items()}
+        played = sweep(options.sweep, trials, playing, options.plot, options.json)
         folder = log_folder(trial.suite, options.log_dir)
         for point, episodes in played.items() if options.tensorboard else ():
             log_evaluation(episodes, folder / point)
@@ -153,7 +159,7 @@ def main(arguments: list[str]) -> None:
                 kept.parent.rmdir()  # only if it is empty
         raise
     if options.json:
-        print(json.dumps({**about, **evaluation}))
+        print(json.dumps({"model": model, "taught": policy.taught, **evaluation}))
     else:
         print(f"Model: {model}" + (" (taught)" if policy.taught else ""))
         print_scores(evaluation)

@@ -1,51 +1,8 @@
 """``handiwork export``."""
 
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Annotated
-
-import tyro
-
 from handiwork.cli.flags import parse
-from handiwork.errors import InputError
-from handiwork.extras import require
-from handiwork.files import new_file, user_path
-from handiwork.policy.loading import load_trained
-from handiwork.settings import Location, OneOf, Settings
-
-_SUFFIXES = {"kinitro": (".tar.gz", ".tgz"), "onnx": (".onnx",)}
-
-
-@dataclass(frozen=True)
-class Options(Settings):
-    """Write a policy for use elsewhere: handiwork export --model-path zoo:mt10 --out mt10.onnx"""
-
-    model_path: Annotated[str, tyro.conf.arg(metavar="MODEL")]
-    """The policy to export: a file, a run or checkpoint folder, or zoo:NAME."""
-    out: Annotated[str, Location(), tyro.conf.arg(metavar="FILE")]
-    """Output file, such as submission.tar.gz or policy.onnx."""
-    format: Annotated[
-        str | None, OneOf(tuple(_SUFFIXES)), tyro.conf.arg(metavar="{kinitro,onnx}")
-    ] = None
-    """Output format: a Kinitro submission or an ONNX graph. By default the suffix decides."""
-    task: Annotated[str | None, tyro.conf.arg(metavar="TASK")] = None
-    """The task that a state policy's submission plays, or the only task of an ONNX graph."""
+from handiwork.exports.writing import Options, write_export
 
 
 def main(arguments: list[str]) -> None:
-    options = parse(Options, arguments, "export")
-    out = user_path(options.out)
-    name = out.name.lower()
-    named = next((kind for kind, ends in _SUFFIXES.items() if name.endswith(ends)), None)
-    if (kind := options.format or named) is None:
-        raise InputError(f"{out.name} does not say what to write; give --format kinitro or onnx")
-    if named != kind and out.suffix:  # which also keeps a policy's own file from being replaced
-        raise InputError(f"a {kind} file's name ends in {_SUFFIXES[kind][0]}, unlike {out.name}")
-    if kind == "onnx":
-        require("onnx", "--format onnx")
-    policy = load_trained(options.model_path, "export")
-    policy.check_standalone()
-    task = None if options.task is None else policy.task_name(options.task)
-    with new_file(out) as draft:
-        import_module(f"handiwork.exports.{kind}").write(policy, task, draft)
-    print(f"Saved in {out}")
+    print(f"Saved in {write_export(parse(Options, arguments, 'export'))}")

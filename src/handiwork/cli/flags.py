@@ -13,7 +13,6 @@ from handiwork.errors import InputError, check_choice
 from handiwork.parsing import bare, item_type, read_as
 
 Options = TypeVar("Options")
-FIGURE_FORMATS = ("svg", "png", "pdf")
 LogLevel = Annotated[str, tyro.conf.arg(metavar="LEVEL")]
 PLUGIN_HELP = "--plugin MODULE first imports your own algorithm or kind of policy."
 

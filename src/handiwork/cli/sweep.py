@@ -1,6 +1,7 @@
 """``handiwork sweep``."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import tyro
@@ -10,17 +11,13 @@ from handiwork.cli.tables import print_table
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
 from handiwork.compat import rlbc
 from handiwork.compat.hybrid_irl import split_off
-from handiwork.errors import HandiworkError, InputError, check_integer
-from handiwork.extras import require
-from handiwork.run import config_files
+from handiwork.errors import InputError
 from handiwork.run.config_files import Values
 from handiwork.run.settings import RunSettings
-from handiwork.sim.factory import MAX_THREADS, usable_cores
 from handiwork.sim.suites import find_suite
-from handiwork.sweeps.axes import DEFAULT_SEEDS, read_grid, read_seeds, take_axes
-from handiwork.sweeps.folder import SWEEP_FILE, SweepFolder
-from handiwork.sweeps.plan import Planned, plan
-from handiwork.sweeps.study import carry_out
+from handiwork.sweeps.axes import DEFAULT_SEEDS, read_grid, read_seeds
+from handiwork.sweeps.plan import Planned
+from handiwork.sweeps.study import study
 
 _EXAMPLE = "handiwork sweep ppo --task reach push --seeds 1 2 3 --grid gamma=0.9,0.98 --run-dir DIR"
 
@@ -65,45 +62,20 @@ def main(arguments: list[str]) -> None:
     if "task" in flags:
         given["tasks"] = given.pop("task")
     values = rlbc.with_defaults(arguments, layered(algorithm, given, theirs.defaults))
-    run_dir, scheduler, workers = (values.pop(n, None) for n in ("run_dir", "scheduler", "workers"))
     if "data_dir" in theirs.defaults and "data_dir" not in given:
         del values["data_dir"]
-    values.pop("resume", None)  # a sweep always does
-    if values.get("tensorboard") is False:
-        del values["tensorboard"]
-    where = RunSettings(run_dir=run_dir, scheduler=scheduler, threads=values.get("threads") or 1)
-    if where.run_dir is None:
-        raise InputError("say where the sweep goes, as in --run-dir runs/study")
-    if scheduler and workers:
-        raise InputError("workers sizes the local cluster; leave it or scheduler out")
-    assert where.threads
-    workers = max(usable_cores() // where.threads, 1) if workers is None else workers
-    workers = check_integer("workers", workers, 1, MAX_THREADS)
-    axes = take_axes(values)
-    if both := [name for name in axes["grid"] if name in given]:
-        raise InputError(f"{both[0]} is in the grid and is a flag too; leave one out")
-    folder = SweepFolder(where.run_dir)
-    file = folder.path / SWEEP_FILE
-    earlier = config_files.read_stored(file) if file.exists() else {}
-    if earlier.get("physics") == "exact" and "physics" not in axes["grid"]:
-        values.setdefault("physics", "exact")  # a sweep goes on with the physics that it began with
-    runs = plan(algorithm, **axes, shared=values | {"threads": where.threads})
-    require("dask", "handiwork sweep")
-    _check_effects(given, runs, earlier)
-    stored = {name: value for name, value in values.items() if name not in RunSettings.local}
-    stored = {"algorithm": algorithm} | stored | axes
-    table, failed = carry_out(runs, folder, stored, where.scheduler, workers)
-    if table:
-        print_table(table)
-    print(f"Saved in {folder.path}")
-    if failed:
-        raise HandiworkError(
-            f"{failed} of {len(runs)} runs failed; results.csv says why, and the same command "
-            "tries them again"
-        )
+    ended = study(algorithm, values, partial(_check_effects, given))
+    if ended.table:
+        print_table(ended.table)
+    if ended.verdict:
+        print(f"{ended.verdict}.")
+    print(f"Saved in {ended.run_dir}")
+    ended.check()
 
 
 def _check_effects(given: Values, runs: list[Planned], stored: Values) -> None:
+    if both := [name for name in runs[0].point if name in given]:
+        raise InputError(f"{both[0]} is in the grid and is a flag too; leave one out")
     algorithm = runs[0].algorithm
     axes = effects.changed(given.get("grid", {}), stored.get("grid", {}))
     firsts = [run for run in runs if run.seed == runs[0].seed]

@@ -7,7 +7,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from handiwork.evaluation.scores import Evaluation, Score, percentages, protocol_title
+from handiwork.evaluation.scores import (
+    Evaluation,
+    Score,
+    failures_line,
+    percentages,
+    protocol_title,
+)
 from handiwork.evaluation.tiers import TIERS, tier_title
 
 _SIDES = {"train": "Training side", "test": "Held-out side"}
@@ -33,6 +39,7 @@ def print_scores(evaluation: Evaluation) -> None:
         cells = percentages(success, evaluation["tier_intervals"][tier])
         table.add_row(tier_title(tier), *cells, style="bold" if tier == "mean" else None)
     Console().print(table)
+    _print_failures(evaluation)
     if "protocol" in evaluation:
         prompts = f"; prompts: {evaluation['prompts']}" if "prompts" in evaluation else ""
         print(f"Protocol: {protocol_title(evaluation)}{prompts}")
@@ -46,6 +53,14 @@ def print_scores(evaluation: Evaluation) -> None:
     notes += [f"with {evaluation['frames']} frames"] if "frames" in evaluation else []
     notes += [f"tremble {evaluation['tremble']:g}"] if "tremble" in evaluation else []
     print(f"{figure} on the {evaluation['sim']} simulator, {', '.join(notes)}")
+
+
+def _print_failures(evaluation: Evaluation) -> None:
+    failing = {task: own for task, own in evaluation["tasks"].items() if "failures" in own}
+    for task in sorted(failing, key=lambda task: failing[task]["success_rate"] or 0.0):
+        own = failing[task]
+        count = round((1 - (own["success_rate"] or 0.0)) * own["episodes"])
+        print(f"{task} fails in {count} of {own['episodes']}. {failures_line(own['failures'])}")
 
 
 def print_table(lines: Sequence[Sequence[str]]) -> None:

@@ -1,16 +1,12 @@
 """The flags of ``train`` and ``sweep``, made from the fields of a run's settings."""
 
-from dataclasses import field, make_dataclass
-from typing import Any
-
-import tyro
-
 from handiwork import registry
-from handiwork.cli.flags import PLUGIN_HELP, read_flags, wants_help
+from handiwork.cli.flags import read_flags, wants_help
+from handiwork.cli.train_help import show_help
 from handiwork.compat import rlbc
 from handiwork.errors import InputError
 from handiwork.run import config_files
-from handiwork.run.config_files import Values, as_text, preset_names
+from handiwork.run.config_files import Values, as_text
 from handiwork.run.settings import RunSettings
 
 
@@ -57,18 +53,7 @@ def given_flags(
     """The settings that the command line names, and no defaults."""
     theirs, title = algorithm == rlbc.ALGORITHM, f"{command} {algorithm}"
     if wants_help(arguments):
-        defaults = {command: own, "run": run, algorithm: registry.algorithm(algorithm)()}
-        groups: Any = make_dataclass(
-            "Train", [(name, type(value), field(default=value)) for name, value in defaults.items()]
-        )
-        about += f"\n\n{PLUGIN_HELP}"
-        tyro.cli(
-            groups,
-            args=["--help"],
-            prog=f"handiwork {title}",
-            description=f"{about}\n\nPresets: {', '.join(preset_names(algorithm)) or 'none'}.",
-            config=(tyro.conf.OmitArgPrefixes,),
-        )
+        show_help(algorithm, arguments, title, about, own, run)
     kinds = [type(own), RunSettings, registry.algorithm(algorithm)]
     flags = read_flags(kinds, arguments, title, rlbc.RENAMED if theirs else None)
     return rlbc.implied(arguments) | flags if theirs else flags

@@ -1,1 +1,3 @@
-"""One HTML page about runs."""
+"""Pages, tables and figures about runs, evaluations and demonstrations."""
+
+FIGURE_FORMATS = ("svg", "png", "pdf")

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from handiwork.evaluation.scores import percentages, protocol_title
 from handiwork.evaluation.tiers import TIER_OF, TIERS, tier_title
 from handiwork.files import check_version, read_text, user_path, without_folders
 from handiwork.reports.spreadsheets import as_csv
+from handiwork.reports.text_tables import Table
 from handiwork.run.evaluation_folder import SETTINGS_FILE
 from handiwork.run.folder import CONFIG_FILE, RESULT_FILE
 
@@ -90,22 +90,10 @@ class Comparison(NamedTuple):
                 lines[-1].append(column.prompts.get(name))
         return as_csv(lines)
 
-    def as_markdown(self) -> bytes:
-        def line(cells: Sequence[Any]) -> str:
-            texts = (" ".join(str(cell or "").split()) for cell in cells)
-            return (
-                "| "
-                + " | ".join(re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", t) for t in texts)
-                + " |\n"
-            )
-
+    def as_table(self) -> Table:
         rows: dict[str, list[Any]] = {**self.facts, **self.totals, **self.tasks}
-        text = (
-            line(["", *(c.name for c in self.columns)]) + "|---" * (len(self.columns) + 1) + "|\n"
-        )
-        return (text + "".join(line([name, *row]) for name, row in rows.items())).encode(
-            errors="replace"
-        )
+        lines = [[name, *(str(cell or "") for cell in row)] for name, row in rows.items()]
+        return Table([["", *(column.name for column in self.columns)], *lines])
 
 
 def find_evaluations(names: Sequence[str]) -> tuple[Comparison, list[str]]:

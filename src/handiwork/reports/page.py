@@ -8,17 +8,22 @@ import jinja2
 
 from handiwork.evaluation.tiers import TIER_OF
 from handiwork.policy.loading import POLICY_FILE
-from handiwork.reports import adaptation, curves, imitation, tables
+from handiwork.reports import adaptation, aggregates, curves, figure, imitation, labels, tables
 from handiwork.reports.clips import Shot, shots
 from handiwork.reports.evaluations import Comparison
 from handiwork.reports.runs import Group, StoredRun
+from handiwork.reports.text_tables import Table
 from handiwork.videos.renderer import Renderer
 
 MAX_FILMED_GROUPS = 8
 
 
 def render(
-    groups: Sequence[Group], renderer: Renderer | None, summary: Sequence[Sequence[str]] = ()
+    groups: Sequence[Group],
+    renderer: Renderer | None,
+    summary: Sequence[Sequence[str]] = (),
+    names: Sequence[str] = (),
+    scored: Sequence[aggregates.Aggregate] = (),
 ) -> str:
     """The page needs no other file and runs no script. With no ``renderer`` it has no clips.
 
@@ -30,7 +35,9 @@ def render(
         for x, axis in (("env_steps", "steps"), ("seconds", "minutes"))
         if (svg := curves.plot(groups, x, y))
     ]
-    differing, shared = tables.settings(groups)
+    differing, shared = labels.settings(groups)
+    names = names or labels.names(groups)
+    scored = scored or aggregates.of_groups(groups, names)
     sections = []
     for number, group in enumerate(groups):
         filmed, clips = _to_film(group), []
@@ -41,6 +48,9 @@ def render(
         sections.append(
             {
                 "number": number + 1,
+                "name": names[number],
+                "diagnoses": tables.diagnoses(group),
+                "metrics": tables.learner_metrics(group),
                 "style": curves.style(number),
                 "settings": group.settings,
                 "runs": group.runs,
@@ -54,6 +64,8 @@ def render(
         "page.html",
         groups=sections,
         summary=summary,
+        scores=aggregates.tables(scored, by_task=False) if scored else [],
+        profiles=figure.profiles_for_page(scored),
         plots=plots,
         differing=differing,
         shared=shared,
@@ -62,6 +74,10 @@ def render(
 
 def render_comparison(comparison: Comparison) -> str:
     return _filled("evaluations.html", comparison=comparison, tiers=TIER_OF)
+
+
+def render_table(table: Table) -> str:
+    return _filled("table.html", table=table)
 
 
 def _filled(template: str, **values: object) -> str:

@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 
 from handiwork.errors import InputError
-from handiwork.files import user_path
+from handiwork.files import is_locked, user_path
 from handiwork.run.digests import FILE_SETTINGS
-from handiwork.run.folder import CONFIG_FILE, read_metrics, read_result
+from handiwork.run.folder import CONFIG_FILE, as_columns, read_metrics, read_result
 from handiwork.run.logger import STEPS_TO_SUCCESS
 from handiwork.run.record import Record
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import EPISODE_STEPS
 
 MAX_RUNS = 1000
+_LINES = 200  # of each kind in a run's metrics; a curve has fewer points still
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class StoredRun:
     usual_physics: dict[str, Any] | None = None
 
     @property
+    def state(self) -> str:
+        return "finished" if self.finished else "running" if is_locked(self.path) else "stopped"
+
+    @property
     def ends_at_success(self) -> bool:
         """Whether success ends its training episodes, so that a better policy returns less."""
         after, length = (self.settings.get(n) for n in ("steps_after_success", "episode_steps"))
@@ -51,8 +56,8 @@ class StoredRun:
         return self.metrics[x][known], self.metrics[y][known]
 
     def last(self, key: str) -> float | None:
-        curve = self.curve("env_steps", key)
-        return None if curve is None else float(curve[1][-1])
+        values = self.metrics.get(key, np.zeros(0))
+        return float(known[-1]) if len(known := values[np.isfinite(values)]) else None
 
 
 @dataclass(frozen=True)
@@ -108,15 +113,11 @@ def _group(runs: list[StoredRun]) -> Group:
 def _read(name: str, path: Path) -> StoredRun:
     lines = [
         line
-        for line in read_metrics(path)
+        for line in read_metrics(path, _LINES)
         if isinstance(line, dict)
         and all(_is_number(line.get(key)) for key in ("env_steps", "seconds"))
     ]
-    keys = dict.fromkeys(key for line in lines for key in line if key.startswith("charts/"))
-    metrics = {
-        key: np.array([line[key] if _is_number(line.get(key)) else np.nan for line in lines], float)
-        for key in ("env_steps", "seconds", *keys)
-    }
+    metrics = {key: np.zeros(0) for key in ("env_steps", "seconds")} | as_columns(lines)
     record, result = Record.read(path / CONFIG_FILE), read_result(path) or {}
     settings = record.shown()
     for setting in ("task", *FILE_SETTINGS):  # with no digest, only the whole path tells them apart

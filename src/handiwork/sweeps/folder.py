@@ -21,7 +21,7 @@ from handiwork.sim.suites import find_suite
 from handiwork.sweeps.plan import Planned
 
 SWEEP_FILE = "sweep.toml"
-OUTPUTS = RESULTS, SUMMARY, REPORT = "results.csv", "summary.csv", "report.html"
+OUTPUTS = RESULTS, SUMMARY, REPORT, BEST = "results.csv", "summary.csv", "report.html", "best.toml"
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")  # a worker names no file outside its run's folder
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ _INSTEAD = {
     "seed": "give seeds",
     "task": "give tasks",
     "data_dir": "give run_dir",
+    "overwrite": "name a new folder",
     "tensorboard": "run `tensorboard --logdir` on the sweep's folder",
     "tensorboard_port": "run `tensorboard --logdir` on the sweep's folder",
 }
@@ -42,6 +43,7 @@ class Planned:
     values: Values  # its settings, checked, that differ from the defaults
     bundles: dict[str, Bundle]  # by the setting that names them
     record: Record  # what its folder must say, for it to count as this run
+    chosen: Values = field(default_factory=dict)  # the ``point``, as it was given
 
     @cached_property
     def key(self) -> str:
@@ -97,24 +99,25 @@ def plan(
         settings, config = config_files.build(
             algorithm, config_files.overlay(preset, shared, own), suite
         )
-        resolved = config.resolved(
-            suite, bundles.starting_policy(settings.model_path, config.starts_from)
+        resolved = settings.fitted(
+            config, suite, bundles.starting_policy(settings.model_path, config.starts_from)
         )
-        values = {
-            field.name: getattr(group, field.name)
-            for group in (settings, config)
-            for field in fields(group)
-            if getattr(group, field.name) != field.default
-        }
+        values = unusual(settings) | unusual(config)
         record = Record.of(suite, settings.resolved(config, suite), resolved)
         needed = bundles.named_in(record.settings)
         digests = {name: bundle.digest for name, bundle in needed.items()} | code[suite]
         record = replace(record, digests=digests)
         needed |= bundles.named_in({"plugins": " ".join(plugins)})
-        run = Planned(algorithm, suite.name, seed, shown, values, needed, record)
+        run = Planned(algorithm, suite.name, seed, shown, values, needed, record, point)
         if (other := runs.setdefault(run.key, run)) is not run:
             raise InputError(f"the sweep has one run twice: {other.label}, and {run.label}")
     return list(runs.values())
+
+
+def unusual(settings: Any) -> Values:
+    """The fields that differ from their defaults."""
+    given = ((one, getattr(settings, one.name)) for one in fields(settings))
+    return {one.name: value for one, value in given if value != one.default}
 
 
 def _labels(name: str, axis: Sequence[Any]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from handiwork.errors import InputError
 from handiwork.evaluation.intervals import Estimate, over_seeds
 from handiwork.files import without_folders
+from handiwork.reports.aggregates import CONDITIONS
 from handiwork.reports.spreadsheets import as_csv
 from handiwork.run.folder import read_result
 from handiwork.sweeps.plan import Planned
@@ -38,6 +39,9 @@ class Row(NamedTuple):
     measure: str  # success_rate, or mean_return where a task reports no success
     iqm: Estimate
     mean: Estimate
+
+    def cell(self, estimate: Estimate) -> str:
+        return estimate.shown(self.measure == "success_rate")
 
 
 def outcomes(
@@ -77,18 +81,35 @@ def _row(task: str, group: Sequence[Outcome]) -> Row:
     return Row(group[0].run.point, without_folders(task), len(group), measure, iqm, mean)
 
 
+def best(found: Sequence[Outcome], table: Sequence[Row]) -> tuple[Planned | None, str]:
+    """A run of the setting with the highest mean, and a sentence that names it or says why not."""
+    points = {repr(one.run.point): one.run for one in found}
+    if len(points) < 2:
+        return None, ""
+    results = (one.result["score"] for one in found if one.scores)
+    if len({repr([score.get(name) for name in CONDITIONS]) for score in results}) > 1:
+        return None, (
+            "No setting is named the best, since they were scored under different conditions. "
+            "--eval-vary scores all under one variation"
+        )
+    lacking = {repr(one.run.point) for one in found if not one.scores}
+    several = len({one.run.task for one in found}) > 1
+    whole = [r for r in table if repr(r.point) not in lacking and (r.task == ALL or not several)]
+    if not whole:
+        return None, "No setting is named the best, since none has one score over all its runs"
+    first, *rest = sorted(whole, key=lambda row: -row.mean.value)
+    named = " ".join(map("=".join, first.point.items()))
+    text = f"Best setting: {named}, with a mean of {first.cell(first.mean)}"
+    if any(first.mean.low is None or first.mean.low <= (row.mean.high or 0.0) for row in rest):
+        text += ", though these seeds cannot tell it from the next"
+    return points[repr(first.point)], text
+
+
 def shown(table: Sequence[Row]) -> list[list[str]]:
     """A header and the rows, as people read them."""
-
-    def cell(estimate: Estimate, measure: str) -> str:
-        scale, unit = (100, "%") if measure == "success_rate" else (1, "")
-        value, low, high = (f"{scale * (number or 0.0):.1f}" for number in estimate)
-        return value + unit + ("" if estimate.low is None else f" ({low} to {high})")
-
     header = [*table[0].point, "Tasks", "Runs", "IQM (95% interval)", "Mean (95% interval)"]
     return [header] + [
-        [*row.point.values(), row.task, str(row.runs), *(cell(e, row.measure) for e in row[-2:])]
-        for row in table
+        [*row.point.values(), row.task, str(row.runs), *map(row.cell, row[-2:])] for row in table
     ]
 
 
