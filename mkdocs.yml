@@ -13,8 +13,11 @@ nav:
       - training.md
       - algorithms.md
       - runs.md
+      - debugging.md
       - sweeps.md
+      - reports.md
       - teaching.md
+      - offline.md
       - inverse-rl.md
       - meta-rl.md
       - skills.md
