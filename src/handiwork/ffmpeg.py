@@ -12,6 +12,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from handiwork.processes import PipeClosedError
+
 
 def write_mp4(path: Path, frames: Iterator[NDArray[Any]], fps: int, options: Sequence[str]) -> None:
     """Encode RGB frames as H.264, as they come. ``options`` are further ones of FFmpeg's."""
@@ -27,7 +29,7 @@ def write_mp4(path: Path, frames: Iterator[NDArray[Any]], fps: int, options: Seq
     # imageio_ffmpeg.write_frames never looks at how FFmpeg ended.
     with TemporaryFile() as log:
         with (
-            suppress(BrokenPipeError),
+            suppress(PipeClosedError),
             subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as ffmpeg,
         ):
             assert ffmpeg.stdin

@@ -21,6 +21,8 @@ _START = (
     "import json, sys; sys.path[:], *call = json.loads(sys.argv[1]); "
     f"from {__name__} import _main; _main(*call)"
 )
+# What writing to a dead process raises. Windows gives EINVAL, which has no class of its own.
+PipeClosedError = OSError if sys.platform == "win32" else BrokenPipeError
 _inputs: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
 
 
@@ -63,14 +65,16 @@ class Process:
             stderr=stderr,
             bufsize=0,  # so that closing a pipe never waits for another thread
             env={**os.environ, **(environment or {})},
-            start_new_session=True,  # Ctrl-C is the parent's to handle
+            # Ctrl-C is the parent's to handle. Windows ignores the first, and has the second.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._requests, self._output = cast(Any, (self._process.stdin, self._process.stdout))
         self.replies: IO[bytes] = BufferedReader(self._output)
         _inputs.add(self._requests)
 
     def send(self, request: bytes) -> None:
-        with suppress(BrokenPipeError):  # the missing reply then shows that it died
+        with suppress(PipeClosedError):  # the missing reply then shows that it died
             while request:
                 request = request[self._requests.write(request) :]
 
@@ -154,6 +158,8 @@ def in_processes(
 def _main(function: str, *arguments: Any) -> None:
     # The replies end only when the process does, so any traceback is written by then.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", closefd=False)
+    # On Windows, loading SciPy inspects standard input, and waits for any thread that reads it.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what a library prints must stay out of the replies
     resolve_name(function)(requests, replies, *arguments)
 

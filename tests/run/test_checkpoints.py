@@ -92,3 +92,16 @@ def test_a_full_disk_stops_the_run_with_earlier_checkpoints_whole(tmp_path, monk
     assert state["collector"]["env_steps"] == (200 if room < 16 else 280)
     train(tmp_path / "full", resume=True, keep_last=1, **EVERY)
     assert outcome(tmp_path / "full") == outcome(whole.run_dir)
+
+
+def test_without_links_the_best_policy_is_copied(tmp_path, monkeypatch):
+    checkpoints = Checkpoints(tmp_path, keep_last=1, keep_every=None)
+    checkpoints.save(1, 0.1, handiwork.load("zoo:mt10"), {})
+
+    def refuse(*arguments, **options):
+        raise OSError("a required privilege is not held")
+
+    monkeypatch.setattr(type(tmp_path), "symlink_to", refuse)
+    for step, merit, name in (2, 0.9, "zoo:hopper"), (3, 0.5, "zoo:mt10"):
+        checkpoints.save(step, merit, handiwork.load(name), {})
+        assert handiwork.load(tmp_path / "checkpoints" / "best").tasks == ("Hopper-v5",)

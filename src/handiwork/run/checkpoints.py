@@ -11,7 +11,7 @@ from typing import Any
 
 from handiwork import upgrades
 from handiwork.errors import InputError
-from handiwork.files import DRAFT_PREFIX, NewerFormatError, Tree
+from handiwork.files import DRAFT_PREFIX, NewerFormatError, Tree, write_atomically
 from handiwork.policy.loading import POLICY_FILE, read_policy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.registry import UnknownKindError
@@ -96,12 +96,9 @@ class Checkpoints:
         return None
 
     def _tidy(self, dropped: list[int]) -> None:
-        """Remove those checkpoints and any drafts, and point the link ``best`` at the best."""
+        """Remove those checkpoints and any drafts, and mark the best."""
         if self._kept:
-            with suppress(OSError):  # some file systems have no links
-                link = self._draft()
-                link.symlink_to(self.best.name, target_is_directory=True)
-                link.replace(self.path / "best")
+            self._mark_best()
         for steps in dropped:
             with suppress(FileNotFoundError):
                 (self.path / str(steps)).rename(self._draft())  # never half there under its name
@@ -110,6 +107,19 @@ class Checkpoints:
                 draft.unlink()
             else:
                 shutil.rmtree(draft)
+
+    def _mark_best(self) -> None:
+        """Windows and some file systems have no links. ``best`` then holds a copy of the policy."""
+        best, link = self.path / "best", self._draft()
+        try:
+            link.symlink_to(self.best.name, target_is_directory=True)
+            link.replace(best)
+        except OSError:
+            if best.is_symlink():  # from another system, or one that Windows cannot replace
+                best.unlink()
+            best.mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):  # the user has removed it
+                write_atomically(best / POLICY_FILE, (self.best / POLICY_FILE).read_bytes())
 
     def _draft(self) -> Path:
         return self.path / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from handiwork.errors import HandiworkError
-from handiwork.processes import Process
+from handiwork.processes import PipeClosedError, Process
 from handiwork.sim.gymnasium.group import Group
 from handiwork.sim.pool import Floats
 
@@ -45,7 +45,7 @@ class GroupProcess(Process):
 
 def _serve(requests: IO[bytes], replies: IO[bytes], spec: str, count: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler signals all; the parent must save
-    with suppress(BrokenPipeError), replies:
+    with suppress(PipeClosedError), replies:
         try:
             with closing(Group(EnvSpec.from_json(spec), count)) as group:
                 size = 8 * count * group.command_size

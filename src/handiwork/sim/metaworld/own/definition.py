@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import decode_source
 from numbers import Real
 from pathlib import Path
 from types import ModuleType
@@ -117,7 +118,7 @@ def _run(path: str, content: bytes) -> Definition:
     objects = (objects,) if isinstance(objects, str) else objects
     found = Definition(
         path,
-        content.decode("utf-8-sig", "replace"),
+        decode_source(content),
         module,
         names["SCENE"],
         names.get("ASSETS", ""),
