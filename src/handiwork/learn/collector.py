@@ -205,14 +205,14 @@ class Collector:
             terminated |= step.terminated
             truncated |= step.truncated
         if self._stages:
-            self._stages.update(info, going)
+            self._stages.update(info, going, repeat)
         for wrapper in wrappers:
             wrapper.after_action(step, unsolved & ~(terminated | truncated))
         return paid, next_obs, terminated, truncated, ends | timeouts
 
     def _end_episodes(self, endings: Endings, restarted: Mask, wrappers: Sequence[Wrapper]) -> None:
         ended = endings.ended
-        for env in np.flatnonzero(ended & ~self._resumed):
+        for env in np.flatnonzero(ended & ~self._resumed).tolist():
             since, total, length = self._running[env].tolist()
             task_id, solved_at = endings.task_ids[env], (since > 0) * (length - since + 1)
             stages = self._stages.reached(env, self.pool.tasks[task_id]) if self._stages else ()
@@ -241,7 +241,7 @@ class Collector:
         restart_at = rng.permutation(pool.num_envs) * steps // pool.num_envs
 
         def at_random(obs: Observations, task_ids: Ints) -> Float32s:
-            unit = np.ones_like(pool.action_bounds) * [[-1], [1]]
+            unit = np.ones_like(pool.action_bounds) * np.array([[-1], [1]], np.float32)
             return random_actions(unit, pool.choices, pool.num_envs, rng)
 
         parts = []

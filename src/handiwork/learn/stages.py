@@ -14,30 +14,36 @@ from handiwork.sim.abilities import HasArm, require
 from handiwork.sim.pool import Pool
 
 NEAR = 0.1  # metres from the hand, whose fingertips are 4.5 cm below it
-MOVED = 0.02  # metres, along any axis, from where the object was when the hand came near
+MOVED = 0.01  # metres, along any axis, from where the object lay
+LIFTED = 0.02
 WITHOUT_OBJECT = ("reach-v3", "reach-wall-v3")
-_NEAR, _MOVED, _GRASPED, _HOLDING, _REPORTED, _STRAIGHT = range(6)
-_ORIGIN = slice(6, 9)
+_NEAR, _MOVED, _GRASPED, _HOLDING, _REPORTED, _STRAIGHT, _STEPS = range(7)
+_ORIGIN = slice(7, 10)
+_SETTLING_STEPS = 15  # some objects fall into place at first
 _MISREPORTS = ("lever-pull-v3",)  # its obj_to_target is the hand's distance from the lever
 
 
 class Stages:
-    """Follows the episodes under way. To grasp is to hold the object `MOVED` above where it lay."""
+    """Follows the episodes under way. To grasp is to hold the object `LIFTED` above where it lay."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool = require(pool, HasArm)
         self.values = np.zeros((pool.num_envs, _ORIGIN.stop))  # zeros begin an episode
 
-    def update(self, info: dict[str, Any], going: NDArray[np.bool_]) -> None:
-        """After a step that gave ``info``, for the environments whose episodes took it."""
+    def update(self, info: dict[str, Any], going: NDArray[np.bool_], steps: int = 1) -> None:
+        """After steps of which the last gave ``info``, for the episodes that took it."""
         points, values = self._pool.last_positions(), self.values
         obj, new = points[:, 1], values.copy()
-        np.copyto(new[:, _ORIGIN], obj, where=values[:, _NEAR, None] == 0)
+        np.copyto(new[:, _ORIGIN], obj, where=values[:, _STEPS, None] < _SETTLING_STEPS)
         gaps, shift = points - obj[:, None], obj - new[:, _ORIGIN]
         squares = np.einsum("epk,epk->ep", gaps, gaps)
-        new[:, _NEAR] = near = squares[:, 0] < NEAR**2
-        new[:, _MOVED] = np.abs(shift).max(axis=1) > MOVED
-        new[:, _GRASPED] = new[:, _HOLDING] = near & (shift[:, 2] > MOVED)
+        near, moved = squares[:, 0] < NEAR**2, np.abs(shift).max(axis=1) > MOVED
+        new[:, _NEAR], new[:, _MOVED], new[:, _STEPS] = (
+            near | moved,
+            moved,
+            values[:, _STEPS] + steps,
+        )
+        new[:, _GRASPED] = new[:, _HOLDING] = near & (shift[:, 2] > LIFTED)
         np.maximum(new[:, :_HOLDING], values[:, :_HOLDING], out=new[:, :_HOLDING])
         new[:, _REPORTED], new[:, _STRAIGHT] = info["obj_to_target"], squares[:, 2]
         np.copyto(values, new, where=going[:, None])
