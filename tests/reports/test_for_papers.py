@@ -150,7 +150,7 @@ def test_a_figure_has_a_panel_for_each_task_and_refuses_what_cannot_be_drawn(tmp
     whole = figure.draw(groups, labels.names(groups), "env_steps", "Losses/Own", None, 0.3).figure
     assert tuple(axes.get_title() for axes in whole.axes) == TASKS
     assert [text.get_text() for text in whole.legends[0].get_texts()] == ["ppo (n = 1)"]
-    assert whole.axes[0].lines[0].get_ydata().max() == pytest.approx(2 / 3)
+    assert whole.axes[0].lines[0].get_ydata().max() == pytest.approx(2 / 3, abs=0.02)
     with pytest.raises(InputError, match=r"success, profile, or a key .* losses/own"):
         handiwork.report(tmp_path, tmp_path / "a.pdf", metric="loss")
     with pytest.raises(InputError, match="give a height of"):

@@ -65,23 +65,24 @@ def test_a_crashed_or_stopped_run_is_not_in_use(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", tuple(registry.BUILT_IN))
 def test_help_begins_with_ten_flags_and_has_real_defaults(name, capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "400")
+    monkeypatch.setenv("COLUMNS", "110")
     with pytest.raises(SystemExit):
         main(["train", name, "--help"])
     text = capsys.readouterr().out
     common = text.split("common options")[1].split("╰")[0]
     assert len(re.findall(r"│ --[\w-]+", common)) == 10 and "The defaults are those for" in text
-    assert re.search(r"--envs-per-task[^(]+\(default: \d+\)", text)
-    assert re.search(r"--steps[^(]+\(default: \d+\)", common)
+    assert re.search(r"--envs-per-task[^(]+\(default:[\s│]+\d+\)", text)
+    assert re.search(r"--steps[^(]+\(default:[\s│]+\d+\)", common)
 
 
 def test_help_follows_the_task(capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "400")
+    monkeypatch.setenv("COLUMNS", "110")
     for flags, gamma in ([], "0.98"), (["--task", "Hopper-v5"], "0.99"):
         with pytest.raises(SystemExit):
             main(["train", "ppo", *flags, "--help"])
         assert (
-            re.search(r"│ --gamma[^(]+\(default: ([\d.]+)\)", capsys.readouterr().out)[1] == gamma
+            re.search(r"│ --gamma[^(]+\(default:[\s│]+([\d.]+)\)", capsys.readouterr().out)[1]
+            == gamma
         )
 
 

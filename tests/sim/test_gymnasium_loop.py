@@ -128,7 +128,9 @@ def test_a_users_task_gets_an_id(tmp_path):
 
 
 def test_ppo_learns_discrete_actions_from_a_nested_dict(tmp_path):
-    config = handiwork.PPOConfig(hidden_sizes=(16,), rollout_steps=8, learning_rate=0.01)
+    config = handiwork.PPOConfig(
+        hidden_sizes=(16,), episode_steps=2, rollout_steps=8, learning_rate=0.01
+    )
     run = toys.train(tmp_path / "a", config, task="Doors-v0", steps=6000, threads=1)
     assert run.metrics["tasks/Doors-v0_width"][-1] == 2
     assert run.metrics["losses/entropy_loss"][0] == pytest.approx(np.log(3), abs=0.15)

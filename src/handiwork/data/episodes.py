@@ -97,7 +97,7 @@ class Demonstration:
         state = {"rows": self.rows.at(step), "observations": self.observations[step]}
         state["goals"] = np.array(self.goal or 0)
         if self.drawn is not None:
-            state |= {"drawn": self.drawn, "pending": pending_after(self.actions[:step])}  # type: ignore[dict-item]
+            state |= {"drawn": self.drawn, "pending": pending_after(self.actions[:step])}
         return require(pool, Resumable).enter(env, self.task, step, state)
 
     def _replay(self, pool: Pool, step: int, env: int) -> Floats:

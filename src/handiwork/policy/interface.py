@@ -164,7 +164,7 @@ class Policy(ABC):
             memory = vars(self)["_memory"] = Memory()
         actions = memory.act(self, seen, task_ids, None if rng is None else _generator(rng))
         if self.choices:
-            actions = actions[:, 0].astype(np.int64)  # type: ignore[assignment]
+            actions = actions[:, 0].astype(np.int64)
         return actions if array.ndim == 2 else actions[0]
 
     def save(self, path: str | Path) -> None:

@@ -143,7 +143,7 @@ def legend(axes: Axes, grow: bool = True) -> None:
         box = figure.legend([*lines.values()], [""] * len(lines), ncols=columns, **look)
         for place, text in zip(box.get_texts(), texts, strict=True):
             place.set(text=text, parse_math=False)  # a user's $ begins no formula
-        needed = box.get_window_extent().size / figure.dpi
+        needed = np.array(box.get_window_extent().size) / figure.dpi
         if needed[0] > width and columns > 1:
             box.remove()
         elif grow:

@@ -89,7 +89,7 @@ def _profiles(
         scores, rates = np.hstack([one.scores.ravel() for one in alike]), alike[0].rates
         margin = 0.05 * np.ptp(scores) or 1.0
         ends = (0.0, 0.999) if rates else (scores.min() - margin, scores.max() + margin)
-        levels = np.linspace(*ends, 201)
+        levels = np.linspace(ends[0], ends[1], 201)
         for one in alike:
             above = one.profile(levels)
             unknown = np.full(len(levels), np.nan)

@@ -45,7 +45,9 @@ class _Texts(Rule):
 class Options(Settings):
     """Write a page, a table or a figure about runs: handiwork report runs/* --out report.html"""
 
-    runs: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="RUN...")]
+    runs: Annotated[
+        tyro.conf.Positional[tuple[str, ...]], _Texts(), tyro.conf.arg(metavar="RUN...")
+    ]
     """Run folders, finished or not, or a folder that holds them. Or evaluations, to set side by
     side: their folders, or files with what eval --json printed. Or demonstrations."""
     out: Annotated[str | None, Location(), tyro.conf.arg(metavar="FILE")] = None

@@ -139,7 +139,7 @@ def save_demos(episodes: sources.Source, out: str | os.PathLike[str], **settings
     """
     check_names(settings, ("task", "format", "whole", "protocol", "prompts", "keep_failed"))
     options = Options(Location().check("out", out), **settings)
-    write_converted(options, sources.DemosLocation().check("episodes", episodes))
+    write_converted(options, sources.DemosLocation().check("episodes", episodes), progress=False)
     return user_path(out)
 
 
@@ -176,14 +176,14 @@ def write_recorded(
         return job.keep_all(recorder.batches(job.last), total)
 
 
-def write_converted(options: Options, source: str) -> Counter[str]:
+def write_converted(options: Options, source: str, progress: bool = True) -> Counter[str]:
     about = {"converted": without_folders(source)}
     with ExitStack() as stack:
         # The copy keeps only the environment's id, so the episodes are checked against that.
         stated = None if options.task else next(sources.read(source)).task
         task = options.task or (stated if stated in registered_ids() else None)
         pool = stack.enter_context(closing(make(task))) if task else None
-        episodes, bar = _named(sources.read(source, pool)), Progress("Converting")
+        episodes, bar = _named(sources.read(source, pool)), Progress("Converting", progress)
         if not options.lerobot:
             job = _Job(stack, options, None, about, {}, bar)
             return job.finish(filter(job.wants, episodes))

@@ -147,7 +147,7 @@ def make(
 
 def make_vector(task: str, num_envs: int, **options: Any) -> Pool:
     """What ``gymnasium.make_vec`` calls. As Gymnasium's own, it is unseeded and resets late."""
-    usual = {"seed": None, "autoreset_mode": AutoresetMode.NEXT_STEP}
+    usual: dict[str, Any] = {"seed": None, "autoreset_mode": AutoresetMode.NEXT_STEP}
     return make(task, num_envs=num_envs, **usual | options)
 
 

@@ -125,7 +125,9 @@ def _run(path: str, content: bytes) -> Definition:
         objects,
         names.get("JOINT"),
         names.get("FAST_SUBSTEPS"),
-        *(names[name] for name in ("start", "reward", "success")),
+        names["start"],
+        names["reward"],
+        names["success"],
         names["metrics"] if callable(names.get("metrics")) else None,
     )
     wrong = {name: not callable(names[name]) for name in ("start", "reward", "success")}
