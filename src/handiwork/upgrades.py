@@ -151,6 +151,7 @@ def run_was_taught(stored: Mapping[str, Any]) -> bool:
 def run_result(result: Values, settings: Mapping[str, Any]) -> Values:
     """Up to version 3, ``score`` had the usual physics and fast frames, whatever the run."""
     result = {"physics": "exact", "diverged_episodes": 0, **result}  # which came with version 5
+    result = {"protocol": None} | result
     if result["format_version"] >= 4 or not (score := result["score"]):
         return result
     if score.get("frames") == "fast":

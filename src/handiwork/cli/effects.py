@@ -37,7 +37,7 @@ def resolved(algorithm: str, values: Values, suite: Suite) -> SimpleNamespace:
     settings, config = build(algorithm, values, suite)
     start = settings.model_path and load_kind(settings.model_path, config.starts_from, "start from")
     settings, config = settings.resolved(config, suite), settings.fitted(config, suite, start)
-    return SimpleNamespace(**vars(settings) | vars(config) | {"config": config, "suite": suite})
+    return settings.beside(config, suite)
 
 
 def changed(given: Values, stored: Values) -> list[str]:
@@ -53,10 +53,8 @@ def changed(given: Values, stored: Values) -> list[str]:
 def check_flags(names: Iterable[str], runs: Sequence[SimpleNamespace]) -> None:
     """Refuse a setting that has no effect in any of ``runs``."""
     kind: type[AlgoConfig] = type(runs[0].config)
-    tables = [_RUN_NEEDS, *(vars(base).get("needs", {}) for base in kind.__mro__)]
     for name in names:
-        needs = [need for table in tables for key, need in table.items() if name in key.split()]
-        unmet = [next((what for what, met in needs if not met(run)), None) for run in runs]
+        unmet = [kind.unmet_need(name, run, _RUN_NEEDS) for run in runs]
         if all(unmet):
             raise InputError(f"{flag_of(name)} has no effect here: it needs {unmet[0]}")
 

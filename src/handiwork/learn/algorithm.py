@@ -19,7 +19,7 @@ from handiwork.settings import OneOf, Positive, Settings, Whole, Widths
 from handiwork.sim.cameras import Camera
 from handiwork.sim.factory import MAX_ENVS
 from handiwork.sim.pool import Pool
-from handiwork.sim.suites import ALL_TASKS, MAX_EPISODE_STEPS, OFFICIAL_GOALS, Suite
+from handiwork.sim.suites import ALL_TASKS, EPISODE_STEPS, MAX_EPISODE_STEPS, OFFICIAL_GOALS, Suite
 from handiwork.user_modules import defined_at
 
 # For settings, named with spaces between them: what they need to have an effect, in words and as a
@@ -72,6 +72,11 @@ class AlgoConfig(Settings, ABC):
     starts_from: ClassVar[type[TrainedPolicy]] = NetworkPolicy  # the kind that --model-path takes
     # A flag is refused where its need is not met. The tables of a class and its bases add up.
     needs: ClassVar[Needs] = {}
+    # The values that the official protocol allows, its default first. These tables add up too.
+    official: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "episode_steps": (EPISODE_STEPS,),
+        "inputs": ("standardised", "raw"),
+    }
     # The settings that give the learner's state its shape or meaning, so a resumed run keeps them.
     structure: ClassVar[tuple[str, ...]] = ("envs_per_task", "episode_steps", "inputs")
 
@@ -105,6 +110,13 @@ class AlgoConfig(Settings, ABC):
         files = (base.presets() / "fast.toml" for base in cls._named_bases())
         stored = next(filter(None, map(_read_defaults, files)))
         return {name: value for table in tables for name, value in stored[table].items()}
+
+    @classmethod
+    def unmet_need(cls, name: str, run: Any, more: Needs | None = None) -> str | None:
+        """What the setting lacks to have an effect in ``run``, which is as `Needs` describes."""
+        tables = [more or {}, *(vars(base).get("needs", {}) for base in cls.__mro__)]
+        needs = (need for table in tables for key, need in table.items() if name in key.split())
+        return next((what for what, met in needs if not met(run)), None)
 
     @classmethod
     def _named_bases(cls) -> list[Any]:
@@ -151,6 +163,19 @@ class AlgoConfig(Settings, ABC):
     def for_variation(self) -> Self:
         """Before `resolved`: this config, for fine-tuning under domain randomization."""
         return self
+
+    def for_official(self, suite: Suite) -> Self:
+        """Before `resolved`: this config under the official protocol, whose rules it must keep."""
+        tables = (vars(base).get("official", {}) for base in type(self).__mro__)
+        allowed = {name: values for table in tables for name, values in table.items()}
+        allowed |= {name: (None,) for name in ("demos", "teacher") if hasattr(self, name)}
+        config = self.with_defaults({name: values[0] for name, values in allowed.items()})
+        for name, values in allowed.items():
+            if (value := getattr(config, name)) not in values:
+                wanted = " or ".join(map(str, values))
+                advice = "it learns from reward alone" if values == (None,) else f"use {wanted}"
+                raise InputError(f"the official protocol does not allow {name} {value}; {advice}")
+        return config
 
     def with_defaults(self, values: dict[str, Any]) -> Self:
         """With these values for the fields that are None."""
@@ -212,7 +237,7 @@ class NetworkConfig(AlgoConfig):
     common: ClassVar[str] = f"{AlgoConfig.common} hidden_sizes"
 
     hidden_sizes: Annotated[tuple[int, ...] | None, Widths()] = None
-    """Hidden layer widths: those of --model-path, or else 256 twice (3 times for bc and dagger)."""
+    """Hidden layer widths. With --model-path, they are those of that policy."""
     initialisation: Annotated[str, OneOf(("orthogonal", "he-uniform"))] = "orthogonal"
     """Weight initialisation of the hidden layers: orthogonal or he-uniform."""
 

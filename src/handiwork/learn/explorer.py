@@ -13,7 +13,7 @@ from handiwork.learn.online import OnlineConfig
 from handiwork.learn.wrappers import RetryFailures, ShapedReward, end_after_success
 from handiwork.policy.encoder import Encoder, Float32s
 from handiwork.policy.network import Layers, NetworkPolicy, forward
-from handiwork.sim.pool import Ints
+from handiwork.sim.pool import Floats, Ints
 
 
 class Anchors(NamedTuple):
@@ -65,11 +65,16 @@ class Explorer:
         self.encoder = start.encoder if start else Encoder.fit(config.inputs, seen, self.num_tasks)
         self.moves = RandomMoves(collector.pool.num_envs, config.shove_steps, self.rng)
 
+    def success_rates(self) -> Floats:
+        """Each task's in recent episodes, or zeros where the learner is told of no success."""
+        told = self.collector.pool.reports_success
+        return self.collector.success_rates() if told else np.zeros(self.num_tasks)
+
     def plan_moves(self, repeat: int) -> None:
         """The more a task fails, the more random moves it gets."""
         assert self._config.shove_chance is not None
         probability = self._config.shove_chance * repeat
-        self.moves.probabilities = probability * (1.0 - self.collector.success_rates())
+        self.moves.probabilities = probability * (1.0 - self.success_rates())
 
     def explore(
         self, act: Act, steps: int, squash: bool = False, repeat: int = 1, *more: Wrapper
@@ -83,7 +88,7 @@ class Explorer:
     def adapt(self, rollout: Rollout) -> None:
         """Update the normaliser's statistics, and move environments to the tasks that fail."""
         self.encoder = self.encoder.updated(np.concatenate(rollout.obs))
-        pool, rates = self.collector.pool, self.collector.success_rates()
+        pool, rates = self.collector.pool, self.success_rates()
         assert self._config.solved_share
         pool.assign_tasks(allocate(pool.assigned_tasks, rates, self._config.solved_share))
 

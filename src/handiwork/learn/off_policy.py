@@ -100,7 +100,7 @@ class OffPolicyLearner(Learner):
     def _batches(self, updates: int) -> Batch:
         config, encoder = self._config, self._explorer.encoder
         assert config.solved_share
-        counts = shares(config.batch_size, self._collector.success_rates(), config.solved_share)
+        counts = shares(config.batch_size, self._explorer.success_rates(), config.solved_share)
         task_ids = np.tile(np.repeat(np.arange(len(counts)), counts), (updates, 1))
         drawn = self._replay.sample(task_ids, self._rng)
         if self._demos:

@@ -17,6 +17,10 @@ class OnlineConfig(NetworkConfig):
         "solved_share": ("several tasks", lambda s: len(s.suite.tasks) > 1),
         "shove_steps": ("a --shove-chance above 0", lambda s: s.shove_chance),
     }
+    official: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "solved_share": (1.0,),
+        "retry_chance": (0.0,),
+    }
 
     solved_share: Annotated[float | None, Positive(1.0)] = None
     """Task sampling weight of a solved task, relative to an unsolved one. 1 samples equally."""
@@ -40,13 +44,15 @@ class RewardConfig(OnlineConfig):
     needs: ClassVar[Needs] = {
         "critic_warmup actor_rate_share cloning_weight": ("--model-path", lambda s: s.model_path),
     }
+    official: ClassVar[dict[str, tuple[Any, ...]]] = {"reward": ("log", "dense")}
 
     gamma: Annotated[float | None, Between(0.0, 1.0)] = None
     """Discount factor: 0.99, or on Meta-World 0.98 for PPO and 0.97 for SAC and TD3."""
     critic_layer_norm: bool = True
     """Layer normalisation in the critic's hidden layers."""
     reward: Annotated[str | None, OneOf(tuple(REWARDS))] = None
-    """Reward: dense (the task's own), compressed (its log and a bonus) or success (1, and ends)."""
+    """Reward: dense (the task's own), log (its logarithm), compressed (that and a bonus for
+    success) or success (1, and the episode ends)."""
     critic_warmup: Annotated[float, Between(0.0, 1.0)] = 0.1
     """Fine-tuning: the fraction of the budget in which only the critic learns from reward."""
     actor_rate_share: Annotated[float | None, Positive(1.0)] = None
@@ -55,8 +61,8 @@ class RewardConfig(OnlineConfig):
     """Fine-tuning: weight of a behavioural cloning loss to the starting policy; it decays to 0."""
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
-        if not suite.spec.sawyer and self.reward == "compressed":
-            raise InputError(f"reward must be dense or success for {suite.name}, not compressed")
+        if not suite.spec.sawyer and self.reward in ("log", "compressed"):
+            raise InputError(f"reward must be dense or success for {suite.name}, not {self.reward}")
         return super().resolved(suite, start)
 
     def _base_defaults(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from handiwork.data.episodes import Demonstration
 from handiwork.errors import InputError
 from handiwork.learn.collector import Rollout
 from handiwork.learn.replay import Transitions, n_step_transitions
-from handiwork.learn.wrappers import REWARDS
+from handiwork.learn.wrappers import NEED_SUCCESS, REWARDS
 from handiwork.sim.actions import unit_actions
 from handiwork.sim.pool import Floats, Ints, Pool
 
@@ -17,13 +17,13 @@ from handiwork.sim.pool import Floats, Ints, Pool
 def rewarded_episodes(demos: str, pool: Pool, reward: str) -> list[Demonstration]:
     """All of them, the failed ones too. Refuse data in which a task never has that reward."""
     episodes = sources.to_learn_from(demos, pool, keep_failed=True)
-    if reward != "dense" and any(episode.successes is None for episode in episodes):
+    if reward in NEED_SUCCESS and any(episode.successes is None for episode in episodes):
         raise InputError(f"{demos} does not say which steps succeed, so reward must be dense")
     for task in pool.tasks:
         own = (
             e.successes if reward == "success" else e.rewards for e in episodes if e.task == task
         )
-        if not any(np.any(values) for values in own):  # type: ignore[arg-type]
+        if not any(np.any(values) for values in own):
             lack = "no success" if reward == "success" else "no rewards, or only zeros,"
             raise InputError(
                 f"{demos} has {lack} for {task}, so there is no value to learn. Store the rewards "

@@ -9,20 +9,23 @@ from handiwork.learn.collector import Collector, Endings, Mask, Step, Wrapper
 from handiwork.sim.pool import Floats
 
 
-def compressed(rewards: Floats, successes: Mask) -> Floats:
+def logarithmic(rewards: Floats) -> Floats:
     """Meta-World pays hundredths for nearing an object and whole points for carrying it.
 
-    The logarithm lets a learner see both at once. The bonus puts finishing ahead of hovering.
+    The logarithm lets a learner see both at once.
     """
-    return np.log1p(10.0 * np.maximum(rewards, 0.0)) + 0.2 * rewards + 2.0 * successes
+    return np.log1p(10.0 * np.maximum(rewards, 0.0)) + 0.2 * rewards
 
 
 # What a learner is paid for a step, given the task's reward and whether it is a success.
+# The bonus in "compressed" puts finishing ahead of hovering.
 REWARDS: dict[str, Callable[[Floats, Mask], Floats]] = {
     "dense": lambda rewards, successes: rewards,
-    "compressed": compressed,
+    "log": lambda rewards, successes: logarithmic(rewards),
+    "compressed": lambda rewards, successes: logarithmic(rewards) + 2.0 * successes,
     "success": lambda rewards, successes: successes.astype(np.float64),
 }
+NEED_SUCCESS = ("compressed", "success")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class ShapedReward(Wrapper):
     name: str
 
     def step(self, step: Step) -> Step:
+        if self.name not in NEED_SUCCESS:
+            return step._replace(rewards=REWARDS[self.name](step.rewards, np.zeros(0, bool)))
         solved = (step.since_success > 0) & (self.name == "success")
         paid = REWARDS[self.name](step.rewards, step.successes)
         return step._replace(rewards=paid, terminated=step.terminated | solved)
@@ -70,5 +75,6 @@ class KeepGoals(Wrapper):
 
 def end_after_success(collector: Collector, steps: int | None) -> list[Wrapper]:
     """`EndAfterSuccess`, unless the environment ends its own episodes."""
-    terminates = collector.pool.settings.suite.spec.terminates
-    return [] if steps is None or terminates else [EndAfterSuccess(steps)]
+    pool = collector.pool
+    idle = pool.settings.suite.spec.terminates or not pool.reports_success
+    return [] if steps is None or idle else [EndAfterSuccess(steps)]

@@ -21,6 +21,7 @@ from handiwork.sim.pool import Floats
 # The keys of an evaluation that say how it was made.
 CONDITIONS = ("sim", "goal_seed", "protocol", "overrides", "split", "vary", "tremble", "frames")
 MAX_COMPARED = 25  # groups in one table of probabilities
+RULES = "Only runs marked so kept the published rules; the rest could use any means."
 _ONE_SEED = "A group of one seed has no interval, since one run cannot show how seeds differ."
 _INTERVALS = (
     "Scores are the final policies', one for each run and task. The interquartile mean (IQM) is "
@@ -99,6 +100,7 @@ def _conditions(run: StoredRun) -> str:
 def _title(run: StoredRun) -> str:
     score = run.held_out or run.score or {}
     notes = [run.settings.get("task"), *["held out"] * bool(run.held_out), *score.get("vary", ())]
+    notes += ["published rules"] * bool(run.settings.get("protocol"))
     return ", ".join(map(str, notes + [f"tremble {score.get('tremble')}"] * ("tremble" in score)))
 
 
@@ -115,6 +117,7 @@ def summary(scored: Sequence[Aggregate]) -> Table:
         figures = (estimate.shown(one.rates) for estimate in (one.mean, one.iqm))
         lines.append([one.name, one.title, f"{one.steps:,}", str(len(one.scores)), *figures])
     notes = [_INTERVALS] + [_ONE_SEED] * any(len(one.scores) == 1 for one in scored)
+    notes.append(RULES)
     if unscored := sum({one.number: one.unscored for one in scored}.values()):
         notes.append(f"Runs that have no score yet, and are left out: {unscored}.")
     return Table(lines, "Scores", notes)

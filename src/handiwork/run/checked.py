@@ -10,6 +10,7 @@ import numpy as np
 from handiwork.errors import HandiworkError, InputError
 from handiwork.learn.algorithm import Learner
 from handiwork.learn.collector import Collector
+from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy, restored
 from handiwork.user_modules import defined_at, users_line
 
@@ -54,6 +55,15 @@ def check_outputs(learner: Learner, collector: Collector) -> None:
         raise _fault(
             learner.state, f"must give dicts of NumPy arrays and JSON values, unlike {stray}"
         )
+
+
+def check_official(learner: Learner) -> None:
+    """What a policy shows of how it learns. Features inside a user's own kind cannot be seen."""
+    policy = learner.policy()
+    if policy.taught:
+        raise _fault(learner.policy, "gives a taught policy, which the official protocol forbids")
+    if isinstance(policy, NetworkPolicy) and policy.encoder.features != "raw":
+        raise _fault(learner.policy, "uses hand-made features, which the official protocol forbids")
 
 
 def _stray(node: Any, path: str, arrays: bool = True) -> str | None:

@@ -34,10 +34,14 @@ class Job:
         run, config, given = self.run, self.config, self.given_config
         facts = [f"{run.steps:,} steps" if run.steps else "", f"seed {run.seed}", *run.vary]
         facts += [f"{run.minutes:g} minutes" if run.minutes else ""]
+        facts += ["under the published rules"] * bool(run.protocol)
         facts += [f"{run.physics} physics" * self.suite.spec.sawyer]
         name = without_folders(self.suite.name)
         lines = [f"{config.name} on {name}: {', '.join(filter(None, facts))}"]
         own = {n: v for n, v in vars(config).items() if v is not None and n != "num_tasks"}
+        own = {
+            n: v for n, v in own.items() if not config.unmet_need(n, run.beside(config, self.suite))
+        }
         chosen = [_flag(n, v) for n, v in own.items() if getattr(given, n) is None]
         lines += [f"Defaults: {' '.join(chosen)}"] * bool(chosen)
         with suppress(InputError):  # it cannot learn from scratch

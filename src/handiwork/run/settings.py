@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.errors import MAX_SEED, InputError
@@ -10,12 +11,13 @@ from handiwork.policy.loading import ModelLocation
 from handiwork.settings import Between, Location, OneOf, Positive, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, has_fast_physics
 from handiwork.sim.spec import PHYSICS
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, Suite
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite
 from handiwork.sim.variation import Ranges
 from handiwork.user_modules import defined_at
 
 MAX_STEPS = 10**12
 EXACT_FRACTION = 0.05
+_NOT_OFFICIAL = ("model_path", "vary", "eval_vary", "tremble", "scheduler")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,7 @@ class RunSettings(Settings):
 
     # What a resumed run cannot change.
     structure: ClassVar[tuple[str, ...]] = (
+        "protocol",
         "seed",
         "goal_seed",
         "num_goals",
@@ -46,6 +49,8 @@ class RunSettings(Settings):
     """Environment steps over all tasks, such as 2e6. With no budget, the algorithm picks one."""
     minutes: Annotated[float | None, Positive()] = None
     """Wall-clock limit on training. Schedules then follow the clock."""
+    protocol: Annotated[str | None, OneOf(("official",))] = None
+    """official: train under the benchmark's published rules, which the loop then enforces."""
     until: Annotated[float | None, Positive(1.0)] = None
     """Early stopping: end training once an evaluation on exact physics has this success rate."""
     run_dir: Annotated[str | None, Location()] = None
@@ -110,7 +115,9 @@ class RunSettings(Settings):
         stored = stored or {}
         if self.overwrite and (self.resume or not self.run_dir):
             raise InputError("overwrite needs the run to replace, as run_dir, and no resume")
-        can_be_fast = self.sim == "native" and has_fast_physics(suite)
+        if self.protocol:
+            self._check_official(suite)
+        can_be_fast = not self.protocol and self.sim == "native" and has_fast_physics(suite)
         physics = self.physics or stored.get("physics") or ("fast" if can_be_fast else "exact")
         if self.physics == "fast" and not can_be_fast:
             raise InputError(
@@ -134,10 +141,31 @@ class RunSettings(Settings):
             exact_fraction=fraction if physics == "fast" else None,
         )
 
+    def _check_official(self, suite: Suite) -> None:
+        if not suite.spec.sawyer or suite.hides_goal:
+            raise InputError(
+                f"the official protocol is for Meta-World's tasks and MT suites, not {suite.name}"
+            )
+        broken = {name: getattr(self, name) for name in _NOT_OFFICIAL}
+        broken |= {
+            "physics": self.physics == "fast",
+            "num_goals": (self.num_goals or 0) > OFFICIAL_GOALS,
+        }
+        for name in filter(broken.get, broken):
+            raise InputError(
+                f"the official protocol does not allow {name} {getattr(self, name)}; leave it out"
+            )
+
     def fitted(self, config: AlgoConfig, suite: Suite, start: Any) -> AlgoConfig:
         """``config`` with every default that depends on this run."""
+        if self.protocol:
+            return config.for_official(suite).resolved(suite, start)
         varied = start is not None and self.vary
         return (config.for_variation() if varied else config).resolved(suite, start)
+
+    def beside(self, config: AlgoConfig, suite: Suite) -> SimpleNamespace:
+        """All of a run's settings by name, with its ``config`` and its ``suite``."""
+        return SimpleNamespace(**vars(self) | vars(config) | {"config": config, "suite": suite})
 
     @property
     def scored_vary(self) -> tuple[str, ...]:

@@ -15,12 +15,13 @@ from handiwork.evaluation.scores import Evaluation, score_line
 from handiwork.extras import require
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.learn.collector import Collector, one_blas_thread
+from handiwork.learn.official import OfficialCollector
 from handiwork.monitor import wandb
 from handiwork.monitor.events import evaluation_scalars
 from handiwork.monitor.server import Server
 from handiwork.policy.interface import Policy
 from handiwork.progress import Progress
-from handiwork.run.checked import check_outputs, naming_users_line
+from handiwork.run.checked import check_official, check_outputs, naming_users_line
 from handiwork.run.evaluation import evaluate
 from handiwork.run.folder import as_columns, read_metrics
 from handiwork.run.job import Job, prepare
@@ -124,15 +125,18 @@ def _train(job: Job, started: float, progress: bool) -> Run:
         config.check(pool)
         pool.hide_frames()
         collector = Collector(pool, joined)
+        given: Any = OfficialCollector(collector) if run.protocol else collector
         try:
             with one_blas_thread():
-                learner = config.learner(collector, run.seed, job.start)
+                learner = config.learner(given, run.seed, job.start)
         except MemoryError as error:
             raise InputError(
                 f"these settings need more memory than there is ({error}); lower the size of the "
                 "buffer, the network or the batch"
             ) from None
         check_outputs(learner, collector)
+        if run.protocol:
+            check_official(learner)
         if run.until and not pool.reports_success:
             raise InputError(f"until needs a success rate, and {suite.name} reports no success")
         stack.enter_context(folder.claim())
@@ -179,6 +183,7 @@ def _finish(job: Job, loop: Loop, stored: dict[str, Any], progress: bool) -> Run
         shown = job.record.shown()
         result = {name: shown[name] for name in ("algorithm", "task", "seed")} | {
             "taught": policy.taught,
+            "protocol": job.run.protocol,
             "physics": job.run.physics,
             "env_steps": env_steps,
             "diverged_episodes": loop.collector.diverged,

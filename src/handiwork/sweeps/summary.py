@@ -78,7 +78,8 @@ def _row(task: str, group: Sequence[Outcome]) -> Row:
     for one in group:
         scores.setdefault(one.run.task, []).append([s[measure] for s in one.scores.values()])
     iqm, mean = (over_seeds(list(scores.values()), trim, known) for trim in (0.25, 0.0))
-    return Row(group[0].run.point, without_folders(task), len(group), measure, iqm, mean)
+    name = without_folders(task) + ", published rules" * bool(group[0].result.get("protocol"))
+    return Row(group[0].run.point, name, len(group), measure, iqm, mean)
 
 
 def best(found: Sequence[Outcome], table: Sequence[Row]) -> tuple[Planned | None, str]:
@@ -86,6 +87,8 @@ def best(found: Sequence[Outcome], table: Sequence[Row]) -> tuple[Planned | None
     points = {repr(one.run.point): one.run for one in found}
     if len(points) < 2:
         return None, ""
+    if len({one.result.get("protocol") for one in found if one.scores}) > 1:
+        return None, "No setting is named the best, since they trained under different rules"
     results = (one.result["score"] for one in found if one.scores)
     if len({repr([score.get(name) for name in CONDITIONS]) for score in results}) > 1:
         return None, (
@@ -94,7 +97,11 @@ def best(found: Sequence[Outcome], table: Sequence[Row]) -> tuple[Planned | None
         )
     lacking = {repr(one.run.point) for one in found if not one.scores}
     several = len({one.run.task for one in found}) > 1
-    whole = [r for r in table if repr(r.point) not in lacking and (r.task == ALL or not several)]
+    whole = [
+        r
+        for r in table
+        if repr(r.point) not in lacking and (r.task.partition(",")[0] == ALL or not several)
+    ]
     if not whole:
         return None, "No setting is named the best, since none has one score over all its runs"
     first, *rest = sorted(whole, key=lambda row: -row.mean.value)

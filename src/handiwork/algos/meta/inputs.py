@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from handiwork.learn.collector import Mask
-from handiwork.learn.wrappers import compressed
+from handiwork.learn.wrappers import REWARDS
 from handiwork.policy.encoder import Encoder, Float32s
 from handiwork.sim.environment import METAWORLD
 from handiwork.sim.pool import Floats
@@ -45,7 +45,7 @@ class Preprocessor:
     def mean_reward(self, rewards: Floats) -> Float32s:
         """The mean over the last axis, from 0 to about 1."""
         if self.reward == "compressed":
-            rewards = compressed(rewards, is_full_reward(rewards))
+            rewards = REWARDS["compressed"](rewards, is_full_reward(rewards))
         return (rewards.mean(axis=-1) / _FULL_REWARD).astype(np.float32)
 
     def context(self, step: Transition) -> Float32s:

@@ -38,17 +38,18 @@ class OfflineConfig(CriticsConfig):
     n_step: Annotated[int | None, Whole(1, 50)] = None
     """N-step returns: the number of rewards that a target sums before it bootstraps."""
     reward: Annotated[str | None, OneOf(tuple(REWARDS))] = None
-    """Reward: dense (as stored), compressed (its log and a bonus) or success (1, and ends)."""
+    """Reward: dense (as stored), log (its logarithm), compressed (that and a bonus for success) or
+    success (1, and the episode ends)."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if self.demos is None:
             raise InputError(f"{self.name} needs --demos DIR; `handiwork demos` records them")
-        if not suite.spec.sawyer and self.reward == "compressed":
-            raise InputError(f"reward must be dense or success for {suite.name}, not compressed")
+        if not suite.spec.sawyer and self.reward in ("log", "compressed"):
+            raise InputError(f"reward must be dense or success for {suite.name}, not {self.reward}")
         return self.tuned("metaworld" if suite.spec.sawyer else "gymnasium") | {"envs_per_task": 1}
 
     def default_steps(self, suite: Suite) -> int:
-        return 2_000_000 + 500_000 * len(suite.tasks) if suite.spec.sawyer else 10_000_000
+        return 1_500_000 + 500_000 * len(suite.tasks) if suite.spec.sawyer else 10_000_000
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
         if start.heads > 1 or not start.squash:

@@ -47,6 +47,12 @@ class PPOConfig(RewardConfig):
             lambda s: not s.model_path or s.noise_fade,
         ),
     }
+    official: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "foothold_chance": (0.0,),
+        "reuse_every": (0,),
+        "steps_after_success": (EPISODE_STEPS,),
+        "success_bonus": (0.0,),
+    }
 
     rollout_steps: Annotated[int | None, Whole(1, 100_000)] = None
     """Rollout length: steps per environment between updates. 50, or 24 past 25 tasks."""
@@ -124,6 +130,10 @@ class PPOConfig(RewardConfig):
                 f"at least num_gradient_steps ({config.num_gradient_steps:,})"
             )
         return config
+
+    def for_official(self, suite: Suite) -> Self:
+        envs = {"envs_per_task": math.ceil(10 / len(suite.tasks))}
+        return super().for_official(suite).with_defaults(self.tuned("official") | envs)
 
     def for_variation(self) -> Self:
         return self.with_defaults(self.tuned("variation"))

@@ -78,7 +78,7 @@ class PPO(Learner):
         log_std = np.asarray(params["log_std"])
         limited = np.minimum(log_std, np.float32(config.highest_log_std_at(progress)))
         if config.noise_fade and progress < _EXPLORE_UNTIL:  # a task on a plateau needs its noise
-            failing = self._collector.success_rates() < FAILING
+            failing = self._explorer.success_rates() < FAILING
             limited[failing] = np.maximum(log_std[failing], config.initial_log_std - _MOST_DECAY)
         params["log_std"] = limited
 
@@ -105,7 +105,7 @@ class PPO(Learner):
     def _explore(self, progress: float) -> tuple[Rollout, Mask]:
         config, collector, explorer = self._config, self._collector, self._explorer
         policy, archive, repeat = self.policy(), self._archive, config.repeat_at(progress)
-        extra = bonuses(config.success_bonus or 0.0, collector.success_rates(), progress)
+        extra = bonuses(config.success_bonus or 0.0, explorer.success_rates(), progress)
 
         def act(obs: Floats, task_ids: Ints) -> Float32s:
             return policy.noisy(obs, task_ids, self._rng)
@@ -119,7 +119,7 @@ class PPO(Learner):
             options["bonuses"] = extra.tolist()
             found = remote.collect(collector, policy, explorer.moves, archive, options)
         else:
-            more = SuccessBonus(extra), *([archive] if archive else [])
+            more = *[SuccessBonus(extra)] * bool(config.success_bonus), *filter(None, [archive])
             found = explorer.explore(act, config.decisions, policy.squash, repeat, *more)
         if archive:
             archive.commit()
