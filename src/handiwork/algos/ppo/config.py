@@ -20,7 +20,7 @@ class PPOConfig(RewardConfig):
 
     name: ClassVar[str] = "ppo"
     discrete: ClassVar[bool] = True
-    varied_budget: ClassVar[int] = 3
+    varied_budget: ClassVar[int] = 2
     structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash", "action_repeat")
     needs: ClassVar[Needs] = {
         "repeat_until": ("an --action-repeat above 1", lambda s: s.action_repeat > 1),

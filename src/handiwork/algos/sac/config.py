@@ -35,7 +35,8 @@ class SACConfig(OffPolicyConfig):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         sparse = self.tuned("success_reward") if self.reward == "success" else {}
-        shown = self.tuned("demos") if self.demos else {}
+        small = suite.spec.sawyer and len(suite.tasks) == 1
+        shown = self.tuned("demos", *["demos_one_task"] * small) if self.demos else {}
         return {"num_critics": 2} | super().defaults(suite, start) | shown | sparse
 
     def check(self, pool: Pool) -> None:
