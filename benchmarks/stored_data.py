@@ -73,7 +73,7 @@ def offline_jobs(folder: Path, seeds: Sequence[int], record: dict[str, Any]) -> 
         {"method": name, "task": task, "seed": seed}
         | {"command": f"handiwork train {OFFLINE[name]} --task {task} --demos {task} --seed {seed}"}
         for seed, task, name in product(seeds, OFFLINE_TASKS, OFFLINE)
-        if name != "bc on successes" or seed == seeds[0]
+        if not name.startswith("bc") or seed == seeds[0]
     ]
 
 

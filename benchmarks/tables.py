@@ -557,12 +557,61 @@ def protocols() -> str:
     return table(header, [(name, *row.values()) for name, row in rows.items()])
 
 
+def rates(runs: Iterable[Any], key: str) -> str:
+    return " / ".join(f"{100 * run[key]:.0f}" for run in runs)
+
+
+def offline() -> str:
+    runs, rows = read("offline")["runs"], []
+    tasks = list(dict.fromkeys(run["task"] for run in runs))
+    for method in dict.fromkeys(run["method"] for run in runs):
+        own = [run for run in runs if run["method"] == method]
+        each = ([run for run in own if run["task"] == task] for task in tasks)
+        cells = (f"{rates(one, 'score')} ({rates(one, 'unseen')})" for one in each)
+        rows.append((method, *cells, f"{max(run['seconds'] for run in own):.0f} s"))
+    return table(("Method", *tasks, "Longest run"), rows)
+
+
+def rlpd() -> str:
+    rows = [
+        (
+            *(run["task"], f"`{run['method']}`", run["seed"], f"{run['steps']:,}"),
+            *(f"{run['score']:.0%}", f"{run['unseen']:.0%}", f"{run['seconds']:.0f} s"),
+        )
+        for run in sorted(read("rlpd")["runs"], key=lambda run: (run["task"], run["method"]))
+    ]
+    return table(
+        ("Task", "Method", "Seed", "Steps", "Training goals", "Unseen goals", "Time"), rows
+    )
+
+
+def delay() -> str:
+    record = read("delay")
+    named = {"`zoo:mt50`": record["before"]}
+    named |= {f"Fine-tuned, seed {run['seed']}": run for run in record["runs"]}
+    rows = [(name, f"{own['none']:.0%}", f"{own['six']:.0%}") for name, own in named.items()]
+    return table(("Policy", "No delay", "A delay of 6"), rows)
+
+
+def everyday() -> str:
+    returns = " / ".join(f"{run['mean_return']:.0f}" for run in read("cartpole")["runs"])
+    logged, page = read("logging"), read("report")
+    stages, metrics = (logged["spent"][name] / logged["seconds"] for name in ("stages", "metrics"))
+    rows = [
+        ("PPO's return on CartPole-v1 after 200,000 steps, by seed", returns),
+        ("Part of an MT10 run that goes to following stages", f"{stages:.1%}"),
+        ("Part that goes to computing and writing all metrics", f"{metrics:.1%}"),
+        ("A page about 100 runs of MT50, without clips", f"{page['seconds']:.0f} s"),
+    ]
+    return table(("Measure", "Figure"), rows)
+
+
 def main() -> None:
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "td3", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += mt50, loop, cores, physics, functions, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
-    builders += lerobot_agreement, lerobot_speed
+    builders += lerobot_agreement, lerobot_speed, offline, rlpd, delay, everyday
     builders += discount, examples, skills, meta, adapting, ml10, growth
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
     tables["inverse_reaching"] = inverse(

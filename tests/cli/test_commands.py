@@ -19,7 +19,7 @@ def run(line, **options):
 
 def test_train_learns_a_real_task_and_eval_agrees(tmp_path):
     trained = run("train PPO --task Reach --steps 1e5", cwd=tmp_path, check=True)
-    assert re.search(r"100% .* steps/s \| reach-v3 \d+%\n", trained.stderr)
+    assert re.search(r"100% .* steps/s  success \d+%  return [\d,.]+\n", trained.stderr)
     assert "\x1b" not in trained.stderr + trained.stdout
     (folder,) = (tmp_path / "runs").iterdir()
     score = json.loads((folder / "result.json").read_text())["score"]

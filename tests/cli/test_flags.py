@@ -10,7 +10,6 @@ import pytest
 from handiwork import PPOConfig, registry
 from handiwork.cli import eval as eval_command
 from handiwork.cli import main, report
-from handiwork.cli import sweep as sweep_command
 from handiwork.cli import train as train_command
 from handiwork.sim.suites import find_suite
 
@@ -29,7 +28,7 @@ def stop(*arguments, **options):
 def nothing_runs(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(train_command, "train", stop)
-    monkeypatch.setattr(sweep_command, "carry_out", stop)
+    monkeypatch.setattr("handiwork.sweeps.study._carry_out", stop)
     monkeypatch.setattr(eval_command, "score", stop)
 
 
@@ -103,7 +102,7 @@ def test_their_words_take_the_same_numbers():
         ("train hype seed=1 --seed 2", "seed is given as 1 and as 2"),
         ("train hype overrides.sac_tau=0.1 overrides.actor.tau=0.2", "both set tau"),
         ("eval --steps 5 --max-steps 6", "--steps 5 and --max-steps 6"),
-        ("eval --model-path expert --model-path random", "both set model_path"),
+        ("eval --model-path expert --model-path random", "only --sweep takes several"),
         ("eval --sweep mass=1,2 --sweep friction=1,2", "sweep takes one name"),
         ("serve --task reach --task push --port 70000", "several tasks"),
         ("video --out a.gif --out b.gif", "both set out"),

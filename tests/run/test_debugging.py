@@ -69,10 +69,10 @@ def test_help_begins_with_ten_flags_and_has_real_defaults(name, capsys, monkeypa
     with pytest.raises(SystemExit):
         main(["train", name, "--help"])
     text = capsys.readouterr().out
-    common = text.split("common options")[1].split("╰")[0]
-    assert len(re.findall(r"│ --[\w-]+", common)) == 10 and "The defaults are those for" in text
-    assert re.search(r"--envs-per-task[^(]+\(default:[\s│]+\d+\)", text)
-    assert re.search(r"--steps[^(]+\(default:[\s│]+\d+\)", common)
+    common = text.split("common options")[1].split("train options")[0]
+    assert len(re.findall(r"(?m)^.{0,2}--\w", common)) == 10 and "The defaults are those for" in text
+    assert re.search(r"--envs-per-task[^(]+\(default:\W+\d+\)", text)
+    assert re.search(r"--steps[^(]+\(default:\W+\d+\)", common)
 
 
 def test_help_follows_the_task(capsys, monkeypatch):
@@ -81,7 +81,7 @@ def test_help_follows_the_task(capsys, monkeypatch):
         with pytest.raises(SystemExit):
             main(["train", "ppo", *flags, "--help"])
         assert (
-            re.search(r"│ --gamma[^(]+\(default:[\s│]+([\d.]+)\)", capsys.readouterr().out)[1]
+            re.search(r"(?m)^.{0,2}--gamma[^(]+\(default:\W+([\d.]+)\)", capsys.readouterr().out)[1]
             == gamma
         )
 
