@@ -70,3 +70,8 @@ def test_the_current_formats_samples_hold_their_policies(old):
     stored = handiwork.load(samples / "policy-format-6" / f"{policy.kind}.safetensors")
     assert stored.header() == policy.header()
     np.testing.assert_equal(stored.arrays(), policy.arrays())
+
+
+def test_the_sample_of_discrete_actions_takes_the_largest_logit():
+    policy = handiwork.load(SAMPLES / "policy-format-6" / "categorical.safetensors")
+    assert policy.act([[0, 0, -1, 0], [0, 0, 1, 0]]).tolist() == [0, 1]  # push under the pole

@@ -50,6 +50,12 @@ def test_overwrite_refuses_a_live_run_and_what_is_no_run(tmp_path):
         assert [file.read_bytes() for file in folder.iterdir()] == [content]
 
 
+def test_resuming_by_settings_does_not_start_a_twin_of_a_live_run(tmp_path):
+    live = train(None, data_dir=tmp_path).run_dir
+    with locked(live, "run"), pytest.raises(InputError, match="still going"):
+        train(None, data_dir=tmp_path, resume=True)
+
+
 def test_a_crashed_or_stopped_run_is_not_in_use(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(PPO, "iterate", lambda *_: 1 / (state(tmp_path) != "running"))
@@ -70,7 +76,9 @@ def test_help_begins_with_ten_flags_and_has_real_defaults(name, capsys, monkeypa
         main(["train", name, "--help"])
     text = capsys.readouterr().out
     common = text.split("common options")[1].split("train options")[0]
-    assert len(re.findall(r"(?m)^.{0,2}--\w", common)) == 10 and "The defaults are those for" in text
+    assert (
+        len(re.findall(r"(?m)^.{0,2}--\w", common)) == 10 and "The defaults are those for" in text
+    )
     assert re.search(r"--envs-per-task[^(]+\(default:\W+\d+\)", text)
     assert re.search(r"--steps[^(]+\(default:\W+\d+\)", common)
 

@@ -113,18 +113,21 @@ def test_resuming_another_run_says_what_differs(tmp_path, config, settings, mess
     assert (outcome(tmp_path), (tmp_path / "config.toml").read_bytes()) == before
 
 
-@pytest.mark.parametrize("sample", ["2-ppo", "2-sac", "3-ppo", "4-ppo"])
+@pytest.mark.parametrize(
+    "sample",
+    [
+        *(f"run-format-{name}" for name in ("2-ppo", "2-sac", "3-ppo", "4-ppo", "5-ppo")),
+        "checkpoint-format-5-ppo",
+    ],
+)
 def test_the_stored_checkpoints_still_resume(tmp_path, sample):
-    run_dir, algorithm = (
-        shutil.copytree(SAMPLES / f"run-format-{sample}", tmp_path / "run"),
-        sample[2:],
-    )
+    run_dir, algorithm = shutil.copytree(SAMPLES / sample, tmp_path / "run"), sample[-3:]
     stored = metrics(run_dir)
     flags = ["--run-dir", str(run_dir), "--resume", "--steps", "440", "--no-tensorboard"]
     assert main(["train", algorithm, *flags]) == 0
     *old, new = metrics(run_dir)
     assert old == stored and new["env_steps"] == 440
-    if sample == "2-ppo":  # it goes on as it began, without what was added to PPO since
+    if sample == "run-format-2-ppo":  # it goes on as it began, without what was added to PPO since
         settings = tomllib.loads((run_dir / "config.toml").read_text())["ppo"]
         assert (settings["action_repeat"], settings["foothold_chance"]) == (1, 0.0)
         assert (settings["reward"], settings["learning_rate"]) == ("dense", 0.002)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import toys
 
 import handiwork
@@ -17,3 +18,8 @@ def test_it_names_the_best_setting_and_its_config_trains_that(tmp_path, monkeypa
     line = f"train ppo --config {tmp_path}/s/best.toml --seed 4 --no-score --no-tensorboard"
     assert main([*line.split(), "--threads", "1", "--run-dir", str(tmp_path / "again")]) == 0
     assert toys.outcome(tmp_path / "again")[0] == toys.outcome(sweep.runs[1])[0]
+
+
+def test_a_function_in_memory_is_refused_before_anything_starts(tmp_path):
+    with pytest.raises(handiwork.InputError, match=r"give teacher as FILE\.py:NAME"):
+        handiwork.sweep(handiwork.DAggerConfig(teacher=lambda batch: 0), "push", tmp_path / "s")

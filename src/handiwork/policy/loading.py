@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -34,6 +35,8 @@ ZOO = Path(__file__).with_name("zoo")
 _BUILT_IN = {"expert": ExpertPolicy, "random": RandomPolicy}
 _in_memory: dict[str, Policy] = {}  # those that no file can hold, by the names that settings have
 
+_PROCESS = secrets.token_hex(2)
+
 
 class ModelLocation(Location):
     """For a setting that names a model. It takes the model itself too, and gives it a name."""
@@ -44,7 +47,8 @@ class ModelLocation(Location):
         if isinstance(policy := load(value), TrainedPolicy):
             policy.save(file := temporary_folder() / "given-policy.safetensors")
             return str(file)
-        label = f"<{getattr(policy, 'name', type(policy).__name__)} {len(_in_memory) + 1}>"
+        # No digest can tell what it does, so only runs with this very object count as alike.
+        label = f"<{getattr(policy, 'name', type(policy).__name__)} {_PROCESS}-{id(value):x}>"
         _in_memory[label] = policy
         return label
 
@@ -66,8 +70,8 @@ def load(model: Model) -> Policy:
     if isinstance(model, Policy):
         return model
     model = Path(model) if isinstance(model, os.PathLike) else model  # such as a finished run
-    if isinstance(model, str) and model in _in_memory:
-        return _in_memory[model]
+    if is_in_memory(model):
+        return _in_memory[str(model)]
     if callable(model) or hasattr(model, "act"):
         return FunctionPolicy(model)
     if not isinstance(model, str | os.PathLike) or not str(model).strip():
@@ -128,13 +132,18 @@ def _refuse_foreign(path: Path) -> None:
         )
 
 
+def is_in_memory(model: object) -> bool:
+    """Whether this is the name that `ModelLocation` gave an object."""
+    return isinstance(model, str) and model in _in_memory
+
+
 def is_address(model: object) -> bool:
     return scheme_of(model) is not None
 
 
 def is_stored(model: object) -> bool:
     """Whether loading it neither runs the user's code nor connects to a server."""
-    if not isinstance(model, str | os.PathLike) or str(model) in _in_memory:
+    if not isinstance(model, str | os.PathLike) or is_in_memory(model):
         return False
     return not (is_address(model) or reference(model))
 

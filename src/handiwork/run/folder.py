@@ -55,7 +55,7 @@ class RunFolder:
         self.start_file = self.path / START_FILE
         self._metrics_file = self.path / METRICS_FILE
         self._resume, self._overwrite = resume, overwrite
-        if is_locked(self.path):
+        if not resume and is_locked(self.path):  # `claim` refuses too, but only after this
             raise InputError(f"{self.path} is in use by a run that is still going")
         self._check()
 

@@ -13,7 +13,7 @@ from handiwork.errors import HandiworkError, InputError, check_integer
 from handiwork.extras import require
 from handiwork.files import write_atomically
 from handiwork.learn.algorithm import AlgoConfig
-from handiwork.policy.loading import ModelLocation, load
+from handiwork.policy.loading import ModelLocation, is_in_memory, load
 from handiwork.progress import Progress
 from handiwork.reports.runs import find_groups
 from handiwork.run import config_files
@@ -84,8 +84,8 @@ def sweep(
     if module.partition(".")[0] != "handiwork":
         registry.load_plugin(module)
     axes = {name: [_storable(name, v) for v in _listed(own)] for name, own in (grid or {}).items()}
-    values = unusual(config) | {name: _storable(name, value) for name, value in settings.items()}
-    values = {name: value for name, value in values.items() if name not in axes}
+    given = (unusual(config) | settings).items()
+    values = {name: _storable(name, value) for name, value in given if name not in axes}
     values |= {"tasks": _listed(task), "seeds": _listed(seeds), "grid": axes, "run_dir": run_dir}
     (ended := study(registry.use_algorithm(type(config)), values, progress=progress)).check()
     return ended
@@ -99,7 +99,12 @@ def _listed(values: Any) -> list[Any]:
 def _storable(name: str, value: Any) -> Any:
     """A policy or episodes become a file, which the workers are sent."""
     rule = DemosLocation() if name == "demos" else ModelLocation()
-    return rule.check(name, value) if name in FILE_SETTINGS and value is not None else value
+    value = rule.check(name, value) if name in FILE_SETTINGS and value is not None else value
+    if is_in_memory(value):
+        raise InputError(
+            f"a sweep's workers cannot be sent a function; give {name} as FILE.py:NAME"
+        )
+    return value
 
 
 def study(
