@@ -17,7 +17,9 @@ def test_rollouts_keep_true_final_observations_and_count_episodes():
     np.testing.assert_array_equal(rollout.next_obs[:59], rollout.obs[1:60])
     np.testing.assert_array_equal(rollout.obs[60], rollout.obs[0])
     np.testing.assert_array_equal(rollout.next_obs[59, :, 18:36], rollout.obs[59, :, :18])
-    assert list(collector.recent[0]) == [(1.0, pytest.approx(rollout.rewards[:60].sum()), 60, 42)]
+    assert [episode[:4] for episode in collector.recent[0]] == [
+        (1.0, pytest.approx(rollout.rewards[:60].sum()), 60, 42)
+    ]
     assert collector.env_steps == 61
 
 

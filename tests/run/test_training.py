@@ -103,7 +103,7 @@ def test_a_run_out_of_time_still_learns_once(tmp_path):
 
 def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="holds a finished run"):
+    with pytest.raises(InputError, match="in use"):
         train(tmp_path)
     with pytest.raises(InputError, match="cannot use"):
         train(tmp_path / "notes.txt")
@@ -112,7 +112,7 @@ def test_nothing_is_overwritten(tmp_path):
 
 def test_two_runs_cannot_write_one_folder(tmp_path):
     before = outcome(train(tmp_path).run_dir)
-    with pytest.raises(InputError, match="pass --resume, or name a new folder"):
+    with pytest.raises(InputError, match="holds a finished run; pass --resume"):
         train(tmp_path)
     with RunFolder(tmp_path, resume=True).claim(), pytest.raises(InputError, match="still going"):
         train(tmp_path, resume=True, steps=1000)

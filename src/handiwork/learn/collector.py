@@ -188,7 +188,8 @@ class Collector:
         unsolved, next_obs = self._running[:, 0] == 0, _each(np.copy, self._obs)
         paid, running = np.zeros(len(actions)), self._running
         terminated, truncated = np.zeros((2, len(actions)), bool)
-        for _ in range(repeat):
+        followed = 0  # steps that the stages know of; they look at the last, and at any ending
+        for held in range(1, repeat + 1):
             going = ~(terminated | truncated)
             self._obs, rewards, ends, timeouts, info = self.pool.step(actions)
             _copy_rows(next_obs, self._obs, info.get("final_obs"), going)
@@ -204,8 +205,9 @@ class Collector:
             paid += going * step.rewards
             terminated |= step.terminated
             truncated |= step.truncated
-        if self._stages:
-            self._stages.update(info, going, repeat)
+            if self._stages and (held == repeat or (going & (terminated | truncated)).any()):
+                self._stages.update(info, going, held - followed)
+                followed = held
         for wrapper in wrappers:
             wrapper.after_action(step, unsolved & ~(terminated | truncated))
         return paid, next_obs, terminated, truncated, ends | timeouts
