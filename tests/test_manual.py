@@ -1,5 +1,6 @@
 """The manual's commands run, page by page, on small budgets."""
 
+import json
 import re
 import shlex
 import shutil
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import handiwork
 from handiwork.cli import flags, main, train_flags
 from handiwork.compat.rlbc import RENAMED
 
@@ -44,6 +46,8 @@ _SMALL = {
     "video": "--max-steps 2 --size 32",
     "report": "--no-clips",
 }
+# A command that has the first leaves no room for the second.
+_FIXED = {"video --demos": "--max-steps", "--protocol official --steps": "--episode-steps"}
 
 
 class ParsedError(Exception):
@@ -96,11 +100,17 @@ def test_they_run(lines, monkeypatch, tmp_path):
         Path("my.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     for name in set(re.findall(r"runs/(?:mine|a|b)\b", " ".join(lines))):  # the reader's own
         shutil.copytree(ROOT / "tests" / "samples" / "run-format-3-ppo", name)
+        if any(".tex" in line for line in lines):  # a table needs scores
+            result = json.loads((file := Path(name, "result.json")).read_text())
+            score = handiwork.evaluate(name, episodes=1, max_steps=2)
+            file.write_text(json.dumps(result | {"score": score}))
     for line in lines:
         if not _NEEDS_MORE.search(line):
             given = [_FEWER_TASKS.get(word, word) for word in words(line)]
             for start, small in _SMALL.items():
                 given = replaced(given, small.split()) if line.startswith(start) else given
+            for flag, fixed in _FIXED.items():
+                given = replaced(given, [fixed])[:-1] if flag in line else given
             if line.startswith("train") and not _NO_GOALS.search(line):
                 given = replaced(given, ["--num-goals", "2"])
             assert main(given) == 0, line

@@ -8,7 +8,7 @@ from toys import outcome
 
 import handiwork
 from handiwork.cli import main
-from handiwork.cli import sweep as command
+from handiwork.sweeps import study as studies
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "sweep-format-3"
 
@@ -17,10 +17,16 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "sweep-format-3"
 def planned(monkeypatch, tmp_path):
     """The runs that flags stand for."""
     plans = []
-    monkeypatch.setattr(command, "carry_out", lambda runs, *_: (plans.append(runs), 0))
+
+    def carry_out(runs, *_):
+        plans.append(runs)
+        raise SystemExit
+
+    monkeypatch.setattr(studies, "_carry_out", carry_out)
 
     def plan(*flags, algorithm="ppo"):
-        assert main(["sweep", algorithm, *flags, "--run-dir", str(tmp_path / "study")]) == 0
+        with pytest.raises(SystemExit):
+            main(["sweep", algorithm, *flags, "--run-dir", str(tmp_path / "study")])
         return plans.pop()
 
     return plan
