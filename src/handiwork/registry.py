@@ -19,7 +19,8 @@ from handiwork.user_modules import import_named, plugins, users_line
 # kinds of policy in its `policy.py`.
 _FOLDERS = {
     "ppo": ("ppo", "categorical"),
-    "sac": ("sac", ""),
+    "trpo": ("trpo", ""),
+    "sac": ("sac", "mixture"),
     "td3": ("td3", ""),
     "offline": ("iql td3bc", ""),
     "imitation": ("bc dagger camera", "camera"),

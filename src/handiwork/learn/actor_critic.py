@@ -12,9 +12,17 @@ import numpy as np
 
 from handiwork.files import Tree
 from handiwork.learn.explorer import Anchors
-from handiwork.learn.networks import Mlp, Params, dense_layers, initial_params
+from handiwork.learn.networks import (
+    Mlp,
+    Params,
+    dense_layers,
+    in_order,
+    initial_mixture,
+    initial_params,
+)
 from handiwork.learn.stored import from_stored, to_stored
 from handiwork.policy.encoder import Float32s
+from handiwork.policy.layers import mixture_shapes, orthogonal_mixture
 from handiwork.policy.network import Layers
 from handiwork.sim.pool import Ints
 
@@ -36,6 +44,7 @@ class BaseRecipe:
     actor_every: int
     heads: int = 1
     optimistic: bool = False
+    experts: int = 0  # of an orthogonal mixture, which has a head for each task
 
 
 class Batch(NamedTuple):
@@ -52,6 +61,7 @@ class Batch(NamedTuple):
     anchors: Anchors | None = None  # when fine-tuning: the starting policy's actions
     pairs: tuple[Any, Any] | None = None  # other inputs, and an expert's actions on them
     subset: Any = None  # (2,): the critics of an ensemble that this batch consults
+    order: Any = None  # (tasks,): with PCGrad, that in which gradients are projected
 
 
 class Schedule(NamedTuple):
@@ -67,6 +77,14 @@ def initial_networks(
     recipe: BaseRecipe, inputs: int, actions: int, outputs: int, rng: np.random.Generator
 ) -> tuple[Params, tuple[Params, ...]]:
     """An actor with that many ``outputs`` for each head, and the critics."""
+    if recipe.experts:
+
+        def mixture(more: int, size: int) -> Params:
+            sizes = inputs + more - recipe.heads, recipe.heads, recipe.experts, recipe.widths
+            shapes = mixture_shapes(*sizes, recipe.heads * size)
+            return initial_mixture(shapes, recipe.initialisation, rng)
+
+        return mixture(0, outputs), tuple(mixture(actions, 1) for _ in range(recipe.num_critics))
     draw = partial(initial_params, last_gain=0.01, scheme=recipe.initialisation, rng=rng)
     actor = draw(Mlp(recipe.widths, recipe.heads * outputs), inputs)
     critic = Mlp(recipe.widths, recipe.heads)
@@ -77,7 +95,10 @@ def own_head(
     recipe: BaseRecipe, params: Params, inputs: Any, task_ids: Any, size: int, norm: bool = False
 ) -> jax.Array:
     """A network's ``size`` outputs for each row, from the head of that row's task."""
-    outputs = jnp.asarray(Mlp(recipe.widths, recipe.heads * size, norm).apply(params, inputs))
+    if recipe.experts:
+        outputs: jax.Array = orthogonal_mixture(in_order(params), inputs, jnp)
+    else:
+        outputs = Mlp(recipe.widths, recipe.heads * size, norm).apply(params, inputs)
     if recipe.heads == 1:
         return outputs
     heads = outputs.reshape(len(outputs), recipe.heads, -1)
@@ -88,7 +109,8 @@ def q_values(
     recipe: BaseRecipe, critics: tuple[Params, ...], inputs: Any, task_ids: Any, actions: Any
 ) -> jax.Array:
     """Shape (critics, batch). On a CPU, separate networks run faster than one under ``vmap``."""
-    joined, norm = jnp.concatenate([inputs, actions], axis=-1), recipe.critic_layer_norm
+    parts = [actions, inputs] if recipe.experts else [inputs, actions]
+    joined, norm = jnp.concatenate(parts, axis=-1), recipe.critic_layer_norm
     return jnp.stack([own_head(recipe, q, joined, task_ids, 1, norm)[:, 0] for q in critics])
 
 

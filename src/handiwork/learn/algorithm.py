@@ -248,6 +248,15 @@ class NetworkConfig(AlgoConfig):
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
         """The settings that a starting policy fixes. Refuse one that this algorithm cannot take."""
+        if start.activation != "relu":
+            raise InputError(
+                f"{self.name} cannot start from a {start.activation} network; use trpo"
+            )
+        return self.layers_of(start)
+
+    def layers_of(self, start: NetworkPolicy) -> dict[str, Any]:
+        if start.layers[0][0].ndim > 2:
+            raise InputError("a mixture of experts cannot be fine-tuned; --resume goes on with it")
         # The policy brings its own statistics, so standardised and raw are alike here.
         plain = "standardised" if self.inputs == "standardised" else "raw"
         inputs = plain if start.encoder.features == "raw" else "offsets"

@@ -28,7 +28,7 @@ class Mlp:
         def activation(x: jax.Array) -> jax.Array:
             return self.activation(_layer_norm(x) if self.layer_norm else x)
 
-        return mlp(_in_order(params), jnp.asarray(x), activation)
+        return mlp(in_order(params), jnp.asarray(x), activation)
 
 
 def _layer_norm(x: jax.Array) -> jax.Array:
@@ -51,6 +51,18 @@ def initial_params(
     )
 
 
+def initial_mixture(shapes: list[Any], scheme: str, rng: np.random.Generator) -> Params:
+    """For `mixture_shapes`. Each task starts with its own weights for the experts."""
+    *experts, (gate, _), (last, _) = shapes
+    draw = _orthogonal if scheme == "orthogonal" else _uniform
+    kernels = [[math.sqrt(2.0) * draw(*k[1:], rng) for _ in range(k[0])] for k, _ in experts]
+    kernels += [rng.uniform(-1.0, 1.0, gate), 0.01 * _orthogonal(*last, rng)]
+    biases = (np.zeros(bias, np.float32) for _, bias in shapes)
+    return dense_params(
+        [(np.array(k, np.float32), b) for k, b in zip(kernels, biases, strict=True)]
+    )
+
+
 def _orthogonal(rows: int, columns: int, rng: np.random.Generator) -> Floats:
     q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
     q *= np.sign(np.diag(r))
@@ -68,10 +80,10 @@ def zeroed(init: Callable[[Any], Any], params: Any) -> Any:
 
 def dense_layers(params: Params) -> Layers:
     """An `Mlp`'s kernels and biases in order, as NumPy arrays."""
-    return [(np.array(kernel), np.array(bias)) for kernel, bias in _in_order(params)]
+    return [(np.array(kernel), np.array(bias)) for kernel, bias in in_order(params)]
 
 
-def _in_order(params: Params) -> Layers:
+def in_order(params: Params) -> Layers:
     layers = (params["params"][f"layer_{index}"] for index in range(len(params["params"])))
     return [(layer["kernel"], layer["bias"]) for layer in layers]
 

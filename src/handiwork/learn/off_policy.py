@@ -29,32 +29,36 @@ class OffPolicyLearner(Learner):
         start: NetworkPolicy | None,
         make_agent: Callable[[int, int, int, np.random.Generator], Agent],
         demos: StoredTransitions | None = None,
+        kind: type[NetworkPolicy] = NetworkPolicy,
     ) -> None:
         """With ``demos``, half of each batch comes from them."""
         assert config.gamma is not None
-        self._demos = demos
-        self._config, self._collector, self._gamma = config, collector, config.gamma
+        self._demos, self._kind = demos, kind
+        self._config, self._collector, self._repeat = config, collector, config.action_repeat or 1
+        self._gamma = config.gamma**self._repeat
         self._explorer = explorer = Explorer(config, collector, seed, start, config.reward)
         self._rng = explorer.rng
         tasks, actions = explorer.num_tasks, explorer.action_size
         self.agent = make_agent(explorer.encoder.size, actions, tasks, self._rng)
-        self._replay = Replay(
-            config.buffer_size, tasks, config.n_step, config.gamma, explorer.warm_up
-        )
+        first = explorer.warm_up  # whose actions were not held
+        first = first.since(len(first.obs)) if self._repeat > 1 else first
+        self._replay = Replay(config.buffer_size, tasks, config.n_step, self._gamma, first)
         self._log_std = np.zeros((tasks, actions), np.float32)  # typical, in the last rollout
         if explorer.start:
             self.agent.start_from(explorer.start.layers, explorer.start.log_std.mean(axis=0))
 
     def policy(self) -> NetworkPolicy:
         policy = self._explorer.policy(self.agent.actor(), self._log_std.copy(), squash=True)
-        return replace(policy, taught=True) if self._demos else policy
+        return self._kind.of(replace(policy, taught=True) if self._demos else policy)
 
     def iterate(self, progress: float) -> dict[str, float]:
         config, explorer = self._config, self._explorer
         warming = explorer.start is not None and progress < config.critic_warmup
         started = self._collector.env_steps >= config.learning_starts
         act = self._act_as_start if warming else self._act if started else self._act_at_random
-        rollout, _ = explorer.explore(act, config.rollout_steps)
+        rollout, _ = explorer.explore(
+            act, config.rollout_steps // self._repeat, False, self._repeat
+        )
         self._replay.add(rollout)
         explorer.adapt(rollout)
         if self._collector.env_steps < config.learning_starts or not self._replay.sizes.all():
@@ -100,7 +104,8 @@ class OffPolicyLearner(Learner):
     def _batches(self, updates: int) -> Batch:
         config, encoder = self._config, self._explorer.encoder
         assert config.solved_share
-        counts = shares(config.batch_size, self._explorer.success_rates(), config.solved_share)
+        share = 1.0 if config.equal_rows else config.solved_share
+        counts = shares(config.batch_size, self._explorer.success_rates(), share)
         task_ids = np.tile(np.repeat(np.arange(len(counts)), counts), (updates, 1))
         drawn = self._replay.sample(task_ids, self._rng)
         if self._demos:

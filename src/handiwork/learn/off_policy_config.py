@@ -61,6 +61,7 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
     structure: ClassVar[tuple[str, ...]] = (
         *RewardConfig.structure,
         *("num_critics", "multi_head", "buffer_size", "n_step", "gamma", "scale_rewards"),
+        "action_repeat",
     )
     needs: ClassVar[Needs] = {"multi_head": ("several tasks", lambda s: len(s.suite.tasks) > 1)}
 
@@ -74,6 +75,8 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
     """Minibatch size: transitions per gradient update, over all tasks."""
     n_step: Annotated[int, Whole(1, 50)] = 3
     """N-step returns: the number of rewards that a target sums before it bootstraps."""
+    action_repeat: Annotated[int | None, Whole(1, 50)] = None
+    """Action repeat: steps that each action is held for in training."""
     multi_head: bool = False
     """Multi-head networks: give the actor and each critic an output layer per task."""
     scale_rewards: bool = True
@@ -81,6 +84,7 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         values = self.tuned("metaworld" if suite.spec.sawyer else "gymnasium")
+        values["action_repeat"] = 1
         if suite.spec.sawyer:
             values["envs_per_task"] = max(4, math.ceil(32 / len(suite.tasks)))
         return values | (self.tuned("imitation") if taught_all(start, suite) else {})
@@ -99,6 +103,11 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
     def round_updates(self) -> int:
         assert self.steps_per_update
         return int(self.round_steps / self.steps_per_update + 1e-9)
+
+    @property
+    def equal_rows(self) -> bool:
+        """Whether a batch has equally many transitions of each task, solved or not."""
+        return False
 
     @property
     def heads(self) -> int:

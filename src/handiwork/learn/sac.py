@@ -5,6 +5,7 @@ returns with no off-policy correction, and take the entropy bonus at the bootstr
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,9 +31,11 @@ from handiwork.learn.actor_critic import (
 )
 from handiwork.learn.networks import Params, dense_layers, dense_params
 from handiwork.learn.optimisers import descend, fresh_adam
+from handiwork.learn.pcgrad import projected_gradient
 from handiwork.learn.stored import stored_as
 from handiwork.policy.encoder import Float32s
-from handiwork.policy.network import Layers, forward
+from handiwork.policy.layers import mlp, orthogonal_mixture
+from handiwork.policy.network import Layers, own_heads
 from handiwork.sim.pool import Ints
 
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -46,6 +49,7 @@ class Recipe(BaseRecipe):
     target_every: int = 1
     # Targets take the lower of two random critics, and the actor their mean, as in REDQ and RLPD.
     ensemble: bool = False
+    pcgrad: bool = False  # a batch then has equally many rows of each task, in order
 
 
 @stored_as("acting critics targets acting_adam critic_adam updates")
@@ -119,6 +123,19 @@ def acting_loss(
     }
 
 
+def _gradient(loss: Callable[..., Any], params: Any, batch: Batch, *more: Any) -> tuple[Any, Any]:
+    """Of ``loss(params, batch, *more)``, where ``more`` has a row for each of the batch's."""
+    if batch.order is None:
+        gradients, metrics = jax.grad(loss, has_aux=True)(params, batch, *more)
+        return gradients, metrics
+
+    def one_task(params: Any, rows: Any) -> Any:
+        return loss(params, rows[0]._replace(subset=batch.subset), *rows[1:])
+
+    rows = batch._replace(subset=None, order=None), *more
+    return projected_gradient(one_task, params, rows, batch.order)
+
+
 @partial(jax.jit, static_argnums=0)
 def update(
     recipe: Recipe, state: State, batches: Batch, schedule: Schedule
@@ -126,8 +143,10 @@ def update(
     move = partial(descend, optimistic=recipe.optimistic)
 
     def update_acting(state: State, batch: Batch) -> tuple[Params, Any, Metrics]:
-        gradient = jax.grad(partial(acting_loss, recipe), has_aux=True)
-        gradients, metrics = gradient(state.acting, state.critics, batch, schedule)
+        def loss(acting: Params, batch: Batch) -> tuple[jax.Array, Metrics]:
+            return acting_loss(recipe, acting, state.critics, batch, schedule)
+
+        gradients, metrics = _gradient(loss, state.acting, batch)
         acting, adam = move(state.acting, state.acting_adam, gradients, schedule.actor_rate)
         return acting, adam, counted(metrics)
 
@@ -136,8 +155,8 @@ def update(
         return state.acting, state.acting_adam, dict.fromkeys(names, jnp.zeros(2))
 
     def step(state: State, batch: Batch) -> tuple[State, Metrics]:
-        gradient = jax.grad(partial(critic_loss, recipe), has_aux=True)
-        gradients, metrics = gradient(state.critics, batch, critic_targets(recipe, state, batch))
+        wanted = critic_targets(recipe, state, batch)
+        gradients, metrics = _gradient(partial(critic_loss, recipe), state.critics, batch, wanted)
         critics, critic_adam = move(
             state.critics, state.critic_adam, gradients, schedule.critic_rate
         )
@@ -171,13 +190,17 @@ class SAC(Agent):
         if self._recipe.ensemble and self._recipe.num_critics > 2:
             order = self._rng.random((len(noise), self._recipe.num_critics)).argsort(axis=1)
             batches = batches._replace(subset=order[:, :2].astype(np.int32))
+        if self._recipe.pcgrad:
+            tasks = len(self.learned.acting["log_temperature"])
+            batches = batches._replace(order=self._rng.random((len(noise), tasks)).argsort(axis=1))
         jax.block_until_ready(self.learned)  # so that no more than one call waits in memory
         self.learned, metrics = update(self._recipe, self.learned, batches, schedule)
         return metrics
 
     def explore(self, inputs: Float32s, task_ids: Ints | None = None) -> tuple[Float32s, Float32s]:
         layers = self._layers(self.learned.acting["actor"])
-        means, log_std = np.split(forward(layers, inputs, task_ids, self._recipe.heads), 2, axis=-1)
+        outputs = (orthogonal_mixture if self._recipe.experts else mlp)(layers, inputs)
+        means, log_std = np.split(own_heads(outputs, task_ids, self._recipe.heads), 2, axis=-1)
         log_std = log_std.clip(*LOG_STD_RANGE)
         noise = self._rng.standard_normal(means.shape, np.float32)
         return np.tanh(means + np.exp(log_std) * noise), log_std

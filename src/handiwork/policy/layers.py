@@ -6,6 +6,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,31 @@ def mlp(layers: Sequence[tuple[Any, Any]], x: Any, activation: Callable[[Any], A
     for layer in layers[:-1]:
         x = activation(dense(x, *layer))
     return dense(x, *layers[-1])
+
+
+def orthogonal_mixture(layers: Sequence[tuple[Any, Any]], x: Any, xp: Any = np) -> Any:
+    """A mixture of orthogonal experts, MOORE (Hendawy et al., arXiv 2311.11385).
+
+    ``x`` is (..., rows, inputs), and ends with a task's one-hot. The experts' layers come first,
+    with the expert as their first axis. Then one layer gives their weights from the one-hot, and
+    the last gives the outputs.
+    """
+    *experts, gate, last = layers
+    tasks = len(gate[0])
+    features = mlp(experts, x[..., None, :, :-tasks], lambda h: relu(h, xp))
+    weights, basis = dense(x[..., -tasks:], *gate), list[Any]()
+    for vector in xp.moveaxis(features, -3, 0):  # Gram-Schmidt
+        vector = vector - sum((vector * unit).sum(-1, keepdims=True) * unit for unit in basis)
+        basis.append(vector / xp.sqrt((vector**2).sum(-1, keepdims=True) + 1e-8))
+    return dense(xp.tanh(sum(weights[..., k, None] * unit for k, unit in enumerate(basis))), *last)
+
+
+def mixture_shapes(
+    features: int, tasks: int, experts: int, widths: Sequence[int], outputs: int
+) -> list[Any]:
+    """Those of each kernel and bias of an `orthogonal_mixture`."""
+    own = [((experts, a, b), (experts, 1, b)) for a, b in pairwise((features, *widths))]
+    return [*own, ((tasks, experts), (experts,)), ((widths[-1], outputs), (outputs,))]
 
 
 class Layers:

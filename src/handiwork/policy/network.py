@@ -1,6 +1,7 @@
 """A trained feed-forward policy and its file. It runs on NumPy, so acting needs no JAX."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -10,20 +11,23 @@ import numpy as np
 from handiwork.files import Arrays
 from handiwork.policy.encoder import FEATURES, Encoder, Float32s
 from handiwork.policy.interface import Carry
-from handiwork.policy.layers import Shapes, mlp
+from handiwork.policy.layers import Shapes, mlp, relu
 from handiwork.policy.trained import TrainedPolicy, UnknownArchitectureError, check_shapes
 from handiwork.sim.actions import Actions, scale_actions
 from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.suites import OBSERVATION_SIZE
 
-_ARCHITECTURE = {"network": "mlp", "activation": "relu"}
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": relu, "tanh": np.tanh}
 
 Layers = list[tuple[Float32s, Float32s]]  # kernel and bias
 
 
 def forward(layers: Layers, x: Float32s, task_ids: Ints | None = None, heads: int = 1) -> Float32s:
     """A ReLU network's outputs. With several ``heads``, each row takes its own task's."""
-    x = mlp(layers, x)
+    return own_heads(mlp(layers, x), task_ids, heads)
+
+
+def own_heads(x: Float32s, task_ids: Ints | None, heads: int) -> Float32s:
     if heads == 1:
         return x
     return x.reshape(len(x), heads, x.shape[-1] // heads)[np.arange(len(x)), task_ids]
@@ -42,6 +46,7 @@ class NetworkPolicy(TrainedPolicy):
     hides_goal: bool = False
     taught: bool = False
     card: dict[str, Any] = field(default_factory=dict)  # a zoo policy's commands and scores
+    activation: str = "relu"
 
     def __repr__(self) -> str:
         return f"<policy for {', '.join(self.tasks)}>"
@@ -62,9 +67,13 @@ class NetworkPolicy(TrainedPolicy):
     def heads(self) -> int:
         return len(self.layers[-1][1]) // self.action_size
 
+    def outputs(self, inputs: Float32s) -> Float32s:
+        """Those of all heads."""
+        return np.asarray(mlp(self.layers, inputs, ACTIVATIONS[self.activation]))
+
     def mean(self, obs: Floats, task_ids: Ints) -> Float32s:
         """The mean of the action distribution, before squashing or clipping."""
-        return forward(self.layers, self.encoder(obs, task_ids), task_ids, self.heads)
+        return own_heads(self.outputs(self.encoder(obs, task_ids)), task_ids, self.heads)
 
     def noisy(self, obs: Floats, task_ids: Ints, rng: np.random.Generator) -> Float32s:
         """A sample of the action distribution, before squashing or clipping."""
@@ -75,7 +84,7 @@ class NetworkPolicy(TrainedPolicy):
     def step(self, carry: Carry, obs: Floats, task_ids: Ints) -> tuple[Carry, Actions]:
         # Row by row, since BLAS rounds a batch differently. An action, and so a score, then does
         # not depend on what is played beside it.
-        means = forward(self.layers, self.encoder(obs, task_ids)[:, None], task_ids, self.heads)
+        means = own_heads(self.outputs(self.encoder(obs, task_ids)[:, None]), task_ids, self.heads)
         means = means.reshape(len(obs), self.action_size)
         if self._has_unit_bounds:  # as on Meta-World; scaling would be a tenth of a served call
             return carry, np.tanh(means) if self.squash else np.minimum(np.maximum(means, -1), 1)
@@ -93,7 +102,8 @@ class NetworkPolicy(TrainedPolicy):
     def trace_actions(self, obs: Any, one_hots: Any, images: None = None) -> Any:
         """`step`, for the ONNX export."""
         features = self.encoder.normalised(obs, np.float64).astype(np.float32)
-        means = mlp(self.layers, np.concatenate([features, one_hots], axis=1))
+        inputs = np.concatenate([features, one_hots], axis=1)
+        means = mlp(self.layers, inputs, ACTIVATIONS[self.activation])
         if self.heads > 1:
             heads = np.reshape(means, (-1, self.heads, self.action_size))
             means = np.sum(heads * np.reshape(one_hots, (-1, self.heads, 1)), axis=1)
@@ -128,7 +138,11 @@ class NetworkPolicy(TrainedPolicy):
         return {
             "tasks": self.tasks,
             "hides_goal": self.hides_goal,
-            "architecture": _ARCHITECTURE | {"features": self.encoder.features},
+            "architecture": {
+                "network": "mlp",
+                "activation": self.activation,
+                "features": self.encoder.features,
+            },
             "hidden_sizes": self.hidden_sizes,
             "heads": self.heads,
             "squash": self.squash,
@@ -138,26 +152,39 @@ class NetworkPolicy(TrainedPolicy):
 
     @classmethod
     def from_stored(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        features = header["architecture"].pop("features")
-        if header["architecture"] != _ARCHITECTURE or features not in FEATURES:
+        features, activation = map(header["architecture"].pop, ("features", "activation"))
+        known = features in FEATURES and activation in ACTIVATIONS
+        if header["architecture"] != {"network": "mlp"} or not known:
             raise UnknownArchitectureError
         tasks = tuple(header["tasks"])
         inputs = np.size(arrays.get("mean", ()))
         actions = np.size(arrays.get("action_bounds", ())) // 2
-        sizes = [inputs + len(tasks), *header["hidden_sizes"], header["heads"] * actions]
+        layers = cls.layer_shapes(header, inputs, header["heads"] * actions)
         shapes: Shapes = {"mean": (inputs,), "std": (inputs,)}
         shapes |= {"log_std": (len(tasks), actions), "action_bounds": (2, actions)}
-        for index, shape in enumerate(pairwise(sizes)):
-            shapes |= {f"kernel_{index}": shape, f"bias_{index}": shape[1:]}
+        for index, (kernel, bias) in enumerate(layers):
+            shapes |= {f"kernel_{index}": kernel, f"bias_{index}": bias}
         check_shapes(arrays, shapes)
         return cls(
             tasks=tasks,
             encoder=Encoder(features, arrays["mean"], arrays["std"], len(tasks)),
-            layers=[(arrays[f"kernel_{i}"], arrays[f"bias_{i}"]) for i in range(len(sizes) - 1)],
+            layers=[(arrays[f"kernel_{i}"], arrays[f"bias_{i}"]) for i in range(len(layers))],
             log_std=arrays["log_std"],
             action_bounds=arrays["action_bounds"],
             squash=header["squash"],
             hides_goal=header["hides_goal"],
             taught=header["taught"],
             card=header["card"],
+            activation=activation,
         )
+
+    @classmethod
+    def layer_shapes(cls, header: dict[str, Any], features: int, outputs: int) -> list[Any]:
+        """Those of each kernel and bias."""
+        sizes = [features + len(header["tasks"]), *header["hidden_sizes"], outputs]
+        return [(shape, shape[1:]) for shape in pairwise(sizes)]
+
+    @classmethod
+    def of(cls, network: "NetworkPolicy") -> Self:
+        """A subclass's policy with the same fields."""
+        return cls(*(getattr(network, one.name) for one in fields(network)))

@@ -6,8 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
-from jax.scipy.sparse.linalg import cg
 
 from handiwork.algos.meta.config import MAMLConfig
 from handiwork.algos.meta.inputs import ACTION_DIM
@@ -15,6 +13,7 @@ from handiwork.algos.meta.learner import MetaLearner, numbers
 from handiwork.algos.meta.networks import GaussianNetwork, Samples, log_densities
 from handiwork.files import Arrays
 from handiwork.learn.collector import Collector
+from handiwork.learn.trust_region import gaussian_kl, trust_region_step
 from handiwork.policy.layers import initial_weights
 
 
@@ -44,36 +43,17 @@ def update(
     after: Samples,
     max_kl: Any,
 ) -> tuple[Any, dict[str, Any]]:
-    start, unravel = ravel_pytree(weights)
-    old_means, old_log_std = adapted_policies(network, weights, before, after.inputs)
-
-    def gain(flat: jax.Array) -> Any:
-        return objective(network, unravel(flat), before, after)
-
-    def divergence(flat: jax.Array) -> jax.Array:
-        means, log_std = adapted_policies(network, unravel(flat), before, after.inputs)
-        squares = (jnp.exp(2 * old_log_std) + (means - old_means) ** 2) * jnp.exp(-2 * log_std)
-        return (log_std - old_log_std + 0.5 * (squares - 1)).sum(axis=-1).mean()
-
-    def fisher(vector: jax.Array) -> Any:
-        return jax.jvp(jax.grad(divergence), (start,), (vector,))[1] + config.damping * vector
-
-    first, gradient = jax.value_and_grad(gain)(start)
-    direction, _ = cg(fisher, gradient, maxiter=config.conjugate_steps)
-    step = direction * jnp.sqrt(2 * max_kl / (jnp.abs(direction @ gradient) + 1e-12))
-
-    def shorten(search: Any) -> Any:
-        flat = start + config.backtrack_ratio ** search[0] * step
-        kl = divergence(flat)
-        return search[0] + 1, (gain(flat) > first) & (kl <= max_kl), flat, kl
-
-    tries, found, flat, kl = jax.lax.while_loop(
-        lambda search: ~search[1] & (search[0] < config.backtracks),
-        shorten,
-        (0, jnp.array(False), start, jnp.zeros(())),
+    old = adapted_policies(network, weights, before, after.inputs)
+    return trust_region_step(
+        lambda new: objective(network, new, before, after),
+        lambda new: gaussian_kl(*old, *adapted_policies(network, new, before, after.inputs)).mean(),
+        weights,
+        max_kl,
+        damping=config.damping,
+        conjugate_steps=config.conjugate_steps,
+        backtracks=config.backtracks,
+        backtrack_ratio=config.backtrack_ratio,
     )
-    metrics = {"losses/approx_kl": jnp.where(found, kl, 0.0), "metrics/line_search_tries": tries}
-    return unravel(jnp.where(found, flat, start)), metrics
 
 
 class MAML(MetaLearner):

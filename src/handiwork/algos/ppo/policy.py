@@ -1,6 +1,6 @@
 """A policy over discrete actions: our ReLU network, whose outputs are logits."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,10 +19,6 @@ _CONTINUOUS = ("log_std", "action_bounds")  # its base has these arrays, and its
 @dataclass(frozen=True, eq=False, repr=False)
 class CategoricalPolicy(NetworkPolicy):
     kind: ClassVar[str] = "categorical"
-
-    @classmethod
-    def of(cls, network: NetworkPolicy) -> Self:
-        return cls(*(getattr(network, field.name) for field in fields(network)))
 
     @property
     def choices(self) -> int:

@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
+from handiwork.algos.sac.policy import MixturePolicy
 from handiwork.data.sources import Demos
-from handiwork.learn.algorithm import Learner, NetworkConfig
+from handiwork.errors import InputError
+from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
 from handiwork.learn.collector import Collector
 from handiwork.learn.off_policy_config import OffPolicyConfig
 from handiwork.learn.stored_transitions import StoredTransitions, rewarded_episodes
@@ -22,7 +24,11 @@ class SACConfig(OffPolicyConfig):
 
     name: ClassVar[str] = "sac"
     common: ClassVar[str] = f"{NetworkConfig.common} demos"
-    structure: ClassVar[tuple[str, ...]] = (*OffPolicyConfig.structure, "demos")
+    structure: ClassVar[tuple[str, ...]] = (*OffPolicyConfig.structure, "demos", "experts")
+    needs: ClassVar[Needs] = {
+        "pcgrad experts": ("several tasks", lambda s: len(s.suite.tasks) > 1),
+        "critic_layer_norm multi_head": ("a run with no --experts", lambda s: not s.experts),
+    }
 
     demos: Demos = None
     """Episodes with rewards, from which half of each batch then comes, as in RLPD."""
@@ -32,6 +38,29 @@ class SACConfig(OffPolicyConfig):
     """Initial entropy coefficient (alpha): 0.01, or less when fine-tuning after imitation."""
     target_entropy: Annotated[float | None, Between(-20.0, math.log(2.0))] = None
     """Target entropy per action dimension: -0.5, or -1.5 when fine-tuning after imitation."""
+    pcgrad: bool = False
+    """PCGrad: project each task's gradient off those that it conflicts with."""
+    experts: Annotated[int, Whole(0, 16)] = 0
+    """Mixture of experts (MOORE): that many orthogonal experts in each network, or 0 for none."""
+
+    def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        config = super().resolved(suite, start)
+        if self.experts and (start or self.experts > config.widths[-1]):
+            raise InputError("experts needs no model_path, and a last hidden layer as wide as that")
+        if self.pcgrad and self.batch_size % (tasks := len(suite.tasks)):
+            raise InputError(
+                f"pcgrad needs equally many rows for each task; use a batch_size of "
+                f"{tasks * math.ceil(self.batch_size / tasks)}"
+            )
+        return config
+
+    @property
+    def heads(self) -> int:
+        return (self.num_tasks or 1) if self.experts else super().heads
+
+    @property
+    def equal_rows(self) -> bool:
+        return self.pcgrad
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         sparse = self.tuned("success_reward") if self.reward == "success" else {}
@@ -62,6 +91,9 @@ class SACConfig(OffPolicyConfig):
             initial_temperature=self.initial_temperature,
             target_entropy=self.target_entropy,
             ensemble=self.demos is not None,
+            pcgrad=self.pcgrad,
+            experts=self.experts,
         )
         agent, demos = partial(sac.SAC, recipe), self._demonstrations(collector.pool)
-        return off_policy.OffPolicyLearner(self, collector, seed, start, agent, demos)
+        kind = MixturePolicy if self.experts else NetworkPolicy
+        return off_policy.OffPolicyLearner(self, collector, seed, start, agent, demos, kind)
