@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from handiwork.algos.skills.config import SkillsConfig
     from handiwork.algos.skills.master_config import MasterConfig
     from handiwork.algos.td3.config import TD3Config
+    from handiwork.algos.trpo.config import TRPOConfig
     from handiwork.data.episodes import Demonstration
     from handiwork.data.sources import load_demos
     from handiwork.evaluation.goal_images import goal_images
@@ -73,6 +74,7 @@ __all__ = [
     "SkillsConfig",
     "TD3BCConfig",
     "TD3Config",
+    "TRPOConfig",
     "evaluate",
     "export",
     "goal_images",
@@ -112,6 +114,7 @@ _HOMES = {
     "SkillsConfig": "algos.skills.config",
     "TD3BCConfig": "algos.offline.config",
     "TD3Config": "algos.td3.config",
+    "TRPOConfig": "algos.trpo.config",
     "evaluate": "run.evaluation",
     "export": "exports.writing",
     "goal_images": "evaluation.goal_images",
