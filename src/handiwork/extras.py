@@ -12,6 +12,7 @@ _MODULES = {
     "mp4": ("imageio_ffmpeg",),
     "onnx": ("onnx",),
     "orbax": ("tensorstore",),
+    "panda": ("gymnasium_robotics",),
     "report": ("matplotlib", "jinja2"),
     "wandb": ("wandb",),
     "websocket": ("websockets", "msgpack"),

@@ -56,8 +56,9 @@ def without_folders(text: str) -> str:
 
     Names such as ``zoo:mt50``, ``minari:D4RL/door/human-v2`` and ``ALE/Pong-v5`` stay whole.
     """
-    parts = re.split(r"(?:(?<=\.py)|(?<=-v3)),", text, flags=re.IGNORECASE)
-    return ",".join(p if _NAME.fullmatch(p) else PureWindowsPath(p).name or p for p in parts)
+    ends = r"(?<=\.py)[,@]|(?<=-v3)[,@]|(?<=\.toml)@|(?<=^\w\w\d\d)@"  # of a task, or a suite
+    parts = re.split(f"({ends})", text, flags=re.IGNORECASE)
+    return "".join(p if _NAME.fullmatch(p) else PureWindowsPath(p).name or p for p in parts)
 
 
 def temporary_folder() -> Path:

@@ -5,7 +5,17 @@ from handiwork.sim.metaworld.frame import Frame, Vec
 from handiwork.sim.metaworld.grasping import plain_grasp
 from handiwork.sim.metaworld.shaping import distance, ground_distance, near, shifted
 
-__all__ = ["Frame", "Vec", "distance", "grasp", "ground_distance", "near", "shifted"]
+__all__ = ["Frame", "Vec", "distance", "grasp", "ground_distance", "near", "rotated", "shifted"]
+
+
+@compilable
+def rotated(point: Vec, quat: tuple[float, float, float, float]) -> Vec:
+    """A point or a direction, turned about the origin by a unit quaternion (w, x, y, z)."""
+    w, x, y, z = quat
+    a, b, c = y * point.z - z * point.y, z * point.x - x * point.z, x * point.y - y * point.x
+    return shifted(
+        point, 2 * (w * a + y * c - z * b), 2 * (w * b + z * a - x * c), 2 * (w * c + x * b - y * a)
+    )
 
 
 @compilable

@@ -19,6 +19,7 @@ _COMMANDS = {
     "eval": "Score a policy",
     "demos": "Record a policy's episodes, to learn from",
     "video": "Film a policy, its failures, or demonstrations",
+    "play": "Drive the arm from the keyboard, and record demonstrations",
     "report": "Write a page, a table or a figure about runs, evaluations or demonstrations",
     "serve": "Answer Kinitro's or openpi's clients",
     "export": "Write a policy as a Kinitro submission or an ONNX graph",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from handiwork.cli.flags import parse
-from handiwork.sim.suites import ALL_TASKS, HELD_OUT, SUITES
+from handiwork.sim.suites import ALL_TASKS, HELD_OUT, SEQUENCES, SUITES
 from handiwork.sim.ur5.names import usual_names
 
 
@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> None:
 
 
 def list_tasks() -> None:
-    groups = SUITES | {f"{name}(test)": tasks for name, tasks in HELD_OUT.items()}
+    groups = SUITES | SEQUENCES | {f"{name}(test)": tasks for name, tasks in HELD_OUT.items()}
     for task in sorted(ALL_TASKS):
         print(f"{task:30}", *(name for name, tasks in groups.items() if task in tasks))
     print("\nUR5 scenes:", *(name for name in usual_names() if name.views < 2), sep="\n")

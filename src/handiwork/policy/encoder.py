@@ -17,13 +17,13 @@ _TABLE_POSITIONS = [0, 1, 4, 5, 11, 12, 25, 26]  # among the features: absolute 
 
 
 def offset_features(obs: Floats) -> Floats:
-    """Map Meta-World observations (..., 39) to (..., 43)."""
+    """Map Meta-World observations (..., 39) to (..., 43). Any further values follow as they are."""
     hand, obj, goal = obs[..., 0:3], obs[..., 4:7], obs[..., 36:39]
     offsets = np.concatenate([obj - hand, goal - obj], axis=-1)
     change = obs[..., 0:7] - obs[..., 18:25]
     # The tanh makes the last few centimetres as visible as the whole table.
     parts = obs[..., :18], change, goal, offsets, goal - hand, np.tanh(25.0 * offsets)
-    return np.concatenate(parts, axis=-1)
+    return np.concatenate([*parts, obs[..., 39:]], axis=-1)
 
 
 # Stored policies name their features, so a changed function needs a new name beside the old one.
@@ -77,6 +77,10 @@ class Encoder:
         variance = (1 - new) * (self.std**2 + new * shift**2) + new * obs.var(axis=0)
         std = np.maximum(np.sqrt(variance), _MIN_STD)
         return replace(self, mean=self.mean + new * shift, std=std, count=self.count + len(obs))
+
+    @property
+    def observation_size(self) -> int:
+        return len(self.mean) - (0 if self.features == "raw" else 4)
 
     @property
     def size(self) -> int:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from handiwork.errors import InputError
 from handiwork.sim.actions import Actions, as_actions
+from handiwork.sim.arms import Arm
 from handiwork.sim.environment import SAWYER_SIZES
 from handiwork.sim.gymnasium.spaces import flat
 from handiwork.sim.pool import Floats, Ints, Pool
@@ -51,6 +52,11 @@ class Policy(ABC):
     hides_goal: bool | None = None  # whether it learned with the goal's slot at zero, if it learned
     taught: bool | None = False  # whether it learned by imitation, if known
     side_by_side = True  # whether it can play several episodes at once
+    arm: Arm | None = None  # that it learned with, if it learned
+
+    def check_arm(self, arm: Arm) -> None:
+        if self.arm:
+            self.arm.check_same(arm, "this policy learned")
 
     @property
     def choices(self) -> int | None:

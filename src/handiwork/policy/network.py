@@ -15,7 +15,6 @@ from handiwork.policy.layers import Shapes, mlp, relu
 from handiwork.policy.trained import TrainedPolicy, UnknownArchitectureError, check_shapes
 from handiwork.sim.actions import Actions, scale_actions
 from handiwork.sim.pool import Floats, Ints
-from handiwork.sim.suites import OBSERVATION_SIZE
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": relu, "tanh": np.tanh}
 
@@ -53,7 +52,7 @@ class NetworkPolicy(TrainedPolicy):
 
     @property
     def observation_size(self) -> int:
-        return len(self.encoder.mean) if self.encoder.features == "raw" else OBSERVATION_SIZE
+        return self.encoder.observation_size
 
     @property
     def action_size(self) -> int:

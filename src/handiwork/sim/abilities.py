@@ -103,7 +103,7 @@ _REFUSALS: dict[Any, str] = {
     HasRows: "only a native or UR5 pool keeps its states as rows",
     HasArm: "only a Meta-World pool knows the hand, the object and what an episode drew",
     HasCameras: "only Meta-World and the UR5 have our cameras, and `handiwork video` draws others",
-    HasWindow: "only a stock or UR5 pool can open a window",
+    HasWindow: "only a Meta-World or UR5 pool can open a window",
 }
 ABILITY_OF = {name: kind for kind in _REFUSALS for name in vars(kind) if name[0] != "_"}
 

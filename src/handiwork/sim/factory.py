@@ -57,6 +57,8 @@ def make(
     render_mode: str | None = None,
     width: int | None = None,
     height: int | None = None,
+    robot: str | os.PathLike[str] | None = None,
+    control: str | None = None,
 ) -> Pool:
     """Make a Gymnasium vector environment that is grouped by task.
 
@@ -91,8 +93,10 @@ def make(
         render_mode: ``"rgb_array"`` or None. ``render()`` works with either.
         width: Of the frames that ``render()`` gives. Observations stay as they are.
         height: The same. One of the two alone gives square frames.
+        robot: ``"sawyer"``, ``"panda"``, or the ``.toml`` file that defines another.
+        control: ``"position"``, or ``"pose"``, whose seven actions turn the wrist too.
     """
-    suite = find_suite(task, split)
+    suite = find_suite(task, split, robot=robot, control=control)
     sim = check_choice("sim", sim, SIMULATORS)
     num_goals = check_integer("num_goals", num_goals, 1, MAX_GOALS)
     if not suite.spec.fixed_goals:
@@ -185,9 +189,9 @@ def has_fast_physics(suite: Suite) -> bool:
     """Whether one of the tasks at least would run on it. A user's own task has to opt in."""
     if not suite.spec.sawyer or len(suite.files) < len(suite.tasks):
         return suite.spec.sawyer
-    from handiwork.sim.metaworld.own.definition import read_source
+    from handiwork.sim.metaworld.own.definition import read_definition
 
-    return any(getattr(read_source(file), "fast_substeps", None) for file in suite.files)
+    return any(read_definition(file).fast_substeps for file in suite.files)
 
 
 def _position(name: str, value: Any, suite: Suite) -> tuple[float, ...] | None:

@@ -20,6 +20,7 @@ from handiwork.sim.abilities import ABILITY_OF, Branching, MissingAbilityError, 
 from handiwork.sim.actions import Actions, as_actions, random_actions
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
 from handiwork.sim.spec import PoolSpec, View
+from handiwork.sim.suites import GOAL
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -334,7 +335,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """What the last reset or step gave."""
         obs = self._measured()
         if self.hides_goal:
-            obs[:, -3:] = 0.0
+            obs[:, GOAL] = 0.0
         return obs if self._one_hot is None else np.hstack([obs, self._one_hot[self._task_ids]])
 
     def _set_observation_space(self, space: Any) -> None:

@@ -67,7 +67,7 @@ class Snapshot:
         )
         arrays = dict(self.arrays)
         if ranges := Ranges().check("vary", vary):
-            draws = Draws(ranges, len(arrays["steps"]))
+            draws = Draws(ranges, len(arrays["steps"]), spec.suite.arm.action_size)
             arrays = draws.state() | arrays
             arrays["drawn"] = draws.redrawn(arrays["drawn"])
         return Snapshot(spec, arrays, self.random_state)

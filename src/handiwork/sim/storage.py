@@ -19,6 +19,7 @@ _HERE = Path(__file__).parent
 _SIMULATOR = (
     *files_of(_HERE / "metaworld"),
     *files_of(_HERE / "metaworld" / "tasks"),
+    *files_of(_HERE / "metaworld" / "robots"),
     *(_HERE / name for name in ("jit.py", "suites.py", "variation.py")),
 )
 

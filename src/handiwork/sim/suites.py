@@ -8,11 +8,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import gymnasium
 
 from handiwork.errors import InputError, check_choice
 from handiwork.files import user_path
+from handiwork.sim.arms import Arm, checked_arm, split_arm
 from handiwork.sim.environment import GYMNASIUM, METAWORLD, UR5, EnvironmentSpec
 from handiwork.sim.gymnasium.registry import find_spec, is_ours, register_ours, registered_ids
 from handiwork.sim.ur5 import names as ur5
@@ -24,6 +26,7 @@ MAX_EPISODE_STEPS = GYMNASIUM.longest_episode  # of a Gymnasium environment
 _UNLIMITED_TRAINING_STEPS = 1000
 OBSERVATION_SIZE = 39
 ACTION_SIZE = 4
+GOAL = slice(36, 39)  # in an observation
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -65,6 +68,13 @@ _ML45 = _names("""
 SUITES = {"MT10": _MT10, "MT25": _MT25, "MT50": ALL_TASKS, "ML10": _ML10, "ML45": _ML45}
 MULTI_TASK_SUITES = ("MT10", "MT25", "MT50")
 ONE_HOT_ORDERS = {len(SUITES[name]): SUITES[name] for name in MULTI_TASK_SUITES}  # by length
+# Continual World (Wołczyk et al., arXiv 2105.10919).
+_CW10 = _names("""
+    hammer push-wall faucet-close push-back stick-pull handle-press-side push shelf-place
+    window-close peg-unplug-side
+""")
+SEQUENCES = {"CW10": _CW10, "CW20": 2 * _CW10}
+SEQUENCE_EPISODE_STEPS = 200
 HELD_OUT = {
     "ML10": _names("drawer-open door-close shelf-place sweep-into lever-pull"),
     "ML45": _names("bin-picking box-close hand-insert door-lock door-unlock"),
@@ -85,6 +95,16 @@ class Suite:
     episode_steps: int = field(default=EPISODE_STEPS, compare=False)  # the official limit
     files: tuple[str, ...] = ()  # of the user's own tasks, each of which has its file's name
     fresh_goals: bool = False  # goal i is a reset after seeding with the goal seed plus i
+    sequence: tuple[str, ...] = field(default=(), compare=False)  # if they are learned in turn
+
+    @property
+    def arm(self) -> Arm:
+        return split_arm(self.name)[1]
+
+    @property
+    def title(self) -> str:
+        """Its name without the arm."""
+        return split_arm(self.name)[0]
 
     @property
     def training_steps(self) -> int:
@@ -94,20 +114,20 @@ class Suite:
 
     @property
     def hides_task(self) -> bool:
-        return self.name in HELD_OUT
+        return self.title in HELD_OUT
 
     @property
     def official_trials(self) -> int:
         """Goals that a meta-learner is scored on, for each task."""
-        return 45 if self.name == "ML45" else 40
+        return 45 if self.title == "ML45" else 40
 
     def only(self, task: str) -> "Suite":
         """One task of this suite, with the goals it has here."""
         return replace(self, tasks=(task,))
 
     def source(self, task: str) -> str:
-        """What defines one of the tasks: the user's file, or else its name in Meta-World."""
-        return next((file for file in self.files if Path(file).name == task), task)
+        """What defines one of the tasks: the user's file, or its name, and then any other arm."""
+        return next((f for f in self.files if Path(f).name == task), task) + self.arm.suffix
 
 
 def is_own(task: str) -> bool:
@@ -143,10 +163,20 @@ def register(file: str | os.PathLike[str]) -> str:
     return name
 
 
-def find_suite(text: "str | Sequence[str] | Suite", split: str = "train") -> Suite:
-    """Read a task, a list of tasks, a suite, ``MT1:TASK``, ``ML1:TASK`` or a Gymnasium id."""
+def find_suite(
+    text: "str | Sequence[str] | Suite",
+    split: str = "train",
+    *,
+    robot: object = None,
+    control: object = None,
+    sequence: bool = False,
+) -> Suite:
+    """Read a task, a list of tasks, a suite, ``MT1:TASK``, ``ML1:TASK`` or a Gymnasium id.
+
+    ``robot`` and ``control`` replace those that the text names. A ``sequence`` may repeat a task.
+    """
     if isinstance(text, Suite):
-        return text
+        return _with_arm(text, robot, control) if robot or control else text
     if isinstance(text, os.PathLike):
         text = str(text)
     if isinstance(text, list | tuple):
@@ -154,10 +184,25 @@ def find_suite(text: "str | Sequence[str] | Suite", split: str = "train") -> Sui
     if not isinstance(text, str):
         raise InputError(f"name a task or a suite, such as push-v3 or MT10, not {text!r}")
     held_out = check_choice("split", split, ("train", "test")) == "test"
-    suite = _parse(text, held_out)
+    text, arm = split_arm(text)
+    suite = _with_arm(_parse(text, held_out, sequence), robot or arm.robot, control or arm.control)
     if held_out and not suite.hides_goal:
         raise InputError(f"{suite.name} has no test split; only ML1:TASK, ML10 and ML45 do")
     return suite
+
+
+def on_arm(task: Any, robot: object, control: object) -> Any:
+    """What names these tasks with that robot and control mode, if either is given."""
+    if task is None or (robot is None and control is None):
+        return task
+    return find_suite(task, robot=robot, control=control, sequence=True).name
+
+
+def _with_arm(suite: Suite, robot: object, control: object) -> Suite:
+    arm = checked_arm(robot or suite.arm.robot, control or suite.arm.control)
+    if arm.suffix and not suite.spec.sawyer:
+        raise InputError(f"robot and control are for Meta-World's tasks, not for {suite.name}")
+    return replace(suite, name=suite.title + arm.suffix)
 
 
 def suite_of(tasks: tuple[str, ...], hides_goal: bool) -> str:
@@ -196,13 +241,13 @@ def _note_old_name(typed: str, task: str) -> None:
     logging.getLogger(__name__).warning("%s is a Meta-World v2 name; running %s", typed, task)
 
 
-def _parse(text: str, held_out: bool) -> Suite:
+def _parse(text: str, held_out: bool, repeats: bool) -> Suite:
     if (registered := gymnasium.registry.get(text.strip())) and is_ours(registered):
         text = registered.kwargs.get("task", text) if registered.namespace == "handiwork" else text
     if is_own(text) and os.path.isfile(user_path(text.strip())):  # noqa: PTH113 (a long name)
         return _task_list([text])
     if any(map(is_own, parts := re.split("[,;]", text))):
-        return _task_list([word for p in parts for word in ([p] if is_own(p) else p.split())])
+        return _task_list([w for p in parts for w in ([p] if is_own(p) else p.split())], repeats)
     if ur5.is_ur5(text) and not find_spec(text):
         scene = ur5.read_name(text)
         steps = ur5.EPISODE_STEPS[scene.scene]
@@ -213,6 +258,8 @@ def _parse(text: str, held_out: bool) -> Suite:
     if name in SUITES and not colon:
         tasks = HELD_OUT.get(name, ()) if held_out else SUITES[name]
         return Suite(name, tasks, shared_stream=tasks, hides_goal=name in HELD_OUT)
+    if name in SEQUENCES and not colon:
+        return Suite(name, _CW10, episode_steps=SEQUENCE_EPISODE_STEPS, sequence=SEQUENCES[name])
     if name in ("MT1", "ML1"):
         if not rest.strip():
             raise InputError(f"{name} needs its task, as in {name}:push-v3")
@@ -224,22 +271,25 @@ def _parse(text: str, held_out: bool) -> Suite:
         steps = min(found.max_episode_steps or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
         name = f"{head.strip()}:{found.id}" if colon else found.id
         return Suite(name, (found.id,), spec=GYMNASIUM, episode_steps=steps)
-    return _task_list(re.findall(r"[^,;\s]+", text))
+    return _task_list(re.findall(r"[^,;\s]+", text), repeats)
 
 
-def _task_list(words: Sequence[str]) -> Suite:
+def _task_list(words: Sequence[str], repeats: bool = False) -> Suite:
     sources: dict[str, str] = {}
+    order = []
     for word in words:
-        if _suite_name(word) in SUITES or word in registered_ids() or ur5.is_ur5(word):
+        if _suite_name(word) in SUITES | SEQUENCES or word in registered_ids() or ur5.is_ur5(word):
             raise InputError(f"a list holds only Meta-World tasks and files; give {word} alone")
         source = _own_file(word) if is_own(word) else find_task(word)
-        if (task := Path(source).name) in sources:
+        if (task := Path(source).name) in sources and not (repeats and sources[task] == source):
             raise InputError(f"{task} is listed twice")
         sources[task] = source
+        order.append(task)
     if not sources:
         raise InputError("no task given; name one, such as push-v3, or a suite, such as MT10")
     files = tuple(filter(is_own, sources.values()))
-    return Suite(",".join(sources.values()), tuple(sources), files=files)
+    name = ",".join(map(sources.__getitem__, order))
+    return Suite(name, tuple(sources), files=files, sequence=tuple(order) * repeats)
 
 
 def _own_file(word: str) -> str:

@@ -16,7 +16,6 @@ from handiwork.errors import InputError, check_choice, check_integer, check_numb
 from handiwork.files import Arrays
 from handiwork.settings import Rule
 from handiwork.sim.actions import Actions
-from handiwork.sim.suites import ACTION_SIZE
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -142,10 +141,10 @@ def delayed(pending: Actions, drawn: Floats, actions: Actions) -> Actions:
 class Draws:
     """Each environment's drawn values, and its last actions, which a delay has yet to apply."""
 
-    def __init__(self, vary: tuple[str, ...], num_envs: int) -> None:
+    def __init__(self, vary: tuple[str, ...], num_envs: int, action_size: int) -> None:
         self.active = bool(vary)  # until then all is neutral, and stays out of snapshots
         self.values = np.tile(NEUTRAL, (num_envs, 1))
-        self.pending = np.zeros((num_envs, MAX_DELAY, ACTION_SIZE), np.float32)
+        self.pending = np.zeros((num_envs, MAX_DELAY, action_size), np.float32)
         self._ranges = read_ranges("vary", vary)
 
     def for_keys(self, keys: NDArray[Any]) -> Floats:

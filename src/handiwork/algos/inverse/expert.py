@@ -13,6 +13,7 @@ from handiwork.learn.collector import Collector, Endings, Wrapper
 from handiwork.learn.replay import Transitions
 from handiwork.sim.actions import unit_actions
 from handiwork.sim.pool import Floats, Ints, Pool
+from handiwork.sim.suites import GOAL
 
 MIN_STEPS = 50  # of a task
 _REPEATED = 10  # the last steps of a truncated episode, which pad it
@@ -110,7 +111,7 @@ class ExpertResets(Wrapper):
 def _transitions(episode: Demonstration, pool: Pool, observed: int | None) -> Transitions:
     obs, discounts = episode.observations[:, :observed].copy(), np.ones(len(episode.actions))
     if pool.hides_goal:
-        obs[:, -3:] = 0.0
+        obs[:, GOAL] = 0.0
     discounts[-1] = not episode.terminated
     actions = unit_actions(episode.actions, pool.action_bounds).clip(-_MAX_ACTION, _MAX_ACTION)
     return Transitions(obs[:-1], actions, episode.rewards, discounts, obs[1:])  # type: ignore[arg-type]

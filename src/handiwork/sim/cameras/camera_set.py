@@ -9,7 +9,7 @@ from handiwork.files import Arrays
 from handiwork.sim.cameras import Camera
 from handiwork.sim.cameras.fast import FastRenderer
 from handiwork.sim.cameras.opengl import StockRenderer
-from handiwork.sim.metaworld.own.definition import Definition, Source
+from handiwork.sim.metaworld.source import Source
 from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.threads import Threads
 
@@ -35,8 +35,8 @@ class CameraSet:
             source, own = self._sources[task_id], np.flatnonzero(task_ids == task_id)
             for which in np.split(own, range(_FRAMES_PER_JOB, len(own), _FRAMES_PER_JOB)):
                 if camera.mode == "stock":
-                    name = source.path if isinstance(source, Definition) else source
-                    keep(which, partial(self._stock.draw, name, camera, poses[which], hide_goal))
+                    job = source.name, camera, poses[which], hide_goal
+                    keep(which, partial(self._stock.draw, *job))
                     continue
                 if source not in self._fast:
                     self._fast[source] = FastRenderer(source)

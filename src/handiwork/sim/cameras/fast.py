@@ -11,9 +11,9 @@ from handiwork.sim.cameras import Camera, raster
 from handiwork.sim.cameras.draw_call import empty_layer, rasterize
 from handiwork.sim.cameras.meshes import load_meshes
 from handiwork.sim.cameras.segments import hidden_sites, recoloured, segments
-from handiwork.sim.metaworld.own.definition import Source
 from handiwork.sim.metaworld.poses import Kinematics
 from handiwork.sim.metaworld.scenes import load_model
+from handiwork.sim.metaworld.source import Source
 from handiwork.sim.metaworld.varying import resizable
 from handiwork.sim.pool import Floats
 from handiwork.sim.variation import LIGHTING, SIZE

@@ -10,7 +10,7 @@ from PIL import Image
 from handiwork.files import Arrays
 from handiwork.sim.cameras import shapes
 from handiwork.sim.cameras.segments import ARM, SCENERY, Segments, segments
-from handiwork.sim.metaworld.own.definition import Definition, Source
+from handiwork.sim.metaworld.source import Source
 from handiwork.sim.pool import Floats
 from handiwork.sim.storage import stored
 
@@ -33,9 +33,9 @@ class _Shape(NamedTuple):
 
 def load_meshes(source: Source) -> Arrays:
     """The arrays that `raster.JOB` names, with the faces that never move first."""
-    if isinstance(source, Definition):
+    if source.own:
         return _meshes(source)
-    return stored(f"meshes/{source}", lambda: _meshes(source), Path(__file__).parent)
+    return stored(f"meshes/{source.key}", lambda: _meshes(source), Path(__file__).parent)
 
 
 def _meshes(source: Source) -> Arrays:

@@ -11,7 +11,6 @@ from handiwork.files import Arrays
 from handiwork.sim.cameras import FARTHEST, Camera
 from handiwork.sim.cameras.segments import SKY, hidden_sites, recoloured, segments
 from handiwork.sim.metaworld import poses
-from handiwork.sim.metaworld.own.definition import read_source
 from handiwork.sim.metaworld.stock import goal_markers, new_env, start_episode
 from handiwork.sim.metaworld.varying import resizable
 from handiwork.sim.pool import Floats
@@ -24,7 +23,7 @@ _renderers: dict[tuple[Any, ...], Any] = {}  # the last used is last
 
 class OpenGLScene:
     def __init__(self, source: str) -> None:
-        self._env = new_env(read_source(source))
+        self._env = new_env(source)
         self._kinematics = poses.Kinematics(model := self._env.model)
         self._labels = segments(model)
         self._resizable = [one.body for one in resizable(model)]

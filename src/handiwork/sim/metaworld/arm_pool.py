@@ -18,30 +18,31 @@ from handiwork.sim.cameras import Camera, as_camera
 from handiwork.sim.cameras.stock_frames import Shot
 from handiwork.sim.metaworld import hindsight, varying
 from handiwork.sim.metaworld.goals import goal_vectors
-from handiwork.sim.metaworld.own.definition import Definition, read_source
 from handiwork.sim.metaworld.poses import TARGET, Kinematics
 from handiwork.sim.metaworld.scenes import load_model
+from handiwork.sim.metaworld.source import observation_size, read_source
 from handiwork.sim.pool import INFO_KEYS, Floats, Ints, Observations, Pool
 from handiwork.sim.spec import PoolSpec, View
-from handiwork.sim.suites import ACTION_SIZE, find_task, is_own
+from handiwork.sim.suites import GOAL, OBSERVATION_SIZE, Suite, find_task, is_own
 from handiwork.sim.variation import NEUTRAL, PARAMETERS, Draws
 
 if TYPE_CHECKING:
     from handiwork.sim.cameras.camera_set import CameraSet
+    from handiwork.sim.metaworld.window import Window
 
 SUCCESS = INFO_KEYS.index("success")
-_GOAL = slice(36, 39)
 _POSITIONS = np.array([[0, 1, 2], [4, 5, 6], [36, 37, 38]])  # the hand, the object and the goal
 
 
 class ArmPool(Pool):
     def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
-        super().__init__(spec, seed, view, threads, _flat_spaces())
+        super().__init__(spec, seed, view, threads, _flat_spaces(spec.suite))
         self.camera = view.camera
         self.metadata["render_modes"], self.render_mode = ["rgb_array"], "rgb_array"
-        self._draws = Draws(spec.vary, self.num_envs)
+        self._draws = Draws(spec.vary, self.num_envs, self.sizes[1])
         self._goal_test = hindsight.goal_test_of(self.tasks[0]) if view.goal_dict else None
         self._cameras: CameraSet | None = None
+        self._window: Window | None = None
         self._last_positions = np.zeros((self.num_envs, *_POSITIONS.shape))
         self._seen: list[tuple[Ints, Floats]] | None = None  # for the tasks' own metrics
         # Users' files are read once, so that a later edit changes nothing in this pool.
@@ -81,9 +82,23 @@ class ArmPool(Pool):
             camera = replace(camera, size=size, crop=None, samples=1)
         return tuple(self.frames(camera)["rgb"])
 
+    def show(self) -> None:
+        self.window().show(self.poses(np.arange(1))[0])
+
+    def window(self) -> "Window":
+        """That of the first environment's task, which opens when it is first asked for."""
+        from handiwork.sim.metaworld.window import Window
+
+        source = self._sources[self.tasks[self._task_ids[0]]]
+        if self._window and self._window.source != source:
+            self._window.close()
+        if not self._window or self._window.source != source:
+            self._window = Window(source)
+        return self._window
+
     def take_metrics(self) -> dict[str, float]:
         sources = enumerate(self._sources.values())
-        own = {n: s for n, s in sources if isinstance(s, Definition) and s.metrics}
+        own = {number: s.own for number, s in sources if s.own and s.own.metrics}
         seen, self._seen = self._seen, [] if own else None
         if not seen:
             return {}
@@ -136,8 +151,9 @@ class ArmPool(Pool):
         return goal_vectors(self.settings)
 
     def close_extras(self, **kwargs: Any) -> None:
-        if self._cameras:
-            self._cameras.close()
+        for part in self._cameras, self._window:
+            if part:
+                part.close()
 
     @abstractmethod
     def _rows_of(self, envs: Ints) -> Floats:
@@ -202,7 +218,7 @@ class ArmPool(Pool):
         parts = {"observation": obs}
         if self._goal_test:
             parts = {
-                "observation": np.delete(obs, _GOAL, axis=1),
+                "observation": np.delete(obs, GOAL, axis=1),
                 **self._goal_points(self._goal_test),
             }
         return parts | (self.frames() if self.camera else {})
@@ -221,22 +237,24 @@ class ArmPool(Pool):
 
     @cached_property
     def _kinematics(self) -> Kinematics:
-        return Kinematics(load_model(self.tasks[0]))
+        return Kinematics(load_model(self._sources[self.tasks[0]]))
 
     def _dict_space(self) -> spaces.Dict:
         flat: Any = self.single_observation_space
         parts = {"observation": flat}
         if self._goal_test:
-            low, high = np.delete(flat.low, _GOAL), np.delete(flat.high, _GOAL)
+            low, high = np.delete(flat.low, GOAL), np.delete(flat.high, GOAL)
             parts["observation"] = spaces.Box(low, high, dtype=np.float64)
             for name in "achieved_goal", "desired_goal":
                 parts[name] = spaces.Box(-np.inf, np.inf, (3,), np.float64)
         return spaces.Dict(parts | (self.camera.spaces() if self.camera else {}))
 
 
-def _flat_spaces() -> tuple[spaces.Box, spaces.Box]:
+def _flat_spaces(suite: Suite) -> tuple[spaces.Box, spaces.Box]:
     # Hand and gripper have the stock bounds. Goals get none: the stock ones exclude real goals.
     low = [-0.525, 0.348, -0.0525, -1.0] + [-np.inf] * 14
     high = [0.525, 1.025, 0.7, 1.0] + [np.inf] * 14
-    bounds = np.array(low * 2 + [-np.inf] * 3), np.array(high * 2 + [np.inf] * 3)
-    return spaces.Box(*bounds, dtype=np.float64), spaces.Box(-1.0, 1.0, (ACTION_SIZE,), np.float32)
+    rest = 3 + observation_size(suite) - OBSERVATION_SIZE
+    bounds = np.array(low * 2 + [-np.inf] * rest), np.array(high * 2 + [np.inf] * rest)
+    actions = spaces.Box(-1.0, 1.0, (suite.arm.action_size,), np.float32)
+    return spaces.Box(*bounds, dtype=np.float64), actions

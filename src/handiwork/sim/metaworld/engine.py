@@ -13,12 +13,14 @@ from numba.extending import intrinsic
 from handiwork.sim.jit import compilable, compile_nogil, compile_to_c, pointer
 from handiwork.sim.metaworld import rows
 from handiwork.sim.metaworld.capi import fetch_and_add, mj_getState, mj_kinematics, mj_setState
+from handiwork.sim.metaworld.extra_values import ANGLES, gather, publish
 from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Outcome, Vec
 from handiwork.sim.metaworld.guard import DIVERGED, FAILED, MESSAGE_BYTES, advance
 from handiwork.sim.metaworld.sensing import doubles, orientation, physics_failed, position, touching
 from handiwork.sim.metaworld.shaping import distance, shifted
 from handiwork.sim.metaworld.thread_data import PATCH, THREAD_DATA
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
+from handiwork.sim.metaworld.wrist import turn
+from handiwork.sim.suites import OBSERVATION_SIZE
 from handiwork.sim.variation import NEUTRAL
 
 _DATA_BYTES = THREAD_DATA.itemsize
@@ -36,6 +38,7 @@ JOB_ARRAYS = (
 JOB = np.dtype(
     [
         *[(name, np.int64) for name in ("envs", "row_size", "horizon", "threads")],
+        *[(name, np.int64) for name in ("action_size", "observation_size")],
         *[(name, np.intp) for name in ("counters", "faults", *JOB_ARRAYS)],
     ],
     align=True,
@@ -46,6 +49,7 @@ _FIELD_TYPES = {
     Vec: _VEC,
     float: types.float64,
     bool: types.boolean,
+    int: types.intp,
     Frame.__annotations__["quat"]: types.UniTuple(types.float64, 4),
     Frame.__annotations__["marks"]: types.UniTuple(_VEC, MAX_MARKS),
 }
@@ -80,7 +84,7 @@ def stored_frame(fault: Any) -> Frame:
 
     def read(kind: Any) -> Any:
         if not isinstance(kind, types.BaseTuple):
-            return bool(next(numbers)) if kind == types.boolean else next(numbers)
+            return {types.boolean: bool, types.intp: int}.get(kind, float)(next(numbers))
         parts = [read(part) for part in kind]
         return kind.instance_class(*parts) if kind in (_VEC, _FRAME) else tuple(parts)
 
@@ -97,8 +101,8 @@ def work(job_address: int, thread: int, data_address: int) -> None:
     counters = carray(pointer(job.counters), (job.threads, COUNTER_SPACING), np.int64)
     task_ids = carray(pointer(job.task_ids), job.envs, np.int64)
     fault = carray(pointer(job.faults), job.threads, FAULT)[thread]
-    for turn in range(job.threads):
-        share = (thread + turn) % job.threads
+    for visit in range(job.threads):
+        share = (thread + visit) % job.threads
         first, end = share * job.envs // job.threads, (share + 1) * job.envs // job.threads
         env = first + fetch_and_add(counters[share])
         while env < end:
@@ -119,7 +123,9 @@ def _step(job: Any, env: int, local: Any, fault: Any) -> None:
     if carray(pointer(job.paused), job.envs, np.uint8)[env]:
         return
     _vary(local, _row_of(job.drawn, env, _DRAWN_SIZE))
-    actions = carray(pointer(job.actions), (job.envs, job.horizon, ACTION_SIZE), np.float32)[env]
+    shape = job.envs, job.horizon, job.action_size
+    actions = carray(pointer(job.actions), shape, np.float32)[env]
+    state = doubles(_tail(local, row) + 8 * ANGLES * local.pose, local.task_state_size)
     for step in range(job.horizon):
         action, slot = actions[step], env * job.horizon + step
         status = _simulate(local, row, action, np.intp(fault.message.ctypes.data))
@@ -128,11 +134,13 @@ def _step(job: Any, env: int, local: Any, fault: Any) -> None:
             return
         if status == DIVERGED:
             carray(pointer(job.diverged), job.envs, np.uint8)[env] = 1
-        obs = _row_of(job.observations, slot, OBSERVATION_SIZE)
+        obs = _row_of(job.observations, slot, job.observation_size)
         _observe(local, row, obs)
         if carray(pointer(job.steps), job.envs, np.int64)[env] + step == 0:
             _put(row, rows.OBJ_FIRST, _vec(obs, 4))
-        frame = _frame(local, row, obs, np.float64(action[3]))
+        frame = _frame(local, row, obs, np.float64(action[-1]))
+        if local.value_count:
+            gather(local, state)
         result = _call_reward(local.reward, frame)
         outcomes = _row_of(job.outcomes, slot, OUTCOME_SIZE)
         for index in range(OUTCOME_SIZE):
@@ -141,6 +149,13 @@ def _step(job: Any, env: int, local: Any, fault: Any) -> None:
                 _store_frame(frame, np.intp(fault.frame.ctypes.data))
                 return
             outcomes[index] = result[index]
+        publish(local, state, obs[OBSERVATION_SIZE:])
+
+
+@compilable
+def _tail(local: Any, row: Any) -> int:
+    """The address of what `ExtraValues` keeps in a row."""
+    return np.intp(row.ctypes.data) + 8 * (rows.PHYSICS + local.state_size + local.fixtures_size)
 
 
 @compilable
@@ -167,7 +182,9 @@ def _simulate(local: Any, row: Any, action: Any, message: Any) -> int:
         mocap[axis] = _clip(mocap[axis] + move, bounds[0, axis], bounds[1, axis])
     quat, ctrl = doubles(local.mocap_quat, 4), doubles(local.ctrl, 2)
     quat[0], quat[1], quat[2], quat[3] = 1.0, 0.0, 1.0, 0.0
-    ctrl[0], ctrl[1] = action[3], -action[3]
+    if local.pose:
+        turn(doubles(_tail(local, row), ANGLES), action[3:6], quat)
+    ctrl[0], ctrl[1] = action[-1], -action[-1]
 
     # The exact `mj_forward` is not only for the observation: it also moves the solver's warm start.
     status = advance(local.model, local.data, local.fast_step, local.plan, message)
@@ -227,6 +244,7 @@ def _frame(local: Any, row: Any, obs: Any, grip: float) -> Frame:
         _vec(row, rows.TCP_START),  # tcp_start
         _vec(row, rows.ANCHOR),  # anchor
         _vec(row, rows.OBJ_FIRST),  # obj_first
+        local.values,  # extras
     )
 
 

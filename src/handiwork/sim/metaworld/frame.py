@@ -33,6 +33,7 @@ class Frame(NamedTuple):
     tcp_start: Vec
     anchor: Vec  # `Task.anchor` as the reset left it; a scalar fills all three
     obj_first: Vec  # the object after the episode's first step
+    extras: int  # the address of the values that `ExtraValues` lays out
 
 
 class Outcome(NamedTuple):
@@ -80,7 +81,7 @@ class Observed:
 
 @dataclass(frozen=True)
 class Task:
-    reward: Callable[[Frame], Outcome]
+    reward: Callable[..., Outcome]  # of a `Frame`
     obj: Observed
     second_obj: Observed | None = None
     held: str | None = None  # a geom

@@ -14,8 +14,8 @@ from handiwork.sim.metaworld.engine import compile_reward, compile_step, work
 from handiwork.sim.metaworld.fast.step import advance, compile_fast_step
 from handiwork.sim.metaworld.goals import goal_vectors
 from handiwork.sim.metaworld.own.compiling import compile_own
-from handiwork.sim.metaworld.own.definition import Definition, Source
 from handiwork.sim.metaworld.scenes import Scene, load_scene
+from handiwork.sim.metaworld.source import Source, read_source
 from handiwork.sim.metaworld.tasks import TASKS
 from handiwork.sim.spec import PoolSpec
 from handiwork.sim.storage import cache_folder, short_hash
@@ -30,7 +30,11 @@ def prepare(
 ) -> tuple[list[Scene], list[int]]:
     """Each task's scene, and the address of its compiled reward."""
     suite = spec.suite
-    seen = cache_folder() / "prepared" / short_hash(suite.tasks, spec.goal_source, spec.num_goals)
+    seen = (
+        cache_folder()
+        / "prepared"
+        / short_hash(suite.tasks, suite.arm, spec.goal_source, spec.num_goals)
+    )
     label = "Preparing the simulator (first use only)"
     with (
         Progress(label, progress and not os.path.exists(seen)) as bar,  # noqa: PTH110
@@ -66,7 +70,7 @@ def _compile_elsewhere(
             raise CancelledError
 
     jobs = [step for step in sorted(steps, reverse=True) if uncompiled(_STEPS[step][0])]
-    tasks = [s for s in sources if isinstance(s, str) and uncompiled(TASKS[s].reward)]
+    tasks = [s.task for s in sources if not s.own and uncompiled(TASKS[s.task].reward)]
     if threads == 1 or (not jobs and len(tasks) <= _FEW_REWARDS):
         return
     processes = min(threads, _MOST_PROCESSES, len(jobs) + len(tasks) // _FEW_REWARDS)
@@ -80,10 +84,8 @@ def _compile(name: str) -> None:
     if name in _STEPS:
         _STEPS[name][1]()
     else:
-        _compiled(name)
+        _compiled(read_source(name))
 
 
 def _compiled(source: Source) -> int:
-    if isinstance(source, Definition):
-        return compile_own(source)
-    return compile_reward(TASKS[source].reward)
+    return compile_own(source.own) if source.own else compile_reward(TASKS[source.task].reward)

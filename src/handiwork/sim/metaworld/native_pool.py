@@ -20,7 +20,7 @@ from handiwork.sim.metaworld.steppers import Steppers
 from handiwork.sim.pool import Floats, Ints, failure
 from handiwork.sim.snapshots import Snapshot, Stored, as_snapshot
 from handiwork.sim.spec import PHYSICS, PoolSpec, View
-from handiwork.sim.suites import ACTION_SIZE, OBSERVATION_SIZE
+from handiwork.sim.suites import GOAL
 from handiwork.sim.variation import NEUTRAL, SIZE
 
 MAX_ROLLOUT_STEPS = 2_000_000  # at about 400 bytes each
@@ -37,12 +37,14 @@ class NativePool(ArmPool):
         self._row_sizes = [scene.start_rows.shape[1] for scene in self._scenes]
         row_size = max(self._row_sizes)
         self._start_rows = np.zeros((len(self.tasks), spec.num_goals, row_size))
-        for padded, scene in zip(self._start_rows, self._scenes, strict=True):
-            padded[:, : scene.start_rows.shape[1]] = scene.start_rows
-        self._start_observations = np.array([scene.start_observations for scene in self._scenes])
+        self._start_observations = np.zeros((len(self.tasks), spec.num_goals, self._obs.shape[1]))
+        for index, scene in enumerate(self._scenes):
+            first = scene.start_observations
+            self._start_rows[index, :, : self._row_sizes[index]] = scene.start_rows
+            self._start_observations[index, :, : first.shape[1]] = first
         # A step reads one set of rows and writes the other, so a failed step changes nothing.
         self._rows, self._next_rows = np.zeros((2, self.num_envs, row_size))
-        self._actions = np.zeros((self.num_envs, 1, ACTION_SIZE), np.float32)
+        self._actions = np.zeros((self.num_envs, 1, self.sizes[1]), np.float32)
         self._next_obs = np.zeros_like(self._obs)
         self._outcomes = np.zeros((self.num_envs, OUTCOME_SIZE))
         self._unstable = np.zeros(self.num_envs, bool)  # fast physics diverged in the last step
@@ -66,12 +68,12 @@ class NativePool(ArmPool):
         """Play each of many action sequences from one state, and leave the pool as it is.
 
         Args:
-            actions: Shape (sequences, steps, 4). No sequence ends early.
+            actions: Shape (sequences, steps, action size). No sequence ends early.
             start: An environment's index, or a snapshot of one.
         """
         self._check_open()
         saved = self.snapshot(int(start)) if isinstance(start, Integral) else as_snapshot(start)  # type: ignore[arg-type]
-        task_id, plans = self._task_of(saved), _checked_plans(actions)
+        task_id, plans = self._task_of(saved), _checked_plans(actions, self.sizes[1])
         count, horizon, _ = plans.shape
         each = {name: np.repeat(array, count, axis=0) for name, array in saved.arrays.items()}
         varied, drawn = "drawn" in each, each.get("drawn", np.tile(NEUTRAL, (count, 1)))
@@ -82,7 +84,7 @@ class NativePool(ArmPool):
             "actions": variation.delayed(each["pending"], drawn, plans) if varied else plans,
             "rows": each["rows"],
             "next_rows": each["rows"],
-            "observations": np.empty((count, horizon, OBSERVATION_SIZE)),
+            "observations": np.empty((count, horizon, self._obs.shape[1])),
             "outcomes": np.empty((count, horizon, OUTCOME_SIZE)),
             "paused": np.zeros(count, bool),
             "diverged": np.zeros(count, bool),
@@ -98,7 +100,7 @@ class NativePool(ArmPool):
         if drawn[0, variation.NOISE]:
             obs = variation.with_noise(obs, drawn[0], each["steps"][0] + 1 + np.arange(horizon))
         if self.hides_goal:
-            obs[..., -3:] = 0.0
+            obs[..., GOAL] = 0.0
         return Rollouts(obs, self._rewards(outcomes), outcomes[..., SUCCESS] > 0)
 
     def use_physics(self, physics: str) -> None:
@@ -113,7 +115,8 @@ class NativePool(ArmPool):
         if "drawn" in state:  # the pool will add the same noise again
             obs = 2 * obs - variation.with_noise(obs, state["drawn"], np.array(step))
         task_id = self._fitting(task, row.size)
-        shown = np.append(obs[:-3], row[rows.TARGET :][:3])  # the recording may have hidden it
+        shown = obs.copy()
+        shown[GOAL] = row[rows.TARGET :][:3]  # the recording may have hidden it
         self._task_ids[envs] = task_id
         self._put(envs, state | {"steps": step, "observations": shown})
         return self.observations()
@@ -126,13 +129,13 @@ class NativePool(ArmPool):
         return np.hstack(parts)
 
     def set_states(self, envs: Ints, states: Floats, steps: int) -> Floats:
-        edges = np.cumsum([1, OBSERVATION_SIZE, self._rows.shape[1], len(NEUTRAL)])
+        edges = np.cumsum([1, self._obs.shape[1], self._rows.shape[1], len(NEUTRAL)])
         goals, obs, row, drawn, pending = np.hsplit(states, edges)
         # Never step 0, at which the engine notes where the object starts.
         step = max(self.settings.max_episode_steps - steps, 1)
         fields = {"goals": goals[:, 0], "steps": step, "rows": row, "observations": obs}
         if drawn.size:
-            fields |= {"drawn": drawn, "pending": pending.reshape(len(envs), -1, ACTION_SIZE)}
+            fields |= {"drawn": drawn, "pending": pending.reshape(len(envs), -1, self.sizes[1])}
         self._put(envs, fields)
         return self.observations()
 
@@ -165,6 +168,7 @@ class NativePool(ArmPool):
         if saved.random_state is not None:
             raise InputError("the snapshot is of a whole pool; take one with snapshot(env)")
         saved.check_physics(self.settings)
+        saved.spec.suite.arm.check_same(self.settings.suite.arm, "the snapshot was taken")
         task_id = self._fitting(saved.spec.suite.tasks[0], np.size(saved.arrays.get("rows", ())))
         shapes = {name: (1, *shape[1:]) for name, shape in self._shapes(saved.arrays).items()}
         del shapes["task_ids"], shapes["next_task_ids"]
@@ -229,12 +233,12 @@ class NativePool(ArmPool):
         return super()._state() | {"rows": self._rows}
 
 
-def _checked_plans(actions: ArrayLike) -> Actions:
-    rule = f"actions must be numbers of shape (sequences, steps, {ACTION_SIZE})"
+def _checked_plans(actions: ArrayLike, size: int) -> Actions:
+    rule = f"actions must be numbers of shape (sequences, steps, {size})"
     if isinstance(actions, np.ndarray):  # before it is copied
         _check_amount(actions.shape)
     plans = as_actions(actions, rule)
-    if plans.ndim != 3 or plans.shape[2] != ACTION_SIZE or not plans.size:
+    if plans.ndim != 3 or plans.shape[2] != size or not plans.size:
         raise InputError(f"{rule}, not {plans.shape}")
     _check_amount(plans.shape)
     if len(bad := np.argwhere(~np.isfinite(plans))):

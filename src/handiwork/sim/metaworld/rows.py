@@ -1,7 +1,8 @@
 """An episode as a row of numbers.
 
 A row holds the fields below, then MuJoCo's state, then the model's ``body_pos`` and ``site_pos``,
-which the goal moves. That is all it takes to continue an episode bit for bit.
+which the goal moves, and last whatever `ExtraValues` keeps.
+That is all it takes to continue an episode bit for bit.
 """
 
 import mujoco

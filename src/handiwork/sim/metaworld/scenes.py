@@ -15,9 +15,16 @@ from handiwork.files import Arrays
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.fast.plan import Plan, own_substeps, task_substeps
 from handiwork.sim.metaworld.frame import Task
-from handiwork.sim.metaworld.own.definition import Definition, Source
-from handiwork.sim.metaworld.own.scene import build_spec
-from handiwork.sim.metaworld.stock import StockEnv, new_env, row_of, start_episode
+from handiwork.sim.metaworld.own.scene import scene_stamp
+from handiwork.sim.metaworld.source import Source, read_source
+from handiwork.sim.metaworld.stock import (
+    StockEnv,
+    new_env,
+    row_of,
+    scene_spec,
+    start_episode,
+    with_extras,
+)
 from handiwork.sim.metaworld.tasks import TASKS
 from handiwork.sim.pool import Floats
 from handiwork.sim.storage import short_hash, stored
@@ -30,8 +37,8 @@ class Scene:
     mocap_bounds: Floats  # (2, 3): low, high
     observation_bounds: Floats  # (2, 39): what the stock step clips to
     start_rows: Floats  # (goals, row)
-    start_observations: Floats  # (goals, 39)
-    own: Definition | None
+    start_observations: Floats  # (goals, 39 or more)
+    source: Source
     substeps: int | None  # of fast physics; with None, the task always runs exact
 
     @cached_property
@@ -60,45 +67,44 @@ class Scene:
         return found
 
 
-def load_scene(source: Source, goals: Floats) -> Scene:
+def load_scene(name: str | Source, goals: Floats) -> Scene:
+    source = read_source(name)
     stock = cache(partial(new_env, source))
     task, fixed = _fixed(source, stock)
-    if isinstance(source, Definition):
-        starts = _starts(stock(), task, goals)
+    if source.own:
+        starts = _starts(stock(), task, goals, source)
+        substeps = own_substeps(source.own, fixed["model"])
     else:
-        name = f"starts/{source}-{short_hash(goals.tobytes())}"
-        starts = stored(name, lambda: _starts(stock(), task, goals))
-    if isinstance(source, Definition):
-        own, substeps = source, own_substeps(source, fixed["model"])
-    else:
-        own, substeps = None, task_substeps(source)
-    return Scene(task, **fixed, **starts, own=own, substeps=substeps)
+        entry = f"starts/{source.key}{'-pose' * source.pose}-{short_hash(goals.tobytes())}"
+        starts = stored(entry, lambda: _starts(stock(), task, goals, source))
+        substeps = task_substeps(source.task)
+    return Scene(task, **fixed, **starts, source=source, substeps=substeps)
 
 
-def load_model(source: Source) -> Any:
+def load_model(name: str | Source) -> Any:
     """A new copy of a scene's model."""
-    return _fixed(source, partial(new_env, source))[1]["model"]
+    return _fixed(read_source(name), partial(new_env, name))[1]["model"]
 
 
 def _fixed(source: Source, stock: Callable[[], StockEnv]) -> tuple[Task, dict[str, Any]]:
-    if isinstance(source, Definition):
-        task, arrays = _own_model(source)
+    if source.own:
+        task, arrays = _own_model(source, scene_stamp(source.own))
     else:
-        task = TASKS[source]
-        arrays = stored(f"models/{source}", lambda: _model(stock(), task))
+        task = TASKS[source.task]
+        arrays = stored(f"models/{source.key}", lambda: _model(stock(), task, source))
     model = mujoco.MjModel.from_binary_path("scene.mjb", {"scene.mjb": arrays["model"].tobytes()})
     return task, arrays | {"model": model}
 
 
 @lru_cache(maxsize=8)  # in memory only, since the file may read anything
-def _own_model(own: Definition) -> tuple[Task, Arrays]:
-    env = new_env(own)
-    return env.task, _model(env, env.task, build_spec(own))
+def _own_model(source: Source, stamp: object) -> tuple[Task, Arrays]:
+    env = new_env(source)
+    return env.task, _model(env, env.task, source)
 
 
-def _model(env: StockEnv, task: Task, spec: Any = None) -> Arrays:
+def _model(env: StockEnv, task: Task, source: Source) -> Arrays:
     """The stock scene without what is only drawn: a seventh of the size, and the same physics."""
-    spec = spec or mujoco.MjSpec.from_file(env.model_name)
+    spec = scene_spec(source, env.model_name)
     spec.compiler.discardvisual = True
     for name in sorted(task.geoms()):
         # The compiler keeps a geom that something refers to.
@@ -118,9 +124,9 @@ def _model(env: StockEnv, task: Task, spec: Any = None) -> Arrays:
     }
 
 
-def _starts(env: StockEnv, task: Task, goals: Floats) -> Arrays:
+def _starts(env: StockEnv, task: Task, goals: Floats, source: Source) -> Arrays:
     start_rows, observations = [], []
     for goal in goals:
-        observations.append(start_episode(env, goal))
-        start_rows.append(row_of(env, task.anchor))
+        observations.append(with_extras(env, start_episode(env, goal), source.extras))
+        start_rows.append(np.append(row_of(env, task.anchor), source.extras.first_tail))
     return {"start_rows": np.array(start_rows), "start_observations": np.array(observations)}

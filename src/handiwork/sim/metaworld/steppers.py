@@ -26,7 +26,8 @@ class Fault(NamedTuple):
 
 class _Local(NamedTuple):
     address: int  # of one thread's `THREAD_DATA` for each task
-    kept: object  # the memory behind it
+    records: object  # the memory at that address
+    data: list[ThreadData]
 
 
 def useful_threads(steps: int, fast: bool) -> int:
@@ -52,10 +53,11 @@ class Steppers:
 
     def job(self, **arrays: NDArray[Any]) -> NDArray[Any]:
         """Describe `JOB_ARRAYS`, which the caller keeps alive, to the engine."""
-        (envs, row_size), horizon = arrays["rows"].shape, arrays["actions"].shape[1]
+        (envs, row_size), (_, horizon, actions) = arrays["rows"].shape, arrays["actions"].shape
+        sizes = envs, row_size, horizon, len(self._counters), actions
         shared = self._counters, self._faults, *(arrays[name] for name in JOB_ARRAYS)
         addresses = [array.ctypes.data for array in shared]
-        return np.array((envs, row_size, horizon, len(self._counters), *addresses), JOB)
+        return np.array((*sizes, arrays["observations"].shape[-1], *addresses), JOB)
 
     def run(self, job: NDArray[Any], varied: bool, fast: bool) -> Fault | None:
         """Return where the physics went wrong, if it did. A fault in a user's reward is raised."""
@@ -76,7 +78,7 @@ class Steppers:
 
         try:
             warned = self._threads.run(work, count)
-            return self._first_fault(warned) if self._kinds.any() else None
+            return self._first_fault(warned, local) if self._kinds.any() else None
         finally:
             if self._kinds.any():  # that thread's MuJoCo data is left as it was then
                 self._faults[:] = np.zeros((), FAULT)
@@ -93,14 +95,16 @@ class Steppers:
                 for scene, reward in self._tasks
             ]
         records = np.array([data.record for data in kept], THREAD_DATA)
-        return _Local(records.ctypes.data, (kept, records))
+        return _Local(records.ctypes.data, records, kept)
 
-    def _first_fault(self, warned: list[PhysicsError | None]) -> Fault:
+    def _first_fault(self, warned: list[PhysicsError | None], local: list[_Local]) -> Fault:
         thread = min(np.flatnonzero(self._kinds), key=lambda thread: self._faults["env"][thread])
         fault = self._faults[thread]
         message = fault["message"].tobytes().rstrip(b"\0").decode(errors="replace")
         reason = warned[thread] or (PhysicsError(message) if message else None)
-        if fault["kind"] == engine.REWARD_FAILED and (own := self._tasks[fault["task"]][0].own):
-            own.outcome(engine.stored_frame(fault))  # in plain Python, which raises with the line
+        own = self._tasks[fault["task"]][0].source.own
+        if fault["kind"] == engine.REWARD_FAILED and own:
+            values = local[thread].data[fault["task"]].values
+            own.outcome(engine.stored_frame(fault), values)  # in plain Python, which has the line
             raise own.error("reward", "reward or success fails when compiled, and not in Python")
         return Fault(int(fault["env"]), int(fault["step"]), reason)

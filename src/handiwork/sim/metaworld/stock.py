@@ -15,26 +15,32 @@ import numpy as np
 from handiwork.errors import HandiworkError
 from handiwork.sim.faults import PhysicsError, checked_physics
 from handiwork.sim.metaworld import rows
-from handiwork.sim.metaworld.own.definition import Definition, Source
+from handiwork.sim.metaworld.extra_values import ANGLES, ExtraValues
+from handiwork.sim.metaworld.mjcf import Document
+from handiwork.sim.metaworld.own.scene import build_spec
+from handiwork.sim.metaworld.source import Source, read_source
+from handiwork.sim.metaworld.wrist import turn
 from handiwork.sim.pool import Floats, failure
 
 StockEnv = Any
 
 
-def new_env(source: Source, reward_version: str = "v2", model: Any = None) -> StockEnv:
+def new_env(name: str | Source, reward_version: str = "v2", model: Any = None) -> StockEnv:
     """An environment that shows its goal, ready for `start_episode`.
 
     Copying the ``model`` of one that was never reset is many times quicker than compiling it.
     """
     # These imports are slow, and needless with a warm cache.
-    if isinstance(source, Definition):
+    if (source := read_source(name)).own:
         from handiwork.sim.metaworld.own.env import OwnEnv
 
-        env = OwnEnv(source)
+        env = OwnEnv(source.own, source.robot)
     else:
         from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
-        env = object.__new__(ALL_V3_ENVIRONMENTS[source])
+        env = object.__new__(ALL_V3_ENVIRONMENTS[source.task])
+        if source.robot and model is None:
+            model = scene_spec(source, env.model_name).compile()
         if model is not None:
             env._initialize_simulation = lambda: (own := copy.copy(model), mujoco.MjData(own))
         env.__init__(reward_function_version=reward_version)
@@ -44,6 +50,37 @@ def new_env(source: Source, reward_version: str = "v2", model: Any = None) -> St
     env._partially_observable = False
     del env.sawyer_observation_space
     return env
+
+
+def scene_spec(source: Source, file: str) -> Any:
+    """``file`` is the environment's ``model_name``."""
+    if source.own:
+        return build_spec(source.own, source.robot)
+    return (
+        source.robot.put_in(Document(Path(file))) if source.robot else Document(Path(file)).spec()
+    )
+
+
+def step(env: StockEnv, action: Any, extras: ExtraValues) -> tuple[Floats, dict[str, Any]]:
+    """Under pose control, the wrist's target is turned after the stock step has set it."""
+    if extras.pose:
+        turning, action = action[3:6], action[[0, 1, 2, 6]]
+
+        def move(change: Any) -> None:
+            type(env).set_xyz_action(env, change)
+            turn(env.wrist_angles, turning, env.data.mocap_quat[0])
+
+        env.set_xyz_action = move
+    obs, _, _, _, info = env.step(action)
+    vars(env).pop("set_xyz_action", None)
+    return with_extras(env, obs, extras), info
+
+
+def with_extras(env: StockEnv, obs: Floats, extras: ExtraValues) -> Floats:
+    if not extras.shown:
+        return obs
+    values = extras.read(env.data, extras.members(env.model), getattr(env, "task_state", ()))
+    return np.append(obs, values[extras.shown])
 
 
 def row_of(env: StockEnv, anchor: str | None = None) -> Floats:
@@ -71,7 +108,7 @@ def start_episode(env: StockEnv, goal: Floats) -> Floats:
 
     A vector of one number is a seed, from which the reset draws.
     """
-    env._last_rand_vec = goal.copy()
+    env._last_rand_vec, env.wrist_angles = goal.copy(), np.zeros(ANGLES)
     env._freeze_rand_vec, env.seeded_rand_vec = goal.size > 1, True
     if goal.size == 1:
         env.np_random = np.random.default_rng(int(goal[0]))

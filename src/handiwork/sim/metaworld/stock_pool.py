@@ -13,10 +13,17 @@ from handiwork.sim.faults import PhysicsError, checked_physics
 from handiwork.sim.metaworld import rows, varying
 from handiwork.sim.metaworld.arm_pool import ArmPool
 from handiwork.sim.metaworld.scenes import load_scene
-from handiwork.sim.metaworld.stock import StockEnv, new_env, resume_from, row_of, start_episode
+from handiwork.sim.metaworld.stock import (
+    StockEnv,
+    new_env,
+    resume_from,
+    row_of,
+    start_episode,
+    step,
+    with_extras,
+)
 from handiwork.sim.pool import INFO_KEYS, Floats, Ints
 from handiwork.sim.spec import PoolSpec, View
-from handiwork.sim.suites import ACTION_SIZE
 from handiwork.sim.variation import NEUTRAL, SIZE
 
 
@@ -35,14 +42,11 @@ class StockPool(ArmPool):
     def __init__(self, spec: PoolSpec, seed: int | None, view: View, threads: int) -> None:
         super().__init__(spec, seed, view, threads)
         self._envs: dict[int, _Slot] = {}
-        self._played = np.zeros((self.num_envs, spec.max_episode_steps, ACTION_SIZE), np.float32)
+        self._played = np.zeros((self.num_envs, spec.max_episode_steps, self.sizes[1]), np.float32)
         self._scenes = {
             task: load_scene(self._sources[task], self._vectors[task][:1])
             for task in (self.tasks if spec.vary else ())
         }
-
-    def show(self) -> None:
-        self._envs[0].env.mujoco_renderer.render("human")
 
     def close_extras(self, **kwargs: Any) -> None:
         super().close_extras()
@@ -51,7 +55,7 @@ class StockPool(ArmPool):
         self._envs.clear()
 
     def _start(self, envs: Ints) -> Floats:
-        obs, spec = np.empty_like(self._obs[envs]), self.settings
+        obs, spec = np.zeros_like(self._obs[envs]), self.settings
         models: dict[str, Any] = {}
         for own, index in zip(obs, envs.tolist(), strict=True):
             task = self.tasks[self._task_ids[index]]
@@ -62,7 +66,9 @@ class StockPool(ArmPool):
                 self._envs[index] = _Slot(task, env, varying.patches(env.model) * bool(spec.vary))
             (_, env, patches), drawn = self._envs[index], self._draws.values[index]
             varying.apply(env.model, patches, NEUTRAL)
-            own[:] = start_episode(env, self._vectors[task][self._goals[index]])
+            first = start_episode(env, self._vectors[task][self._goals[index]])
+            first = with_extras(env, first, self._sources[task].extras)
+            own[: len(first)] = first
             varying.apply(env.model, patches, drawn)
             if drawn[SIZE] != 1.0 and self._scenes[task].lifts:
                 row = row_of(env)
@@ -80,16 +86,17 @@ class StockPool(ArmPool):
     def _simulate(self, actions: Actions) -> tuple[Floats, Floats]:
         obs, outcomes = self._obs.copy(), np.zeros((self.num_envs, len(INFO_KEYS)))
         for index in np.flatnonzero(~self.paused).tolist():
-            env, action = self._envs[index].env, actions[index]
+            task, env, _ = self._envs[index]
             try:
                 with checked_physics():
-                    obs[index], _, _, _, info = env.step(action)
+                    seen, info = step(env, actions[index], self._sources[task].extras)
             except HandiworkError as error:  # MuJoCo's, or from a user's reward
                 mujoco.mj_resetData(env.model, env.data)
                 self._after_restore()
                 if isinstance(error, PhysicsError):
                     raise self._diverged(index, error) from None
                 raise
+            obs[index, : len(seen)] = seen
             outcomes[index] = [info[key] for key in INFO_KEYS]
         self._played[np.arange(self.num_envs), self._steps] = actions
         return obs, outcomes
@@ -101,4 +108,4 @@ class StockPool(ArmPool):
         self._start(np.arange(self.num_envs))
         for index, slot in self._envs.items():
             for action in self._played[index, : self._steps[index]]:
-                slot.env.step(action)
+                step(slot.env, action, self._sources[slot.task].extras)

@@ -43,6 +43,9 @@ THREAD_DATA = np.dtype(
         ("second_obj", _OBSERVED),
         *[(name, np.int64) for name in ("state_size", "fixtures_size", "patch_count")],
         *[(name, np.int64) for name in ("left_pad_geom", "right_pad_geom", "held_geom")],
+        *[(name, _ADDRESS) for name in ("values", "views", "members", "shown")],  # `ExtraValues`
+        *[(f"{name}_count", np.int64) for name in ("value", "view", "contact", "geom", "shown")],
+        *[(name, np.int64) for name in ("pose", "task_state_size")],
         ("swing", np.float64),
         ("mocap_bounds", np.float64, (2, 3)),
         ("observation_bounds", np.float64, (2, OBSERVATION_SIZE)),
@@ -74,6 +77,16 @@ class ThreadData:
         ]
         self._patches = np.array(entries, PATCH)
 
+        extras = scene.source.extras
+        self.values = np.zeros(extras.layout.state.stop * extras.needed)
+        views = [_address(view) + 8 * i for view in extras.views(data) for i in range(len(view))]
+        self._extras = {
+            "values": self.values,
+            "views": np.array(views, np.intp),
+            "members": extras.members(model),
+            "shown": np.array(extras.shown, np.int64),
+        }
+
         marks = [*task.marks, *[None] * (MAX_MARKS - len(task.marks))]
         fields = {
             "model": _address(self._model),
@@ -97,6 +110,14 @@ class ThreadData:
             "left_pad_geom": model.geom("leftpad_geom").id,
             "right_pad_geom": model.geom("rightpad_geom").id,
             "held_geom": model.geom(task.held).id if task.held else -1,
+            **{name: _address(array) for name, array in self._extras.items()},
+            "value_count": len(self.values),
+            "view_count": len(views),
+            "contact_count": len(extras.contacts),
+            "geom_count": model.ngeom,
+            "shown_count": len(extras.shown),
+            "pose": extras.pose,
+            "task_state_size": len(extras.state),
             "swing": task.swing,
             "mocap_bounds": scene.mocap_bounds,
             "observation_bounds": scene.observation_bounds,

@@ -37,8 +37,13 @@ def own_substeps(own: Definition, model: Any) -> int | None:
         rule = f"must be a whole number from 1 to {EXACT_SUBSTEPS}, not {substeps!r}"
     elif model.ngeom > MAX_GEOMS:
         rule = f"is for scenes of at most {MAX_GEOMS} colliding geoms, not {model.ngeom}"
-    elif model.nflex or model.ntendon or model.nplugin or model.nexclude or model.neq > 1:
-        rule = "is for scenes of rigid bodies and joints, with no composite or flexcomp"
+    elif (
+        model.nflex
+        or model.ntendon
+        or model.nplugin
+        or model.nexclude + model.npair + model.neq > 1
+    ):
+        rule = "is for scenes of rigid bodies and joints alone, with no other constraint"
     else:
         return substeps
     raise own.error("FAST_SUBSTEPS", f"FAST_SUBSTEPS {rule}")

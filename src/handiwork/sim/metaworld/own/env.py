@@ -11,9 +11,11 @@ import numpy as np
 from gymnasium.spaces import Box
 from metaworld.sawyer_xyz_env import SawyerXYZEnv
 
+from handiwork.sim.metaworld import mjcf
 from handiwork.sim.metaworld.frame import MAX_MARKS, Frame, Observed, Task, Vec, body
-from handiwork.sim.metaworld.own.definition import Definition, running
-from handiwork.sim.metaworld.own.scene import build_spec
+from handiwork.sim.metaworld.own.definition import Definition
+from handiwork.sim.metaworld.own.scene import beside_the_arm, build_spec, users_bodies
+from handiwork.sim.metaworld.robots import Robot
 from handiwork.sim.pool import INFO_KEYS, Floats
 
 _ZERO = Vec(0.0, 0.0, 0.0)
@@ -22,19 +24,16 @@ _ZERO = Vec(0.0, 0.0, 0.0)
 class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
     """Its goal vector is one number, which seeds the file's ``start``."""
 
-    def __init__(self, own: Definition) -> None:
-        self.own = own
+    def __init__(self, own: Definition, robot: Robot | None) -> None:
+        self.own, self._robot, self._extras = own, robot, own.extras(False)
+        self.task_state = np.array(self._extras.state)
         self._obj_first: Floats | None = None
         super().__init__(hand_low=(-0.5, 0.4, 0.05), hand_high=(0.5, 1.0, 0.5))
         self.hand_init_pos = np.array([0.0, 0.6, 0.2])
         self.goal_space = Box(-np.inf, np.inf, (3,), np.float64)
-        model, first = self.model, self.model.body(own.objects[0]).id
-        colliding = (model.geom_bodyid == first) & (model.geom_contype | model.geom_conaffinity > 0)
-        held = model.geom(int(colliding.argmax())).name if colliding.any() else None
-        observed = [Observed(body(name), wxyz=name) for name in own.objects]
-        self.task = Task(
-            self.own.outcome, observed[0], observed[1] if observed[1:] else None, held, own.joint
-        )
+        self._members = self._extras.members(self.model)
+        first, *others = (Observed(body(name), wxyz=name) for name in own.objects)
+        self.task = Task(own.outcome, first, others[0] if others else None, joint=own.joint)
 
     @property
     def model_name(self) -> str:
@@ -42,7 +41,7 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
 
     def reset_model(self) -> Floats:
         self._reset_hand()
-        with running(self.own.path, "start"):
+        with self.own.running("start"):
             start = self.own.start(np.random.default_rng(int(self._last_rand_vec[0])))
         if not isinstance(start, Mapping):
             raise self.own.error("start", f"start must give positions by name, not {start!r}")
@@ -53,17 +52,32 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
         mujoco.mj_forward(self.model, self.data)
         self.obj_init_pos, self._obj_first = self._get_pos_objects()[:3], None
         obs = self._get_obs()
-        self.own.outcome(self._frame(obs, 0.0, obs[4:7]))  # a fault shows best in plain Python
+        self.task_state = np.array(self._extras.state)
+        self.own.outcome(self._frame(obs, 0.0, obs[4:7]), self._values())  # a fault shows best here
         return obs
 
     def evaluate_state(self, obs: Floats, action: Floats) -> tuple[float, dict[str, float]]:
         if self._obj_first is None:
             self._obj_first = obs[4:7].copy()
-        outcome = self.own.outcome(self._frame(obs, float(action[3]), self._obj_first))
+        frame, values = self._frame(obs, float(action[3]), self._obj_first), self._values()
+        outcome = self.own.outcome(frame, values)
+        self.task_state = values[self._extras.layout.state]
         return outcome.reward, dict(zip(INFO_KEYS, outcome, strict=True))
 
+    def reset_mocap_welds(self) -> None:
+        """The stock method would rewrite the user's welds too."""
+        model, before = self.model, self.model.eq_data.copy()
+        super().reset_mocap_welds()
+        others = model.eq_obj1id != model.body("mocap").id
+        model.eq_data[others] = before[others]
+
+    def _values(self) -> Floats:
+        return self._extras.read(self.data, self._members, self.task_state)
+
     def _initialize_simulation(self) -> tuple[Any, Any]:
-        model = build_spec(self.own).compile()
+        with beside_the_arm(self.own):
+            model = build_spec(self.own, self._robot).compile()
+        self._bodies = users_bodies(model)
         return model, mujoco.MjData(model)
 
     def _place(self, name: Any, value: Any) -> None:
@@ -72,7 +86,7 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
         joint_id = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, str(name))
         if name == "goal":
             place = self._target_pos
-        elif body_id > model.body("mocap").id:  # the user's come after the arm's
+        elif name in self._bodies:
             joint_id = model.body_jntadr[body_id]
             loose = joint_id >= 0 and model.jnt_type[joint_id] == mujoco.mjtJoint.mjJNT_FREE
             place = data.joint(joint_id).qpos if loose else model.body_pos[body_id]
@@ -81,9 +95,12 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
         elif joint_id >= 0:
             place, data.joint(joint_id).qvel = data.joint(joint_id).qpos, 0.0
         else:
-            raise self.own.error("start", f"start names {name!r}: no body or joint of the scene")
+            joints = [model.joint(one) for one in mjcf.names(model, "joint")]
+            own = [j.name for j in joints if model.body(j.bodyid[0]).name in self._bodies]
+            valid = ", ".join(["goal", *self._bodies, *own])
+            raise self.own.error("start", f"start names {name!r}; the names are {valid}")
         sizes = {min(len(place), 3), len(place)}  # a loose body may have a quaternion too
-        with running(self.own.path):
+        with self.own.running():
             numbers = np.asarray(value, np.float64).ravel()
         if len(numbers) not in sizes or not np.isfinite(numbers).all():
             counts = " or ".join(map(str, sorted(sizes)))
@@ -91,10 +108,10 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
         place[: len(numbers)] = numbers
 
     def _get_pos_objects(self) -> Floats:
-        return np.concatenate([self.data.body(name).xpos for name in self.own.objects])
+        return np.concatenate([self.data.body(name).xpos for name in self.own.objects[:2]])
 
     def _get_quat_objects(self) -> Floats:
-        return np.concatenate([self.data.body(name).xquat for name in self.own.objects])
+        return np.concatenate([self.data.body(name).xquat for name in self.own.objects[:2]])
 
     def _frame(self, obs: Floats, grip: float, obj_first: Floats) -> Frame:
         def vec(array: Floats) -> Vec:
@@ -111,7 +128,7 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
             obj=vec(obs[4:]),
             quat=tuple(obs[7:11].tolist()),
             second_obj=vec(obs[11:]),
-            touching=bool(task.held and self.touching_object(self.model.geom(task.held).id)),
+            touching=False,  # the contact forces decide
             joint=float(data.joint(task.joint).qpos[0]) if task.joint else 0.0,
             marks=(_ZERO,) * MAX_MARKS,  # type: ignore[arg-type]
             target=vec(self._target_pos),
@@ -119,4 +136,5 @@ class OwnEnv(SawyerXYZEnv):  # type: ignore[misc]
             tcp_start=vec(self.init_tcp),
             anchor=_ZERO,
             obj_first=vec(obj_first),
+            extras=0,
         )

@@ -1,25 +1,27 @@
 """A user's bodies, put on Meta-World's table beside its arm."""
 
-import re
-from importlib.util import find_spec
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 import mujoco
 
+from handiwork.sim.metaworld import mjcf
+from handiwork.sim.metaworld.guard import EXACT_SUBSTEPS
 from handiwork.sim.metaworld.own.definition import Definition
+from handiwork.sim.metaworld.own.frames import STEP_SECONDS
+from handiwork.sim.metaworld.robots import Robot
 
 _CONTACTS_PER_GEOM = 32
 _MOST_ADDED_BYTES = 2**32
+_PARTS = ("hand", "leftpad", "rightpad", "table")  # that a contact can name, beside the user's
 _WORLD = """<mujoco>
 <include file="{shared}/scene/basic_scene.xml"/>
 <include file="{shared}/objects/assets/xyz_base_dependencies.xml"/>
 <compiler meshdir="{shared}/sawyer_xyz" texturedir="{shared}/sawyer_xyz"/>
-<asset>{assets}</asset>
-<worldbody><include file="{shared}/objects/assets/xyz_base.xml"/>
-<site name="goal" size="0.008" rgba="0 0 0.8 1"/>{scene}</worldbody>
+<worldbody><include file="{shared}/objects/assets/xyz_base.xml"/></worldbody>
 <actuator>
 <position ctrllimited="true" ctrlrange="-1 1" joint="r_close" kp="400"/>
 <position ctrllimited="true" ctrlrange="-1 1" joint="l_close" kp="400"/>
@@ -28,28 +30,68 @@ _WORLD = """<mujoco>
 </mujoco>"""
 
 
-def build_spec(own: Definition) -> Any:
-    start = '<mujoco><compiler angle="radian"/>'  # on one line, so that MuJoCo's numbers hold
-    assets = f"<asset>{own.assets}</asset>"
-    _compile(own, "ASSETS", f"{start}{assets}</mujoco>")
-    alone = _compile(own, "SCENE", f"{start}<worldbody>{own.scene}</worldbody>{assets}</mujoco>")
-    bodies = [name for index in range(1, alone.nbody) if (name := alone.body(index).name)]
-    joints = [name for index in range(alone.njnt) if (name := alone.joint(index).name)]
-    for setting, wanted, known in ("OBJECTS", own.objects, bodies), ("JOINT", [own.joint], joints):
-        for name in filter(None, wanted):
-            if name not in known:
-                raise own.error(setting, f"the scene has no {name!r} for {setting}, only {known}")
-
-    metaworld: Any = find_spec("metaworld")
-    shared = escape(Path(metaworld.origin).with_name("assets").as_posix(), {'"': "&quot;"})
-    try:
-        xml = _WORLD.format(shared=shared, assets=own.assets, scene=_completed(own, alone))
-        whole = mujoco.MjModel.from_xml_string(xml)
-    except (ValueError, ElementTree.ParseError) as error:
-        raise own.error("SCENE", f"beside the arm and the table: {_reason(error)}") from None
-    spec = mujoco.MjSpec.from_string(xml)
-    spec.memory = _arena_bytes(whole)
+def build_spec(own: Definition, robot: Robot | None = None) -> Any:
+    """A scene with Meta-World's arm in it, as in a copy of one of its files, stands alone."""
+    scene = _document(own)
+    alone = scene.compiled()
+    whole = {"mocap", "hand", "leftpad"} <= set(mjcf.names(alone, "body"))
+    _check(own, alone, whole)
+    shared = escape(mjcf.stock_assets().as_posix(), {'"': "&quot;"})
+    world = scene if whole else mjcf.Document.of(_WORLD.format(shared=shared), Path(), "", None)
+    spec = robot.put_in(world) if robot else world.spec()
+    if "goal" not in (alone.site(index).name for index in range(alone.nsite)):
+        spec.worldbody.add_site(name="goal", size=[0.008] * 3, rgba=[0, 0, 0.8, 1])
+    options = spec.option  # the compiled step counts on these
+    options.timestep, options.cone = STEP_SECONDS / EXACT_SUBSTEPS, mujoco.mjtCone.mjCONE_ELLIPTIC
+    if not whole:
+        with beside_the_arm(own):  # it keeps its own defaults, units and folders
+            spec.attach(scene.spec(), prefix="", frame=spec.worldbody.add_frame())
+    spec.memory = _arena_bytes(alone)
     return spec
+
+
+@contextmanager
+def beside_the_arm(own: Definition) -> Iterator[None]:
+    """Around what fails only there, as with a name that Meta-World uses too."""
+    try:
+        yield
+    except ValueError as error:
+        reason = f"beside the arm and the table: {mjcf.plain(str(error))}"
+        raise own.error("SCENE", reason) from None
+
+
+def scene_stamp(own: Definition) -> object:
+    """Changes when one of the scene's MJCF files does."""
+    return tuple(_document(own).texts().values())
+
+
+def users_bodies(model: Any) -> list[str]:
+    ours = {"base", "mocap", "tablelink", "RetainingWall"}
+    names = mjcf.names(model, "body")
+    return [name for name in names if model.body(model.body(name).rootid[0]).name not in ours]
+
+
+def _document(own: Definition) -> mjcf.Document:
+    folder, assets = Path(own.path).parent, f"<asset>{own.assets}</asset>"
+    if own.assets:  # alone first, so that a fault in them has its own line
+        mjcf.Document.of(assets, folder, own.path, mjcf.line_of("ASSETS", own.text)).compiled()
+    return mjcf.Document.of(own.scene, folder, own.path, mjcf.line_of("SCENE", own.text), assets)
+
+
+def _check(own: Definition, alone: Any, whole: bool) -> None:
+    bodies = users_bodies(alone)
+    touching = [name for pair in own.contacts.values() for name in pair]
+    wanted = {
+        "OBJECTS": (own.objects, bodies),
+        "JOINT": (filter(None, [own.joint]), mjcf.names(alone, "joint")),
+        "CONTACTS": (touching, [*bodies, *_PARTS]),
+    }
+    for setting, (names, known) in wanted.items():
+        for name in (name for name in names if name not in known):
+            valid = ", ".join(known) or "unnamed ones"
+            raise own.error(setting, f"the scene has no {name!r} for {setting}, only {valid}")
+    if (alone.nu, alone.nmocap) != (2 * whole, whole):
+        raise own.error("SCENE", "only the arm can have actuators or a mocap body; use a spring")
 
 
 def _arena_bytes(model: Any) -> int:
@@ -57,37 +99,7 @@ def _arena_bytes(model: Any) -> int:
 
     Meta-World's Jacobians are dense, so a constraint costs a few numbers per degree of freedom.
     """
-    geoms = int(((model.geom_contype | model.geom_conaffinity) > 0).sum())
-    constraints = _CONTACTS_PER_GEOM * geoms * int(model.geom_condim.max())
-    return model.narena + min(constraints * (32 * model.nv + 1024), _MOST_ADDED_BYTES)
-
-
-def _completed(own: Definition, alone: Any) -> str:
-    """Meta-World's scenes give mass to hidden geoms only, so state what it is in a plain one."""
-    world = ElementTree.fromstring(f"<worldbody>{own.scene}</worldbody>")
-    for index, element in enumerate(world.iter("body"), start=1):
-        body = alone.body(index)
-        if element.find("inertial") is None and body.mass:
-            values = {
-                "pos": body.ipos,
-                "quat": body.iquat,
-                "mass": body.mass,
-                "diaginertia": body.inertia,
-            }
-            texts = {name: " ".join(map(str, array)) for name, array in values.items()}
-            ElementTree.SubElement(element, "inertial", texts)
-    for index, element in enumerate(world.iter("geom")):  # so that the held one can be found
-        element.attrib.setdefault("name", f"handiwork/{index}")
-    return "".join(ElementTree.tostring(element, "unicode") for element in world)
-
-
-def _compile(own: Definition, name: str, xml: str) -> Any:
-    try:
-        return mujoco.MjModel.from_xml_string(xml)
-    except ValueError as error:
-        line = re.search(r"[Ll]ine(?: number)?[ =]+(\d+)", str(error))
-        raise own.error(name, _reason(error), int(line[1]) - 1 if line else 0) from None
-
-
-def _reason(error: Exception) -> str:
-    return " ".join(re.sub(r",? ?[Ll]ine(?: number)?[ =]+\d+", "", str(error)).split())
+    arm_geoms, arm_joints, usual = 20, 9, 90 * 2**20
+    geoms = int(((model.geom_contype | model.geom_conaffinity) > 0).sum()) + arm_geoms
+    constraints = _CONTACTS_PER_GEOM * geoms * int(model.geom_condim.max(initial=4))
+    return usual + min(constraints * (32 * (model.nv + arm_joints) + 1024), _MOST_ADDED_BYTES)
