@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 import numpy as np
 import tyro
-from records import HANDIWORK, provenance, save, stock_speed
+from records import HANDIWORK, RESULTS, provenance, save, stock_speed
 
 import handiwork
 
@@ -90,12 +90,21 @@ def online_jobs(folder: Path, seeds: Sequence[int], record: dict[str, Any]) -> l
     ]
 
 
-def main(job: Literal["offline", "rlpd"], /, seeds: tuple[int, ...] = (41, 42, 43)) -> None:
+def main(
+    job: Literal["offline", "rlpd"], /, seeds: tuple[int, ...] = (41, 42, 43), resume: bool = False
+) -> None:
+    """Write results/JOB.json.
+
+    Args:
+        resume: Keep the runs that the record has, and make only the others.
+    """
     record = provenance() | {"demonstrations": True, "stock_steps_per_second": stock_speed()}
+    record["runs"] = json.loads((RESULTS / f"{job}.json").read_text())["runs"] if resume else []
+    done = {run["command"] for run in record["runs"]}
     with tempfile.TemporaryDirectory() as name:
         jobs = (offline_jobs if job == "offline" else online_jobs)(Path(name), seeds, record)
-        for run in train_all(jobs, Path(name)):
-            record.setdefault("runs", []).append(run)
+        for run in train_all([one for one in jobs if one["command"] not in done], Path(name)):
+            record["runs"].append(run)
             save(job, record)
 
 

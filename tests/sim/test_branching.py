@@ -172,8 +172,8 @@ def test_a_refused_restore_changes_nothing(task, options, env):
 @pytest.mark.parametrize(
     ("task", "options", "has"),
     [
-        ("push", {"num_goals": 5}, "Branching Resumable HasFastPhysics HasRows HasCameras"),
-        ("push", {"num_goals": 5, "sim": "stock"}, "HasCameras HasWindow"),
+        ("push", {"num_goals": 5}, "Branching Resumable HasFastPhysics HasRows HasCameras HasArm"),
+        ("push", {"num_goals": 5, "sim": "stock"}, "HasCameras HasWindow HasArm"),
         ("UR5-BowlEnv-v0", {}, "Replayable HasRows HasCameras HasWindow"),
         ("Pendulum-v1", {}, "Replayable Posable"),
     ],
