@@ -5,6 +5,7 @@ import handiwork
 TD3 = handiwork.TD3Config(
     envs_per_task=2, episode_steps=10, rollout_steps=20, hidden_sizes=(16,), batch_size=16
 )
+TRPO = handiwork.TRPOConfig(envs_per_task=2, episode_steps=10, rollout_steps=20, hidden_sizes=(16,))
 _IMITATION = {"hidden_sizes": (16,), "batch_size": 8, "envs_per_task": 2, "episode_steps": 60}
 BC = handiwork.BCConfig(**_IMITATION)
 DAGGER = handiwork.DAggerConfig(**_IMITATION, rollout_steps=20, buffer_size=200)

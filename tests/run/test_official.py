@@ -17,6 +17,7 @@ from handiwork.sim.pool import Pool
 
 SMALL = {"hidden_sizes": (8,), "envs_per_task": 1, "rollout_steps": 100}
 PPO = handiwork.PPOConfig(**SMALL)
+TRPO = handiwork.TRPOConfig(envs_per_task=1, rollout_steps=100, hidden_sizes=(16,))
 
 
 def train(folder, config=PPO, **settings):
@@ -24,7 +25,7 @@ def train(folder, config=PPO, **settings):
 
 
 @pytest.mark.parametrize(
-    "config", [PPO, handiwork.SACConfig(**SMALL), handiwork.TD3Config(**SMALL)]
+    "config", [PPO, handiwork.SACConfig(**SMALL), handiwork.TD3Config(**SMALL), TRPO]
 )
 def test_the_simulator_sees_only_whole_episodes_on_exact_physics(config, tmp_path, monkeypatch):
     calls, step, reset = [], Pool.step, Pool.reset

@@ -92,6 +92,11 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         config = super().resolved(suite, start)
         config.check_room_for_tasks("batch_size", "buffer_size")
+        if config.rollout_steps % (config.action_repeat or 1):
+            raise InputError(
+                f"rollout_steps ({config.rollout_steps}) must be a multiple of action_repeat "
+                f"({config.action_repeat})"
+            )
         if not config.round_steps / MAX_ROLLOUT <= 1 <= config.round_updates:
             raise InputError(
                 f"tasks * envs_per_task * rollout_steps is {config.round_steps:,}; it must be "

@@ -24,7 +24,7 @@ _MISREPORTS = ("lever-pull-v3",)  # its obj_to_target is the hand's distance fro
 
 
 class Stages:
-    """Follows the episodes under way. To grasp is to hold the object `LIFTED` above where it lay."""
+    """Follows the episodes under way. To grasp is to hold the object `LIFTED` above its start."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool = require(pool, HasArm)

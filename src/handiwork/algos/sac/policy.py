@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from handiwork.errors import InputError
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.layers import mixture_shapes, orthogonal_mixture
 from handiwork.policy.network import NetworkPolicy
@@ -22,6 +23,9 @@ class MixturePolicy(NetworkPolicy):
 
     def outputs(self, inputs: Float32s) -> Float32s:
         return np.asarray(orthogonal_mixture(self.layers, inputs))
+
+    def trace_actions(self, obs: Any, one_hots: Any, images: None = None) -> Any:
+        raise InputError("a mixture of experts cannot be exported as ONNX; mlp and camera can")
 
     def header(self) -> dict[str, Any]:
         return super().header() | {"experts": len(self.layers[0][0])}
