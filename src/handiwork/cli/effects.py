@@ -20,6 +20,10 @@ _RUN_NEEDS: Needs = {
     "log_every": ("a run with no --log-interval", lambda s: not s.config.cadence().log),
     "num_goals": ("a Meta-World task", lambda s: s.suite.spec.fixed_goals),
     "sim": ("a Meta-World task", lambda s: s.suite.spec.sawyer or s.sim == "native"),
+    "continual": (
+        "a sequence, or --model-path and a Meta-World task",
+        lambda s: s.sequence or (s.model_path and s.suite.spec.sawyer),
+    ),
     "exact_fraction": ("--physics fast", lambda s: s.physics == "fast"),
     "eval_vary": ("a Meta-World task", lambda s: s.suite.spec.sawyer),
     "reward_version": ("a Meta-World task", lambda s: s.suite.spec.sawyer),
@@ -37,7 +41,7 @@ def resolved(algorithm: str, values: Values, suite: Suite) -> SimpleNamespace:
     settings, config = build(algorithm, values, suite)
     start = settings.model_path and load_kind(settings.model_path, config.starts_from, "start from")
     settings, config = settings.resolved(config, suite), settings.fitted(config, suite, start)
-    return settings.beside(config, suite)
+    return settings.keeping(start, suite).beside(config, suite)
 
 
 def changed(given: Values, stored: Values) -> list[str]:

@@ -29,7 +29,8 @@ from handiwork.run.evaluation import episodes_in, score
 from handiwork.run.evaluation_folder import EvaluationFolder
 from handiwork.run.evaluator import DEFAULT_TASK, log_evaluation, log_folder
 from handiwork.run.own_tasks import own_tasks
-from handiwork.sim.suites import OFFICIAL_GOALS
+from handiwork.sim.arms import ArmFlags
+from handiwork.sim.suites import OFFICIAL_GOALS, on_arm
 
 _log = logging.getLogger(__name__)
 _TRIAL_FLAGS = "episodes max_steps sim goal_seed num_goals split vary frames tremble curve"
@@ -37,7 +38,7 @@ _TRIAL_FLAGS += " protocol prompts batch_size threads"
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(ArmFlags):
     """Score a policy: handiwork eval --task MT50 --model-path my.py:policy --protocol lerobot"""
 
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
@@ -123,6 +124,7 @@ def main(arguments: list[str]) -> None:
     if task is None:
         usual = DEFAULT_TASK if load_protocol(options.protocol).official else "MT50"
         task = (own_tasks(policy, model) if options.model_path else None) or usual
+    task = on_arm(task, options.robot, options.control)
     settings = {name: getattr(options, name) for name in _TRIAL_FLAGS.split()}
     trial = trial_for(policy, task, **settings)
     _check_effects(options, trial)

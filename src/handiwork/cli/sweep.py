@@ -9,11 +9,12 @@ import tyro
 from handiwork.cli import effects
 from handiwork.cli.tables import print_table
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
-from handiwork.compat import rlbc
+from handiwork.compat import garage, rlbc
 from handiwork.compat.hybrid_irl import split_off
 from handiwork.errors import InputError
 from handiwork.run.config_files import Values
 from handiwork.run.settings import RunSettings
+from handiwork.sim.arms import ArmFlags
 from handiwork.sim.suites import find_suite
 from handiwork.sweeps.axes import DEFAULT_SEEDS, read_grid, read_seeds
 from handiwork.sweeps.plan import Planned
@@ -23,7 +24,7 @@ _EXAMPLE = "handiwork sweep ppo --task reach push --seeds 1 2 3 --grid gamma=0.9
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(ArmFlags):
     """What to run. Flags override a config file, and that overrides a preset."""
 
     task: Annotated[tuple[str, ...], tyro.conf.arg(metavar="TASKS...")] = ()
@@ -45,7 +46,7 @@ class Study:
 
 
 def main(arguments: list[str]) -> None:
-    arguments, theirs = split_off(arguments)
+    arguments, theirs = split_off(garage.translated(arguments))
     if not (algorithm := algorithm_named(arguments, "sweep", _EXAMPLE)):
         return
     about = f"Train many runs on a Dask cluster, and compare them: {_EXAMPLE}"

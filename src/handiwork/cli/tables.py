@@ -15,6 +15,7 @@ from handiwork.evaluation.scores import (
     protocol_title,
 )
 from handiwork.evaluation.tiers import TIERS, tier_title
+from handiwork.run.result import Run
 
 _SIDES = {"train": "Training side", "test": "Held-out side"}
 
@@ -53,6 +54,21 @@ def print_scores(evaluation: Evaluation) -> None:
     notes += [f"with {evaluation['frames']} frames"] if "frames" in evaluation else []
     notes += [f"tremble {evaluation['tremble']:g}"] if "tremble" in evaluation else []
     print(f"{figure} on the {evaluation['sim']} simulator, {', '.join(notes)}")
+
+
+def print_continual(run: Run) -> None:
+    """What became of the earlier tasks, after fine-tuning or in a sequence."""
+    if run.earlier_tasks:
+        before, after = run.earlier_tasks["before"], run.earlier_tasks["after"]
+        pairs = {task: (own, after["tasks"][task]) for task, own in before["tasks"].items()}
+        pairs["All"] = before, after
+        rows = ([task, *(success_cells(one)[0] for one in pair)] for task, pair in pairs.items())
+        print_table([["Earlier task", "Before", "After"], *rows])
+    if run.sequence:
+        print(
+            f"Average success {run.average_success:.1%}, forgetting {run.forgetting:.1%}, "
+            f"forward transfer {run.forward_transfer:.2f}"
+        )
 
 
 def _print_failures(evaluation: Evaluation) -> None:

@@ -9,9 +9,9 @@ import tyro
 
 from handiwork import registry
 from handiwork.cli import effects
-from handiwork.cli.tables import print_scores
+from handiwork.cli.tables import print_continual, print_scores
 from handiwork.cli.train_flags import algorithm_named, given_flags, layered, with_aliased
-from handiwork.compat import rlbc
+from handiwork.compat import garage, rlbc
 from handiwork.compat.hybrid_irl import split_off
 from handiwork.errors import InputError
 from handiwork.files import user_path
@@ -22,11 +22,12 @@ from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
 from handiwork.run.signals import exiting_if_stuck
 from handiwork.run.training import train
+from handiwork.sim.arms import ArmFlags
 from handiwork.sim.suites import find_suite
 
 
 @dataclass(frozen=True)
-class Sources:
+class Sources(ArmFlags):
     """What to train on. Flags override a config file, and that overrides a preset."""
 
     task: Annotated[str | None, tyro.conf.arg(metavar="TASKS")] = None
@@ -40,7 +41,7 @@ class Sources:
 
 
 def main(arguments: list[str]) -> None:
-    arguments, theirs = split_off(arguments)
+    arguments, theirs = split_off(garage.translated(arguments))
     if not (algorithm := algorithm_named(arguments, "train", "handiwork train ppo --task MT10")):
         return
     about = f"Train a policy, then score it: handiwork train {arguments[0]} "
@@ -55,7 +56,9 @@ def main(arguments: list[str]) -> None:
     values["task"] = values.get("task") or registry.algorithm(algorithm).default_task
     if values["task"] is None:
         raise InputError("say what to train on, as in --task push-v3 or --task MT10")
-    settings, config = config_files.build(algorithm, values, suite := find_suite(values["task"]))
+    arm = {name: values.pop(name, None) for name in ("robot", "control")}
+    suite = find_suite(values["task"], sequence=values.get("sequence") is True, **arm)
+    settings, config = config_files.build(algorithm, values, suite)
     start: Values = {}
     if file:  # a resumed run has its own copy, whatever has become of the model
         copy = file.with_name(START_FILE)
@@ -67,9 +70,10 @@ def main(arguments: list[str]) -> None:
         print(resolved.to_toml().decode(), end="")
         return
     with exiting_if_stuck(signal.SIGINT, signal.SIGTERM):
-        run = train(config, values["task"], **asdict(settings))
+        run = train(config, suite.name, **asdict(settings))
     for score in filter(None, (run.score, run.usual_physics, run.unseen, run.held_out)):
         print_scores(score)
+    print_continual(run)
     print(f"{run.env_steps:,} steps, {run.seconds:.0f} s in all. Saved in {run.run_dir}")
 
 

@@ -31,7 +31,8 @@ def main(arguments: list[str]) -> None:
         _refuse_idle(options, given)
         episodes = write_video(options, policy, progress=True)
     else:
-        refuse(_FOR_PLAYING, given, "--demos replays episodes as they are")
+        idle = *_FOR_PLAYING, *("robot", "control") * (options.task is None)
+        refuse(idle, given, "--demos replays episodes as they are")
         episodes = write_video(options, None, progress=True)
     if not episodes:
         print("No episode failed, so there is no video.")

@@ -17,7 +17,7 @@ from handiwork.sim.variation import NEUTRAL, pending_after
 _MAX_VALUE = 1e9  # far from overflowing a float32 network
 # How far actions may lie from the middle of their range, where the bounds are at 1.
 _LIMIT = 1.2
-_SAWYER_LIMITS = (30.0, 30.0, 30.0, _LIMIT)  # Meta-World's scripts do not clip the hand's
+_HAND_LIMIT = 30.0  # Meta-World's scripts do not clip the hand's three actions
 
 
 class Rows(NamedTuple):
@@ -150,7 +150,8 @@ class Demonstration:
 
 def _check_bounds(where: str, actions: Actions, pool: Pool) -> None:
     suite, (low, high) = pool.settings.suite, pool.action_bounds
-    limit = np.array(_SAWYER_LIMITS if suite.spec.sawyer else _LIMIT) * (high - low) / 2
+    moves_hand = np.arange(len(low)) < 3 * suite.spec.sawyer
+    limit = np.where(moves_hand, _HAND_LIMIT, _LIMIT) * (high - low) / 2
     if len(bad := np.argwhere(np.abs(actions - (high + low) / 2) > limit + 1e-6)):
         step, column = bad[0]
         raise InputError(

@@ -15,8 +15,9 @@ from handiwork.errors import InputError
 from handiwork.extras import require
 from handiwork.files import temporary_folder, user_path
 from handiwork.settings import Location
+from handiwork.sim.arms import split_arm
 from handiwork.sim.pool import Pool
-from handiwork.sim.suites import ALL_TASKS
+from handiwork.sim.suites import ALL_TASKS, GOAL
 
 _MINARI = "minari:"
 
@@ -67,6 +68,9 @@ def read(source: Source, pool: Pool | None = None) -> Iterator[Demonstration]:
             episode = replace(episode, task=pool.tasks[0])
         seen.setdefault(episode.task, number)
         if pool is None or episode.task in pool.tasks:
+            if pool and episode.suite:
+                recorded = split_arm(episode.suite)[1]
+                recorded.check_same(pool.settings.suite.arm, f"{where} was recorded")
             episode.check(where, pool)
             yield episode
     if not seen:
@@ -81,7 +85,7 @@ def to_learn_from(source: str, pool: Pool, keep_failed: bool = False) -> list[De
     kept = []
     for episode in read(source, pool):
         has_goal = episode.task in ALL_TASKS and not pool.hides_goal
-        if has_goal and not episode.observations[:, -3:].any():
+        if has_goal and not episode.observations[:, GOAL].any():
             raise InputError(
                 f"{source}: the observations of {episode.task} hide the goal, unlike "
                 f"{pool.settings.suite.name}; train on an ML suite"

@@ -127,7 +127,7 @@ def play(
 ) -> Episodes:
     """Play what is not ``finished`` yet, and add it. ``render_mode="human"`` opens a window."""
     if shown := _wants_window(render_mode, trial.source):
-        trial = replace(trial, batch_size=1) if trial.source == "stock" else trial
+        trial = replace(trial, batch_size=1) if trial.suite.spec.sawyer else trial
     if policy.frames and not trial.frames:
         trial = replace(trial, frames="stock")
     trial.admit(policy)
@@ -218,8 +218,8 @@ def _adapt_to_task(
 def _wants_window(render_mode: str | None, sim: str) -> bool:
     if render_mode is None or check_choice("render_mode", render_mode, _RENDER_MODES) != "human":
         return False
-    if sim not in ("stock", "ur5"):
-        raise InputError("render_mode human shows UR5 scenes, and the stock simulator only")
+    if sim == "gymnasium":
+        raise InputError("render_mode human shows Meta-World and the UR5 scenes only")
     check_display("render_mode human")
     return True
 

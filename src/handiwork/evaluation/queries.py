@@ -11,6 +11,7 @@ from handiwork.policy.function import Batch
 from handiwork.sim.cameras.stock_camera import Frame
 from handiwork.sim.cameras.stock_frames import StockFrames
 from handiwork.sim.pool import Ints, Pool
+from handiwork.sim.suites import OBSERVATION_SIZE
 
 
 class Queries:
@@ -25,7 +26,8 @@ class Queries:
         ids: Ints | None = None,
     ) -> None:
         self._pool, self._frames, self._ids = cast(Any, pool), frames, ids
-        self._state_values = protocol.state_values
+        whole = protocol.state_values == OBSERVATION_SIZE  # then with any that follow those
+        self._state_values = None if whole else protocol.state_values
         self._sentences = prompts.sentences if prompts else {}
         self._drawing: list[Future[Frame]] = []
 

@@ -14,6 +14,7 @@ from handiwork.evaluation.playing import Outcome
 from handiwork.evaluation.tiers import TIER_OF, TIERS
 from handiwork.evaluation.trials import Trial
 from handiwork.files import without_folders
+from handiwork.sim.arms import Arm
 from handiwork.sim.pool import Floats
 
 
@@ -44,6 +45,8 @@ class Evaluation(Score):
     sim: str
     goal_seed: int
     protocol: NotRequired[str]  # on Meta-World
+    robot: NotRequired[str]  # this and the next, where either is not the benchmark's
+    control: NotRequired[str]
     overrides: NotRequired[dict[str, int]]  # of the protocol's settings
     prompts: NotRequired[str]  # where a function's came from, unless they are the usual ones
     tiers: NotRequired[dict[str, float]]  # on all 50 tasks: each tier's success, and "mean"
@@ -100,6 +103,7 @@ class Episodes:
             "tremble": trial.tremble,
         }
         how |= {name: note for name, note in notes.items() if note}
+        how |= trial.suite.arm.shown()._asdict() if trial.suite.arm.suffix else {}
         each = {"per_episode": list(map(self._described, self.outcomes))} if self.outcomes else {}
         return cast(Evaluation, {**overall, "tasks": tasks, **how, **self._tiers(), **each})
 
@@ -159,5 +163,7 @@ def percentages(rate: float, interval: Sequence[float]) -> tuple[str, str]:
 
 def protocol_title(evaluation: Evaluation) -> str:
     """Such as "lerobot, but with episodes=2"."""
-    changed = ", ".join(f"{name}={n}" for name, n in evaluation.get("overrides", {}).items())
+    arm = {name: evaluation.get(name, usual) for name, usual in Arm()._asdict().items()}
+    other = {name: value for name, value in arm.items() if value not in Arm()}
+    changed = ", ".join(f"{n}={v}" for n, v in (other | evaluation.get("overrides", {})).items())
     return evaluation.get("protocol", "official") + f", but with {changed}" * bool(changed)

@@ -165,6 +165,7 @@ class Trial(Settings):
             )
         if self.frames and policy.with_frames(self.frames) is policy:
             raise InputError("frames is for a camera policy, and this one takes none; leave it out")
+        policy.check_arm(self.suite.arm)
         for name in self.suite.tasks:
             policy.task_id(name)
         if policy.hides_goal not in (None, self.suite.hides_goal):

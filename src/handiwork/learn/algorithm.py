@@ -164,6 +164,10 @@ class AlgoConfig(Settings, ABC):
         """Before `resolved`: this config, for fine-tuning under domain randomization."""
         return self
 
+    def for_transfer(self) -> Self:
+        """Before `resolved`: this config, to start from a policy that knows none of the tasks."""
+        return self
+
     def for_official(self, suite: Suite) -> Self:
         """Before `resolved`: this config under the official protocol, whose rules it must keep."""
         tables = (vars(base).get("official", {}) for base in type(self).__mro__)

@@ -58,7 +58,7 @@ class Explorer:
         if reward == "success" and not collector.pool.reports_success:
             raise InputError(f"reward must be dense for {tasks[0]}, which reports no success")
         self.num_tasks = len(tasks)
-        self._known = np.array([start is not None and task in start.tasks for task in tasks])
+        self.known = np.array([start is not None and task in start.tasks for task in tasks])
         self.start = start = start.for_tasks(tasks) if start else None
         self.action_size = self.warm_up.actions.shape[-1]
         seen = np.concatenate(self.warm_up.obs)
@@ -98,7 +98,7 @@ class Explorer:
             return None
         flat = inputs.reshape(-1, inputs.shape[-1])
         outputs = forward(self.start.layers, flat, task_ids.ravel(), self.start.heads)
-        return Anchors(outputs.reshape(*task_ids.shape, -1), self._known[task_ids])
+        return Anchors(outputs.reshape(*task_ids.shape, -1), self.known[task_ids])
 
     def policy(self, layers: Layers, log_std: Float32s, squash: bool) -> NetworkPolicy:
         pool, taught = self.collector.pool, bool(self.start and self.start.taught)

@@ -53,7 +53,7 @@ class OffPolicyLearner(Learner):
 
     def iterate(self, progress: float) -> dict[str, float]:
         config, explorer = self._config, self._explorer
-        warming = explorer.start is not None and progress < config.critic_warmup
+        warming = explorer.start is not None and config.warms_critic(progress)
         started = self._collector.env_steps >= config.learning_starts
         act = self._act_as_start if warming else self._act if started else self._act_at_random
         rollout, _ = explorer.explore(

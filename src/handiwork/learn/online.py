@@ -53,10 +53,12 @@ class RewardConfig(OnlineConfig):
     reward: Annotated[str | None, OneOf(tuple(REWARDS))] = None
     """Reward: dense (the task's own), log (its logarithm), compressed (that and a bonus for
     success) or success (1, and the episode ends)."""
-    critic_warmup: Annotated[float, Between(0.0, 1.0)] = 0.1
-    """Fine-tuning: the fraction of the budget in which only the critic learns from reward."""
+    critic_warmup: Annotated[float | None, Between(0.0, 1.0)] = None
+    """Fine-tuning: the fraction of the budget in which only the critic learns from reward. It is
+    0.1, or 0 where all the tasks are new to the policy."""
     actor_rate_share: Annotated[float | None, Positive(1.0)] = None
-    """Fine-tuning: the actor's learning rate, relative to the critic's. It is 1 with --vary."""
+    """Fine-tuning: the actor's learning rate, relative to the critic's. It is 1 with --vary,
+    or where all the tasks are new to the policy."""
     cloning_weight: Annotated[float | None, Between(0.0, 1e6)] = None
     """Fine-tuning: weight of a behavioural cloning loss to the starting policy; it decays to 0."""
 
@@ -66,14 +68,21 @@ class RewardConfig(OnlineConfig):
         return super().resolved(suite, start)
 
     def _base_defaults(self) -> dict[str, Any]:
-        return super()._base_defaults() | {"actor_rate_share": 0.2, "cloning_weight": 1.0}
+        careful = {"critic_warmup": 0.1, "actor_rate_share": 0.2, "cloning_weight": 1.0}
+        return super()._base_defaults() | careful
+
+    def for_transfer(self) -> Self:
+        return self.with_defaults({"critic_warmup": 0.0, "actor_rate_share": 1.0})
+
+    def warms_critic(self, progress: float) -> bool:
+        return progress < (self.critic_warmup or 0.0)
 
     def for_variation(self) -> Self:
         """The starting policy is wrong under other physics, so nothing holds the actor to it."""
         return self.with_defaults({"actor_rate_share": 1.0, "cloning_weight": 0.0})
 
     def cloning_at(self, progress: float) -> float:
-        assert self.cloning_weight is not None
+        assert self.cloning_weight is not None and self.critic_warmup is not None
         left = (1.0 - progress) / max(1.0 - self.critic_warmup, 1e-9)
         return self.cloning_weight * min(left, 1.0)
 

@@ -12,6 +12,7 @@ from handiwork.learn.replay import Transitions, n_step_transitions
 from handiwork.learn.wrappers import NEED_SUCCESS, REWARDS
 from handiwork.sim.actions import unit_actions
 from handiwork.sim.pool import Floats, Ints, Pool
+from handiwork.sim.suites import GOAL
 
 
 def rewarded_episodes(demos: str, pool: Pool, reward: str) -> list[Demonstration]:
@@ -62,7 +63,7 @@ def _transitions(
     steps = episode.steps_until(0 if reward == "success" else None)
     obs = episode.observations[: steps + 1].copy()
     if pool.hides_goal:
-        obs[:, -3:] = 0.0
+        obs[:, GOAL] = 0.0
     last = np.arange(steps) == steps - 1
     successes = (
         np.zeros(steps, bool) if episode.successes is None else episode.successes[:steps] > 0

@@ -19,7 +19,10 @@ from handiwork.reports.text_tables import Table
 from handiwork.sim.pool import Floats
 
 # The keys of an evaluation that say how it was made.
-CONDITIONS = ("sim", "goal_seed", "protocol", "overrides", "split", "vary", "tremble", "frames")
+CONDITIONS = (
+    *("sim", "goal_seed", "protocol", "overrides", "split", "vary", "tremble", "frames"),
+    *("robot", "control"),
+)
 MAX_COMPARED = 25  # groups in one table of probabilities
 RULES = "Only runs marked so kept the published rules; the rest could use any means."
 _ONE_SEED = "A group of one seed has no interval, since one run cannot show how seeds differ."

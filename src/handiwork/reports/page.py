@@ -8,7 +8,16 @@ import jinja2
 
 from handiwork.evaluation.tiers import TIER_OF
 from handiwork.policy.loading import POLICY_FILE
-from handiwork.reports import adaptation, aggregates, curves, figure, imitation, labels, tables
+from handiwork.reports import (
+    adaptation,
+    aggregates,
+    curves,
+    figure,
+    imitation,
+    labels,
+    sequences,
+    tables,
+)
 from handiwork.reports.clips import Shot, shots
 from handiwork.reports.evaluations import Comparison
 from handiwork.reports.runs import Group, StoredRun
@@ -29,7 +38,7 @@ def render(
 
     ``summary`` is a sweep's table, header first.
     """
-    plots = [*adaptation.plots(groups), *imitation.plots(groups)] + [
+    plots = [*adaptation.plots(groups), *imitation.plots(groups), *sequences.plots(groups)] + [
         (f"{measure} against {axis}", svg)
         for y, measure in curves.MEASURES.items()
         for x, axis in (("env_steps", "steps"), ("seconds", "minutes"))

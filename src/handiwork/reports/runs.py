@@ -36,6 +36,7 @@ class StoredRun:
     held_out: dict[str, Any] | None = None  # on an ML suite
     unseen: dict[str, Any] | None = None
     usual_physics: dict[str, Any] | None = None
+    sequence: dict[str, Any] | None = None  # its figures, if it learned its tasks in turn
 
     @property
     def state(self) -> str:
@@ -126,7 +127,9 @@ def _read(name: str, path: Path) -> StoredRun:
             settings[f"{setting} folder"] = hashlib.sha256(os.fsencode(str(text))).hexdigest()[:10]
     taught = bool(result.get("taught") or record.taught)
     figures = (result.get(n) for n in ("seconds", "score", "held_out", "unseen", "usual_physics"))
-    return StoredRun(name, path, settings, metrics, bool(result), taught, *figures)
+    summary = {name: result.get(name) for name in ("average_success", "forgetting")}
+    sequence = result.get("sequence") and result["sequence"] | summary
+    return StoredRun(name, path, settings, metrics, bool(result), taught, *figures, sequence)
 
 
 def _is_number(value: object) -> bool:

@@ -25,6 +25,11 @@ def plots(groups: Sequence[Group]) -> Iterator[tuple[str, bytes]]:
                 axes.text(turn, task, f"{100 * rate:.0f}", ha="center", va="center", **look)  # type: ignore[arg-type]
         axes.set_yticks(range(tasks), found[0]["tasks"], parse_math=False)
         axes.set_xticks(range(turns), [str(turn + 1) for turn in range(turns)])
-        axes.set(xlabel="Tasks learned so far", title=f"Group {number}: success in percent")
+        success, forgetting, transfer = (
+            np.mean([one[name] for one in found])
+            for name in ("average_success", "forgetting", "forward_transfer")
+        )
+        title = f"Success {success:.1%}, forgetting {forgetting:.1%}, transfer {transfer:.2f}"
+        axes.set(xlabel=f"Tasks learned so far, in group {number}", title=title)
         axes.grid(False)
         yield f"Success by task and turn, group {number}", curves.save(axes, "svg")

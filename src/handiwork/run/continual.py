@@ -1,6 +1,5 @@
 """Continual learning: one network that gains tasks, whichever algorithm learns each of them."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -18,9 +17,10 @@ from handiwork.policy.interface import Policy
 from handiwork.policy.network import Layers, NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.evaluation import evaluate
+from handiwork.run.job import Job
 from handiwork.run.settings import RunSettings
 from handiwork.sim.actions import Actions
-from handiwork.sim.suites import ALL_TASKS, SEQUENCE_EPISODE_STEPS, Suite, find_suite, suite_of
+from handiwork.sim.suites import SEQUENCE_EPISODE_STEPS, Suite
 
 _PASSES = 4  # over a task's goals, to store its states
 _MOST_GOALS = 50
@@ -107,7 +107,7 @@ class Memory:
         """A network that the algorithm can go on from, if its own policy is one of ours."""
         obs, actions = map(np.concatenate, zip(*examples.values(), strict=True))
         ours = learned if type(learned) is NetworkPolicy else None
-        raw = (ours and ours.encoder.features == "raw") or self._run.protocol
+        raw = ours and ours.encoder.features == "raw"
         encoder = Encoder.fit("standardised" if raw else "offsets", obs, len(examples))
         encoder.std[:18] = np.maximum(encoder.std[:18], _LEAST_STD)
         network = Mlp(ours.hidden_sizes if ours else (256, 256), size := actions.shape[1])
@@ -117,25 +117,12 @@ class Memory:
         return replace(fresh, squash=ours.squash, activation=ours.activation) if ours else fresh
 
 
-def earlier_tasks(start: TrainedPolicy | None, suite: Suite) -> Suite | None:
-    """The tasks of Meta-World that ``start`` knows, if any of them lies outside ``suite``."""
-    if type(start) is not NetworkPolicy or not suite.spec.sawyer or suite.hides_goal:
-        return None
-    if lost := [task for task in start.tasks if task not in (*ALL_TASKS, *suite.tasks)]:
-        logging.getLogger(__name__).warning(
-            "the new policy will not know %s; to keep a task's file, add it to the tasks",
-            ", ".join(lost),
-        )
-    known = tuple(task for task in start.tasks if task in ALL_TASKS)
-    if set(known) <= set(suite.tasks):
-        return None
-    return find_suite(suite_of(known, hides_goal=False) + suite.arm.suffix)
-
-
 def keeping_earlier(
-    start: NetworkPolicy, learned: TrainedPolicy, suite: Suite, earlier: Suite, run: RunSettings
+    job: Job, learned: TrainedPolicy
 ) -> tuple[NetworkPolicy, dict[str, Evaluation]]:
-    """A policy for both suites, and the scores on the earlier one before and after."""
+    """A policy for the earlier tasks too, and the scores on those before and after."""
+    start, suite, earlier, run = job.start, job.suite, job.earlier, job.run
+    assert isinstance(start, NetworkPolicy) and earlier
     (memory := Memory(run)).begin_with(
         start, earlier, [task for task in earlier.tasks if task not in suite.tasks]
     )

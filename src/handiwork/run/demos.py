@@ -29,20 +29,28 @@ from handiwork.policy.trained import TrainedPolicy
 from handiwork.progress import Progress
 from handiwork.run.digests import digest_of, function_files, task_code
 from handiwork.settings import Between, Location, OneOf, Settings, Whole
+from handiwork.sim.arms import ArmFlags, split_arm
 from handiwork.sim.factory import MAX_GOALS, make
 from handiwork.sim.gymnasium.registry import registered_ids
-from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, find_suite
+from handiwork.sim.suites import (
+    EPISODE_STEPS,
+    OFFICIAL_GOAL_SEED,
+    OFFICIAL_GOALS,
+    find_suite,
+    on_arm,
+)
 from handiwork.sim.variation import Ranges
 
 FOR_RECORDING = (
     *("model_path", "episodes", "noise", "seed", "steps_after_success", "max_steps"),
     *("goal_seed", "num_goals", "vary"),
 )
+_OWN = ("out", "task", "model_path", "convert")  # flags that `record` does not take as keywords
 _EPISODES_PER_VIDEO = 10  # an interruption loses the video under way
 
 
 @dataclass(frozen=True)
-class Options(Settings):
+class Options(ArmFlags, Settings):
     """Record demonstrations: handiwork demos --task push --out demos/push"""
 
     out: Annotated[str, tyro.conf.arg(metavar="DIR")]
@@ -83,6 +91,10 @@ class Options(Settings):
     convert: Annotated[str | None, tyro.conf.arg(metavar="SOURCE")] = None
     """Convert these demonstrations instead of recording: a folder, minari:ID or an .npz file."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "task", on_arm(self.task, self.robot, self.control))
+
     @property
     def lerobot(self) -> bool:
         return self.format == "lerobot"
@@ -122,7 +134,7 @@ def record(
         progress: Show progress on standard error.
         settings: The command's other flags, as in ``episodes=10, format="lerobot"``.
     """
-    check_names(settings, [f.name for f in fields(Options)[3:] if f.name != "convert"])
+    check_names(settings, [field.name for field in fields(Options) if field.name not in _OWN])
     ready = load(policy)
     name = (
         os.fspath(policy) if isinstance(policy, str | os.PathLike) else getattr(ready, "name", "")
@@ -188,7 +200,9 @@ def write_converted(options: Options, source: str, progress: bool = True) -> Cou
             job = _Job(stack, options, None, about, {}, bar)
             return job.finish(filter(job.wants, episodes))
         tasks = Counter(str(episode.task) for episode in episodes)
-        trial = Trial.checked(task or list(tasks), split="train", protocol=options.followed())
+        arm = split_arm(next(sources.read(source, pool)).suite or "")[1]
+        named = task or ",".join(tasks) + arm.suffix
+        trial = Trial.checked(named, split="train", protocol=options.followed())
         digests = {"the source's digest": digest_of(sources.files_of(source))[:12], "task": task}
         job = _Job(stack, options, options.with_prompts(trial), about, digests, bar)
         batches = _batches(sources.read(source, pool), job.last.played if job.last else 0)

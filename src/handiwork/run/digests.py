@@ -17,6 +17,7 @@ from handiwork.policy.function_loading import is_file, reference
 from handiwork.policy.loading import POLICY_FILE, is_stored, load
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.user_code import UserCode
+from handiwork.sim.arms import ROBOTS
 from handiwork.sim.environment import GYMNASIUM
 from handiwork.sim.suites import Suite
 from handiwork.user_modules import search_last
@@ -70,6 +71,11 @@ def task_code(suite: Suite) -> UserCode:
     for file in suite.files:
         search_last(Path(file).parent)
         code.add_source(Path(file))
+    if suite.arm.robot not in ROBOTS:
+        from handiwork.sim.metaworld.robots import read_robot  # loads MuJoCo
+
+        robot = read_robot(Path(suite.arm.robot))
+        code.files[Path("robot")] = robot.digest.encode()
     if suite.spec is GYMNASIUM:
         spec = gymnasium.registry[suite.tasks[0]]
         if module := suite.name.rpartition(":")[0]:

@@ -20,7 +20,7 @@ from handiwork.policy.interface import Policy
 from handiwork.policy.loading import Model, load
 from handiwork.run.evaluation_folder import EvaluationFolder
 from handiwork.settings import Location
-from handiwork.sim.suites import OFFICIAL_GOALS
+from handiwork.sim.suites import OFFICIAL_GOALS, on_arm
 from handiwork.videos.failures import film_failures
 from handiwork.videos.renderer import import_mujoco
 
@@ -30,6 +30,8 @@ def evaluate(
     task: Tasks,
     *,
     protocol: ProtocolLike = "official",
+    robot: str | os.PathLike[str] | None = None,
+    control: str | None = None,
     episodes: int | None = None,
     max_steps: int | None = None,
     sim: str = "stock",
@@ -55,6 +57,8 @@ def evaluate(
         policy: A policy, a function, or anything else that `handiwork.load` takes.
         task: A task, a list of tasks, a suite, or a Gymnasium id, whose episodes run to their end.
         protocol: ``"official"``, ``"lerobot"``, ``"evo1"``, ``"rlinf"`` or a ``.toml`` file.
+        robot: The arm, as for `handiwork.make`.
+        control: The control mode, as for `handiwork.make`.
         episodes: Episodes per task, by default the protocol's. The official one has 50, or 10 for
             a camera policy with stock frames. A meta-learner has 40 trials, or 45 in ML45.
         max_steps: Cut episodes off here, instead of at the protocol's limit.
@@ -81,7 +85,7 @@ def evaluate(
     model, policy = policy, load(policy)
     trial = trial_for(
         policy,
-        task,
+        on_arm(task, robot, control),
         protocol=protocol,
         episodes=episodes,
         max_steps=max_steps,

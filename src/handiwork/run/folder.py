@@ -26,6 +26,7 @@ from handiwork.files import (
     locked,
     unusable,
     user_path,
+    without_folders,
     write_atomically,
     writing,
 )
@@ -41,7 +42,10 @@ METRICS_FILE = "metrics.jsonl"
 RESULT_FILE = "result.json"
 START_FILE = "start.safetensors"
 # What a new run removes of the one that it replaces. Any other file in the folder is the user's.
-_OUTPUTS = (RESULT_FILE, "checkpoints", POLICY_FILE, "reward.safetensors", "finished", "offline")
+_OUTPUTS = (
+    *(RESULT_FILE, "checkpoints", POLICY_FILE, "reward.safetensors", "finished", "offline"),
+    "sequence",
+)
 _PACKAGES = ("handiwork", "metaworld", "mujoco", "numba", "numpy", "jax", "flax", "optax")
 
 
@@ -197,7 +201,9 @@ def as_columns(lines: Sequence[Mapping[str, Any]]) -> dict[str, Floats]:
 
 def folder_stem(kind: str, suite: Suite, seed: int | None) -> str:
     """How the default names of such folders begin."""
-    tasks = re.sub(r"[^\w.-]", "-", suite.tasks[0] if suite.files else suite.name)
+    tasks = re.sub(
+        r"[^\w.-]", "-", without_folders(suite.name) if suite.spec.sawyer else suite.name
+    )
     if "," in suite.name:
         tasks = f"tasks-{hashlib.sha256(suite.name.encode()).hexdigest()[:6]}"
     return f"{kind}-{tasks}-" + ("" if seed is None else f"seed{seed}-")

@@ -28,6 +28,7 @@ class Job:
     checkpoints: Checkpoints
     record: Record
     given_config: AlgoConfig  # before its defaults
+    earlier: Suite | None  # the tasks of ``start``, if the final policy is to keep them
 
     def description(self) -> list[str]:
         """What the run resolved: its budget, the defaults, and those that fine-tuning changed."""
@@ -65,8 +66,8 @@ class Job:
         return {}
 
 
-def prepare(suite: Suite, given: RunSettings, config: AlgoConfig) -> Job:
-    """Nothing is written yet."""
+def prepare(suite: Suite, given: RunSettings, config: AlgoConfig, keep: bool = True) -> Job:
+    """Nothing is written yet. Without ``keep``, the caller sees to the start's other tasks."""
     run = given.resolved(config, suite)
     if run.resume and not run.run_dir:
         path = resuming.folder_to_resume(suite, given, config)
@@ -78,7 +79,9 @@ def prepare(suite: Suite, given: RunSettings, config: AlgoConfig) -> Job:
     begun = bool(stored and checkpoints.folders())
     run = given.resolved(config, suite, stored.settings) if stored else run
     start = resuming.starting_policy(config, run.model_path, folder, begun)
-    given_config = config
+    if start:
+        start.check_arm(suite.arm)
+    run, given_config = run.keeping(start, suite) if keep else run, config
     if stored and begun and stored.settings.get("task") == suite.name:
         config = resuming.with_stored_defaults(config, suite, start, stored)
     config = run.fitted(config, suite, start)
@@ -95,7 +98,8 @@ def prepare(suite: Suite, given: RunSettings, config: AlgoConfig) -> Job:
         resuming.check_same_run(
             folder.path, stored.checked(suite, record), record, structure, begun
         )
-    return Job(suite, run, config, start, folder, checkpoints, record, given_config)
+    earlier = resuming.earlier_tasks(start, suite) if run.continual else None
+    return Job(suite, run, config, start, folder, checkpoints, record, given_config, earlier)
 
 
 def _flag(name: str, value: Any) -> str:

@@ -73,6 +73,9 @@ class Loop:
     def evaluates(self) -> bool:
         return bool(self.settings.eval_every or self.cadence.evaluation)
 
+    def policy(self) -> TrainedPolicy:
+        return self.learner.policy().with_arm(self.collector.pool.settings.suite.arm)
+
     def run(self) -> None:
         """Train for one round or more, until the budget is spent. End on a checkpoint."""
         with stop_requests() as stop, one_blas_thread():
@@ -169,7 +172,7 @@ class Loop:
         return _passed(interval, self.iterations - 1, self.iterations)
 
     def _sound_policy(self, losses: dict[str, float]) -> TrainedPolicy:
-        policy = self.learner.policy()
+        policy = self.policy()
         broken = [name for name, value in losses.items() if not math.isfinite(value)]
         if broken or not policy.is_finite():
             raise HandiworkError(

@@ -16,6 +16,7 @@ from handiwork.policy.interface import Policy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.folder import CONFIG_FILE
 from handiwork.run.record import Record
+from handiwork.sim.arms import Arm
 from handiwork.sim.gymnasium.registry import registered_ids
 from handiwork.sim.suites import ALL_TASKS, Suite, is_own, suite_of
 from handiwork.sim.ur5.names import is_ur5
@@ -35,7 +36,7 @@ def own_tasks(policy: Policy, model: str | Path | None) -> str | None:
     known = (*ALL_TASKS, *registered_ids())
     foreign = [t for t in policy.tasks if not (t in known or is_ur5(t) or t.startswith("AntMaze"))]
     if not foreign:
-        return suite_of(policy.tasks, bool(policy.hides_goal))
+        return suite_of(policy.tasks, bool(policy.hides_goal)) + (policy.arm or Arm()).suffix
     stored = _stored_task(user_path(model or "").resolve())
     if all(task in stored for task in foreign) and _mark(stored).exists():
         return stored

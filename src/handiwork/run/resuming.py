@@ -11,6 +11,7 @@ from handiwork.errors import InputError
 from handiwork.files import Tree, user_path
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.policy.loading import load_kind
+from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.config_files import BUDGET
@@ -18,7 +19,7 @@ from handiwork.run.digests import FILE_SETTINGS
 from handiwork.run.folder import CONFIG_FILE, RunFolder, folder_stem
 from handiwork.run.record import INCIDENTAL, Record
 from handiwork.run.settings import RunSettings
-from handiwork.sim.suites import Suite
+from handiwork.sim.suites import ALL_TASKS, Suite, find_suite, suite_of
 
 _NEW_RUN = "For a new run from its policy, give it as --model-path"
 
@@ -34,7 +35,7 @@ def folder_to_resume(suite: Suite, run: RunSettings, config: AlgoConfig) -> Path
             start = load_kind(copy, config.starts_from, "start from") if copy.exists() else None
             ours = Record.of(
                 suite,
-                run.resolved(config, suite, stored.settings),
+                run.resolved(config, suite, stored.settings).keeping(start, suite),
                 run.fitted(config, suite, start),
             )
             other = stored.checked(suite, ours).differences(ours)
@@ -107,6 +108,21 @@ def starting_policy(
     if begun:
         model_path = str(folder.start_file) if folder.start_file.exists() else None
     return None if model_path is None else load_kind(model_path, config.starts_from, "start from")
+
+
+def earlier_tasks(start: TrainedPolicy | None, suite: Suite) -> Suite | None:
+    """The tasks of Meta-World that ``start`` knows, if any of them lies outside ``suite``."""
+    if type(start) is not NetworkPolicy or not suite.spec.sawyer or suite.hides_goal:
+        return None
+    if lost := [task for task in start.tasks if task not in (*ALL_TASKS, *suite.tasks)]:
+        logging.getLogger(__name__).warning(
+            "the new policy will not know %s; to keep a task's file, add it to the tasks",
+            ", ".join(lost),
+        )
+    known = tuple(task for task in start.tasks if task in ALL_TASKS)
+    if set(known) <= set(suite.tasks):
+        return None
+    return find_suite(suite_of(known, hides_goal=False) + suite.arm.suffix)
 
 
 def _listed(differences: dict[str, tuple[Any, Any]]) -> str:

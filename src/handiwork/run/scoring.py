@@ -33,12 +33,13 @@ def final_scores(
     play = partial(play, threads=run.threads)
     episodes = _CAMERA_EPISODES if policy.frames else config.scored_episodes(suite)
     training = partial(play, split="train", episodes=episodes)
-    scores = Scores(score=training())
+    scores = Scores(score=training(**run.scored_goals))
     if run.scored_vary:
-        scores["usual_physics"] = training(vary=())
+        scores["usual_physics"] = training(vary=(), **run.scored_goals)
     # Outside Meta-World every training episode has a new start, and only demonstrations repeat.
     fresh = not suite.spec.fixed_goals and not policy.taught
     few = suite.spec.fixed_goals and run.num_goals < (episodes or OFFICIAL_GOALS)
+    few &= not run.fixed_goal
     for score in scores["score"], scores.get("usual_physics", scores["score"]):
         score["goals"] = "unseen" if fresh else "training and unseen" if few else "training"
     if suite.hides_goal:

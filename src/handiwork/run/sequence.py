@@ -16,7 +16,7 @@ from handiwork.evaluation.scores import without_episodes
 from handiwork.policy.loading import load
 from handiwork.policy.network import NetworkPolicy
 from handiwork.run import resuming
-from handiwork.run.continual import Memory, earlier_tasks
+from handiwork.run.continual import Memory
 from handiwork.run.evaluation import evaluate
 from handiwork.run.folder import read_metrics, read_result
 from handiwork.run.job import Job, prepare
@@ -73,8 +73,8 @@ class _Sequence:
 
     def run(self) -> dict[str, Any]:
         job, memory, suite = self._job, self._memory, self._job.suite
-        if isinstance(job.start, NetworkPolicy) and (earlier := earlier_tasks(job.start, suite)):
-            memory.begin_with(job.start, earlier, earlier.tasks)
+        if isinstance(job.start, NetworkPolicy) and job.earlier:
+            memory.begin_with(job.start, job.earlier, job.earlier.tasks)
         successes = np.full((len(self._order), len(suite.tasks)), np.nan)
         turns, start = list[Run](), job.run.model_path
         for number, task in enumerate(self._order):
@@ -100,7 +100,8 @@ class _Sequence:
         settings = {"run_dir": str(self._folder / name), "model_path": start, "score": False}
         settings |= {"resume": True, "overwrite": False, "sequence": False, "continual": None}
         run = replace(job.run, **settings, tensorboard=False, wandb_project=None)  # type: ignore[arg-type]
-        turn = self._train(prepare(find_suite(job.suite.source(task)), run, job.config))
+        suite = find_suite(job.suite.source(task))
+        turn = self._train(prepare(suite, run, job.config, keep=False))
         self._earlier_seconds += max(turn.seconds - (time.monotonic() - began), 0.0)
         return turn
 
@@ -118,7 +119,8 @@ class _Sequence:
         sources = [split_arm(suite.source(task))[0] for task in dict.fromkeys(tasks)]
         whole = suite.title in SEQUENCES and len(sources) == len(suite.tasks)
         how = {"max_steps": suite.episode_steps, "goal_seed": run.goal_seed, "threads": run.threads}
-        how |= {"vary": run.scored_vary, "tremble": run.tremble, **run.scored_goals, **more}  # type: ignore[dict-item]
+        how |= {"vary": run.scored_vary, "tremble": run.tremble, **more}  # type: ignore[dict-item]
+        how |= {} if "goal_seed" in more else run.scored_goals
         text = suite.name if whole else ",".join(sources) + suite.arm.suffix
         return without_episodes(evaluate(policy, text, **how))  # type: ignore[arg-type]
 

@@ -8,16 +8,18 @@ from typing import Annotated, Any, ClassVar, Self
 from handiwork.errors import MAX_SEED, InputError
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.policy.loading import ModelLocation
+from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Location, OneOf, Positive, Settings, Whole
 from handiwork.sim.factory import MAX_GOALS, MAX_THREADS, SIMULATORS, has_fast_physics
 from handiwork.sim.spec import PHYSICS
-from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite
+from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, SEQUENCES, Suite
 from handiwork.sim.variation import Ranges
 from handiwork.user_modules import defined_at
 
 MAX_STEPS = 10**12
 EXACT_FRACTION = 0.05
-_NOT_OFFICIAL = ("model_path", "vary", "eval_vary", "tremble", "scheduler")
+_NOT_OFFICIAL = ("model_path", "vary", "eval_vary", "tremble", "scheduler", "sequence")
+_STEPS_IN_SEQUENCE = 950_000  # with the episodes that store its states, a task stays under 1M
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,7 @@ class RunSettings(Settings):
     # What a resumed run cannot change.
     structure: ClassVar[tuple[str, ...]] = (
         "protocol",
+        "sequence",
         "seed",
         "goal_seed",
         "num_goals",
@@ -61,8 +64,15 @@ class RunSettings(Settings):
     """Replace the run that --run-dir holds, unless it is still going."""
     model_path: Annotated[str | None, ModelLocation()] = None
     """Fine-tune this policy: a policy file, a run or checkpoint folder, or zoo:NAME."""
-    goal_seed: Annotated[int, Whole(0, MAX_SEED)] = OFFICIAL_GOAL_SEED
-    """The benchmark's seed, which decides what the goals are."""
+    sequence: bool = False
+    """Continual learning: train on the tasks one after another. The budget is then each task's."""
+    continual: Annotated[str | None, OneOf(("rehearsal", "ewc", "none"))] = None
+    """Against forgetting, in a sequence or in fine-tuning on new tasks: rehearsal (the default),
+    ewc (elastic weight consolidation) or none (plain fine-tuning)."""
+    goal_seed: Annotated[int | None, Whole(0, MAX_SEED)] = None
+    """The benchmark's seed, which decides what the goals are: 42, or --seed with --fixed-goal."""
+    fixed_goal: bool = False
+    """Train and score on one goal for each task."""
     num_goals: Annotated[int | None, Whole(1, MAX_GOALS)] = None
     """Training goals per task: 50, or 400 for a camera policy."""
     vary: Annotated[tuple[str, ...], Ranges()] = ()
@@ -131,18 +141,43 @@ class RunSettings(Settings):
             raise InputError(
                 f"{defined_at(config.default_steps)}: default_steps() must give a number"
             )
-        factor = config.varied_budget if self.vary and self.model_path else 1
+        if self.fixed_goal and (self.num_goals not in (None, 1) or not suite.spec.fixed_goals):
+            raise InputError("fixed_goal is for Meta-World's tasks, and takes no other num_goals")
+        steps = config.default_steps(suite)
+        steps *= config.varied_budget if self.vary and self.model_path else 1
+        goal_seed = self.seed if self.fixed_goal else OFFICIAL_GOAL_SEED
+        run = self
+        if self.in_sequence(suite):
+            run, steps = self._for_sequence(suite, unlimited), _STEPS_IN_SEQUENCE
         return replace(
-            self,
-            steps=factor * config.default_steps(suite) if unlimited else self.steps,
-            num_goals=self.num_goals or config.default_goals,
+            run,
+            steps=steps if unlimited else self.steps,
+            goal_seed=goal_seed if self.goal_seed is None else self.goal_seed,
+            num_goals=1 if self.fixed_goal else self.num_goals or config.default_goals,
             tremble=config.default_tremble(suite) if self.tremble is None else self.tremble,
             physics=physics,
             exact_fraction=fraction if physics == "fast" else None,
         )
 
+    def in_sequence(self, suite: Suite) -> bool:
+        return self.sequence or bool(suite.sequence)
+
+    def _for_sequence(self, suite: Suite, unlimited: bool) -> Self:
+        if not suite.spec.sawyer or suite.hides_goal or len(suite.sequence or suite.tasks) < 2:
+            raise InputError(
+                f"a sequence needs two or more of Meta-World's tasks or your own, not {suite.name}"
+            )
+        until = self.until or (1.0 if unlimited else None)
+        return replace(self, sequence=True, until=until, continual=self.continual or "rehearsal")
+
+    def keeping(self, start: Any, suite: Suite) -> Self:
+        """A run that adds tasks to a policy keeps the policy's own, unless it is told how to."""
+        if type(start) is not NetworkPolicy or set(suite.tasks) <= set(start.tasks):
+            return self
+        return replace(self, continual=self.continual or "rehearsal")
+
     def _check_official(self, suite: Suite) -> None:
-        if not suite.spec.sawyer or suite.hides_goal:
+        if not suite.spec.sawyer or suite.hides_goal or suite.arm.suffix or suite.sequence:
             raise InputError(
                 f"the official protocol is for Meta-World's tasks and MT suites, not {suite.name}"
             )
@@ -160,6 +195,11 @@ class RunSettings(Settings):
         """``config`` with every default that depends on this run."""
         if self.protocol:
             return config.for_official(suite).resolved(suite, start)
+        if self.in_sequence(suite):
+            limit = {"episode_steps": suite.episode_steps} if suite.title in SEQUENCES else {}
+            config, suite = config.for_transfer().with_defaults(limit), suite.only(suite.tasks[0])
+        elif start is not None and set(start.tasks).isdisjoint(suite.tasks):
+            config = config.for_transfer()
         varied = start is not None and self.vary
         return (config.for_variation() if varied else config).resolved(suite, start)
 
@@ -170,6 +210,12 @@ class RunSettings(Settings):
     @property
     def scored_vary(self) -> tuple[str, ...]:
         return self.eval_vary or self.vary
+
+    @property
+    def scored_goals(self) -> dict[str, int]:
+        """Keywords of `evaluate` for the score on the training goals."""
+        alike = {} if self.scored_vary or self.tremble else {"episodes": 1}
+        return {"num_goals": 1, **alike} if self.fixed_goal else {}
 
     def stops_at(self, success_rate: float | None) -> bool:
         return self.until is not None and success_rate is not None and success_rate >= self.until

@@ -4,14 +4,13 @@ import signal
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from handiwork import cluster, registry
 from handiwork.errors import InputError, check_names
-from handiwork.evaluation.scores import Evaluation, score_line
+from handiwork.evaluation.scores import Evaluation
 from handiwork.extras import require
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.learn.collector import Collector, one_blas_thread
@@ -20,47 +19,23 @@ from handiwork.monitor import wandb
 from handiwork.monitor.events import evaluation_scalars
 from handiwork.monitor.server import Server
 from handiwork.policy.interface import Policy
+from handiwork.policy.loading import load_trained
 from handiwork.progress import Progress
 from handiwork.run.checked import check_official, check_outputs, naming_users_line
 from handiwork.run.evaluation import evaluate
-from handiwork.run.folder import as_columns, read_metrics
 from handiwork.run.job import Job, prepare
 from handiwork.run.logger import MetricsLogger
 from handiwork.run.loop import Budget, Loop
 from handiwork.run.own_tasks import remember_task
+from handiwork.run.result import Run, new_result
 from handiwork.run.resuming import saved_state
 from handiwork.run.scoring import final_scores
 from handiwork.run.settings import RunSettings
 from handiwork.run.signals import exiting_if_stuck
+from handiwork.sim.arms import ArmFlags
 from handiwork.sim.factory import make
-from handiwork.sim.pool import Floats, Pool
+from handiwork.sim.pool import Pool
 from handiwork.sim.suites import Suite, find_suite
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run. It can be given wherever its folder can."""
-
-    run_dir: Path
-    policy: Policy
-    env_steps: int
-    seconds: float  # over all its starts, scoring included
-    score: Evaluation | None
-    held_out: Evaluation | None = None  # on an ML suite
-    unseen: Evaluation | None = None  # on goals that it never trained on
-    usual_physics: Evaluation | None = None  # where it trained, and is scored, with ``vary``
-
-    def __fspath__(self) -> str:
-        return str(self.run_dir)
-
-    def __repr__(self) -> str:
-        score = f", {score_line(self.score)}" if self.score else ""
-        return f"<run in {self.run_dir}: {self.env_steps:,} steps{score}>"
-
-    @property
-    def metrics(self) -> dict[str, Floats]:
-        """An array for each key of ``metrics.jsonl``, with NaN where a line lacks it."""
-        return as_columns(list(read_metrics(self.run_dir)))
 
 
 def train(
@@ -82,9 +57,12 @@ def train(
     if not isinstance(config, AlgoConfig):
         raise InputError(f"train() takes a config first, such as PPOConfig(), not {config!r}")
     registry.use_algorithm(type(config))
-    check_names(settings, [field.name for field in fields(RunSettings)])
-    suite = find_suite(task)
+    check_names(
+        settings, [field.name for kind in (RunSettings, ArmFlags) for field in fields(kind)]
+    )
+    arm = {field.name: settings.pop(field.name, None) for field in fields(ArmFlags)}
     run = RunSettings(**settings)
+    suite = find_suite(task, sequence=run.sequence, **arm)
     if run.wandb_project:
         require("wandb", "wandb_project")
     if run.scheduler and (run.sim != "native" or not config.spreads(suite)):
@@ -94,7 +72,12 @@ def train(
         )
     own = type(config).__module__.partition(".")[0] != "handiwork"
     with exiting_if_stuck(signal.SIGTERM), naming_users_line() if own else nullcontext():
-        return _train(prepare(suite, run, config), started, progress)
+        job = prepare(suite, run, config)
+        if not run.in_sequence(suite):
+            return _train(job, started, progress)
+        from handiwork.run.sequence import train_in_sequence  # loads JAX
+
+        return train_in_sequence(job, lambda own: _train(own, time.monotonic(), progress), started)
 
 
 def _train(job: Job, started: float, progress: bool) -> Run:
@@ -112,9 +95,8 @@ def _train(job: Job, started: float, progress: bool) -> Run:
             server = stack.enter_context(closing(Server(folder.path, run.tensorboard_port)))
         pool = stack.enter_context(closing(_make_pool(suite, run, config, progress)))
         if run.eval_vary:  # a bad one is refused now, and not after training
-            make(
-                suite, num_goals=run.num_goals or 1, goal_seed=run.goal_seed, vary=run.eval_vary
-            ).close()
+            goals: Any = {"num_goals": run.num_goals, "goal_seed": run.goal_seed}
+            make(suite, vary=run.eval_vary, **goals).close()
         if job.start:
             job.start.on(pool)
         if pool.choices and not config.discrete:
@@ -177,29 +159,29 @@ def _train(job: Job, started: float, progress: bool) -> Run:
 
 def _finish(job: Job, loop: Loop, stored: dict[str, Any], progress: bool) -> Run:
     """Score the final policy, and write the result. A ``stored`` one gains only what it lacks."""
-    folder, policy, env_steps = job.folder, loop.learner.policy(), loop.collector.env_steps
+    folder, policy, env_steps = job.folder, loop.policy(), loop.collector.env_steps
     if not (result := stored):
+        earlier = {}
+        if job.earlier:
+            from handiwork.run.continual import keeping_earlier  # loads JAX
+
+            policy, earlier = keeping_earlier(job, policy)
         folder.save_policy(policy)
-        shown = job.record.shown()
-        result = {name: shown[name] for name in ("algorithm", "task", "seed")} | {
-            "taught": policy.taught,
-            "protocol": job.run.protocol,
-            "physics": job.run.physics,
-            "env_steps": env_steps,
+        result = new_result(job, policy, env_steps, loop.budget.seconds()) | {
             "diverged_episodes": loop.collector.diverged,
-            "training_seconds": loop.budget.seconds(),
             "bookkeeping_seconds": loop.bookkeeping_seconds,
             "best_checkpoint": job.checkpoints.best.relative_to(folder.path).as_posix(),
-            "score": None,
         }
+        result |= {"earlier_tasks": earlier} if earlier else {}
+    elif job.earlier:  # the learner's own lacks them
+        policy = load_trained(folder.path, "go on with")
     if job.run.score and not result["score"]:
         result = {**result, **final_scores(policy, job.suite, job.run, job.config, progress)}
     if result["score"] and not loop.evaluates:  # a curve of evaluations has its last point
         loop.logger.show(env_steps, evaluation_scalars(result["score"]))
     if result is not stored:
         folder.save_result(result := result | {"seconds": loop.budget.seconds()})
-    figures = (result.get(name) for name in ("score", "held_out", "unseen", "usual_physics"))
-    return Run(folder.path, policy, env_steps, result["seconds"], *figures)
+    return Run.of(folder.path, policy, result)
 
 
 def _assess(job: Job, policy: Policy, episodes: int) -> Evaluation:
@@ -224,7 +206,7 @@ def _assess(job: Job, policy: Policy, episodes: int) -> Evaluation:
 
 
 def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: bool) -> Pool:
-    assert config.envs_per_task and run.num_goals
+    assert config.envs_per_task and run.num_goals and run.goal_seed is not None
     return make(
         suite,
         config.envs_per_task,

@@ -10,7 +10,7 @@ from handiwork.parsing import bare, item_type, read_as, read_whole, split_number
 from handiwork.run import config_files
 from handiwork.run.config_files import Values, read_value
 from handiwork.run.settings import RunSettings
-from handiwork.sim.suites import find_suite
+from handiwork.sim.suites import find_suite, on_arm
 
 DEFAULT_SEEDS = (1, 2, 3)
 
@@ -22,6 +22,8 @@ def take_axes(values: Values) -> dict[str, Any]:
     if not tasks:
         raise InputError("say what to train on, as in --task reach push or --task MT10")
     tasks = tasks if isinstance(tasks, list | tuple) else [tasks]
+    robot, control = values.pop("robot", None), values.pop("control", None)
+    tasks = [on_arm(task, robot, control) for task in tasks]
     if not isinstance(each_task := values.pop("each_task", False), bool):
         raise InputError(f"each_task must be true or false, not {each_task!r}")
     if each_task:

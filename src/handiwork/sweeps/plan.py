@@ -25,6 +25,8 @@ from handiwork.user_modules import plugins
 _INSTEAD = {
     "seed": "give seeds",
     "task": "give tasks",
+    "robot": "give each arm its tasks, as in push push@panda",
+    "control": "give each control mode its tasks, as in push push@pose",
     "data_dir": "give run_dir",
     "overwrite": "name a new folder",
     "tensorboard": "run `tensorboard --logdir` on the sweep's folder",

@@ -26,6 +26,7 @@ from handiwork.run import config_files
 from handiwork.run.folder import CONFIG_FILE, METRICS_FILE, START_FILE
 from handiwork.run.loop import Budget
 from handiwork.run.training import train
+from handiwork.sim.arms import split_arm
 from handiwork.sim.factory import MAX_THREADS
 from handiwork.sim.suites import find_suite, is_own
 from handiwork.sweeps.bundles import unpack
@@ -56,10 +57,9 @@ def do_run(job: str, **bundles: bytes) -> dict[str, bytes]:
             unpack(content, Path(name, setting))
         order["path"] = values.pop("plugins", None)
         if folder := values.pop("task", None):
-            parts = order["task"].split(",")
-            order["task"] = ",".join(
-                str(Path(folder, Path(p).name)) if is_own(p) else p for p in parts
-            )
+            tasks, arm = split_arm(order["task"])
+            here = (str(Path(folder, Path(p).name)) if is_own(p) else p for p in tasks.split(","))
+            order["task"] = ",".join(here) + arm.suffix
         run_dir = Path(name, "run")
         values["run_dir"] = str(run_dir)
         _under_way[key] = run_dir

@@ -21,9 +21,10 @@ from handiwork.files import new_file, user_path
 from handiwork.policy.interface import Policy
 from handiwork.policy.loading import Model, load
 from handiwork.settings import Location, Settings, Whole
+from handiwork.sim.arms import ArmFlags
 from handiwork.sim.cameras import CAMERAS
 from handiwork.sim.factory import MAX_GOALS
-from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOALS, find_suite
+from handiwork.sim.suites import EPISODE_STEPS, OFFICIAL_GOALS, find_suite, on_arm
 from handiwork.sim.variation import Ranges
 from handiwork.videos import encoding, grid
 from handiwork.videos.failures import failed_episodes
@@ -31,12 +32,13 @@ from handiwork.videos.renderer import Renderer, VideoSettings
 from handiwork.videos.stored import stored_episodes
 
 _MAX_PIXELS = 2048 * 2048  # of a frame
+_OWN = ("out", "task", "model_path", "demos")  # flags that `video` does not take as keywords
 _GRID_WIDTH = 1280
 _SHOWN = 6  # failures or stored episodes
 
 
 @dataclass(frozen=True)
-class Options(Settings):
+class Options(ArmFlags, Settings):
     """Record a video of a policy, with no display: handiwork video --task push --out push.gif"""
 
     out: Annotated[str, Location(), tyro.conf.arg(metavar="FILE")]
@@ -80,6 +82,10 @@ class Options(Settings):
     split: Annotated[str | None, tyro.conf.arg(metavar="{train,test}")] = None
     """The split of an ML suite: train, or by default the held-out test."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "task", on_arm(self.task, self.robot, self.control))
+
 
 def video(
     policy: Model | Source,
@@ -101,7 +107,7 @@ def video(
         progress: Show progress on standard error.
         settings: The command's other flags, as in ``size=240, protocol="lerobot"``.
     """
-    check_names(settings, [field.name for field in fields(Options)[4:]])
+    check_names(settings, [field.name for field in fields(Options) if field.name not in _OWN])
     named = isinstance(policy, str | os.PathLike)
     stored = holds_demos(os.fspath(policy)) if named else isinstance(policy, Sequence | Iterator)  # type: ignore[arg-type]
     settings |= {"demos": policy} if stored else {}

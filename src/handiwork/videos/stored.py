@@ -8,6 +8,7 @@ from handiwork.data import sources
 from handiwork.data.episodes import Demonstration
 from handiwork.errors import InputError
 from handiwork.evaluation.trials import Trial
+from handiwork.sim.arms import split_arm
 from handiwork.sim.gymnasium.registry import registered_ids
 from handiwork.sim.suites import ALL_TASKS, HELD_OUT, SUITES, Suite, find_suite
 from handiwork.sim.ur5.names import is_ur5
@@ -40,13 +41,17 @@ def _drawable(source: str, episode: Demonstration, named: Suite | None) -> Demon
     task = str(episode.task)
     if not (named or task in (*ALL_TASKS, *registered_ids()) or is_ur5(task)):
         raise InputError(f"{source} shows {task}; give --task with its file or its module")
+    title, arm = split_arm(episode.suite or "")
     suite = named or find_suite(task)
+    if suite.arm.suffix:
+        arm.check_same(suite.arm, f"{source} was recorded")
+    suite = find_suite(suite, **arm._asdict()) if arm.suffix and not suite.arm.suffix else suite
     if episode.rows is not None or (not suite.spec.sawyer and episode.seed is not None):
         return replace(episode, suite=suite.name)
     if suite.spec.sawyer and episode.goal is not None and episode.goal_seed is not None:
-        whole = episode.suite in SUITES and task not in HELD_OUT.get(episode.suite, ())
+        whole = title in SUITES and task not in HELD_OUT.get(title, ())
         goals = {"episodes": episode.goal + 1, "num_goals": episode.goal + 1}
-        start = episode.suite if whole and episode.suite else suite.source(task)
+        start = title + suite.arm.suffix if whole else suite.source(task)
         trial = Trial.checked(start, split="train", goal_seed=episode.goal_seed, **goals)  # type: ignore[arg-type]
         again = replayed(trial, task, episode.goal, episode.actions)
         if np.allclose(again.observations[:, :18], episode.observations[:, :18], atol=1e-3):

@@ -16,6 +16,7 @@ from handiwork.learn.wrappers import end_after_success
 from handiwork.policy.encoder import Encoder
 from handiwork.policy.network import NetworkPolicy
 from handiwork.sim.actions import unit_actions
+from handiwork.sim.suites import GOAL
 
 _ROUND_UPDATES = 100
 _PLAYED_STEPS = 100  # per environment and round
@@ -43,7 +44,7 @@ class BC(Learner):
         for episode, steps in zip(episodes, lengths, strict=True):
             obs = episode.observations[:steps].copy()
             if pool.hides_goal:
-                obs[:, -3:] = 0.0
+                obs[:, GOAL] = 0.0
             actions = unit_actions(episode.actions[:steps], pool.action_bounds)
             self._dataset.add(obs, np.full(steps, pool.tasks.index(episode.task)), actions)
             digest.update(actions.tobytes())

@@ -132,6 +132,7 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
 
     def teacher_for(self, pool: Pool) -> Policy:
         teacher = load(self.teacher)
+        teacher.check_arm(pool.settings.suite.arm)
         for task in pool.tasks:
             teacher.task_id(task)
         teacher.on(pool).check_standalone()

@@ -39,7 +39,8 @@ class PPO(Learner):
         sizes = explorer.encoder.size, pool.choices or explorer.action_size, explorer.num_tasks
         self.learned = initial_state(config, *sizes, self._rng)
         if start := explorer.start:
-            self.learned.params.update(actor=dense_params(start.layers), log_std=start.log_std)
+            log_std = np.where(explorer.known[:, None], start.log_std, config.initial_log_std)
+            self.learned.params.update(actor=dense_params(start.layers), log_std=log_std)
 
     def policy(self) -> NetworkPolicy:
         params = self.learned.params
@@ -97,7 +98,7 @@ class PPO(Learner):
         config, fraction = self._config, 1.0
         if self._explorer.start:
             assert config.actor_rate_share
-            fraction = config.actor_rate_share * (progress >= config.critic_warmup)
+            fraction = 0.0 if config.warms_critic(progress) else config.actor_rate_share
         rate = config.learning_rate_at(progress)
         schedule = fraction * rate, rate, config.cloning_at(progress), config.repeat_at(progress)
         return Schedule(*map(np.float32, schedule))
