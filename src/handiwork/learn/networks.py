@@ -55,8 +55,11 @@ def initial_mixture(shapes: list[Any], scheme: str, rng: np.random.Generator) ->
     """For `mixture_shapes`. Each task starts with its own weights for the experts."""
     *experts, (gate, _), (last, _) = shapes
     draw = _orthogonal if scheme == "orthogonal" else _uniform
-    kernels = [[math.sqrt(2.0) * draw(*k[1:], rng) for _ in range(k[0])] for k, _ in experts]
-    kernels += [rng.uniform(-1.0, 1.0, gate), 0.01 * _orthogonal(*last, rng)]
+    kernels: list[Any] = [
+        [math.sqrt(2.0) * draw(rows, columns, rng) for _ in range(count)]
+        for (count, rows, columns), _ in experts
+    ]
+    kernels += [rng.uniform(-1.0, 1.0, gate), 0.01 * _orthogonal(last[0], last[1], rng)]
     biases = (np.zeros(bias, np.float32) for _, bias in shapes)
     return dense_params(
         [(np.array(k, np.float32), b) for k, b in zip(kernels, biases, strict=True)]

@@ -68,7 +68,7 @@ def update(
         values(batch.obs),
     )
     # What follows a random move is not the policy's doing, so the trace stops as at a time limit.
-    ends = batch.terminated, jnp.asarray(batch.truncated).at[:-1].max(~own[1:])
+    ends = jnp.asarray(batch.terminated), jnp.asarray(batch.truncated).at[:-1].max(~own[1:])
     assert config.gamma is not None
     decays = config.gamma, config.gae_lambda
     advantages = generalised_advantages(rewards, now, values(batch.next_obs), *ends, *decays)
@@ -93,7 +93,7 @@ def update(
     )
     acting["log_std"] = acting["log_std"].clip(math.log(config.min_std), math.log(config.max_std))
 
-    mean, variance = moments_by_task(returns.ravel(), ids.ravel(), tasks)
+    mean, variance = moments_by_task(returns.ravel(), jnp.ravel(ids), tasks)
     std = jnp.sqrt(variance + 1e-4)
     inputs, targets = jax.lax.collapse(batch.obs, 0, 2), ((returns - mean[ids]) / std[ids]).ravel()
 
@@ -104,11 +104,11 @@ def update(
             )
 
         error, gradients = jax.value_and_grad(loss)(fitted[0])
-        return descend(*fitted, gradients, config.learning_rate * decay), error
+        return descend(fitted[0], fitted[1], gradients, config.learning_rate * decay), error
 
     fitted, errors = jax.lax.scan(fit, (state.critic, state.adam), minibatches)
     metrics |= {"losses/value_function": errors.mean(), "metrics/log_std": acting["log_std"].mean()}
-    return State(acting, *fitted, mean, std), metrics
+    return State(acting, fitted[0], fitted[1], mean, std), metrics
 
 
 class TRPO(Learner):
