@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> None:
         _refuse_idle(options, given)
         counts = write_recorded(options, load(options.model_path), "num_goals" in given)
     else:
-        idle = FOR_RECORDING if options.lerobot else (*FOR_RECORDING, "protocol", "prompts")
+        idle = *FOR_RECORDING, *("protocol", "prompts") * (not options.lerobot)
         idle += ("robot", "control") * (options.task is None)
         refuse(idle, given, "--convert copies episodes as they are")
         counts = write_converted(options, options.convert)

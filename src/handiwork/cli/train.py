@@ -1,7 +1,7 @@
 """``handiwork train``."""
 
 import signal
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -66,8 +66,8 @@ def main(arguments: list[str]) -> None:
     runs = [effects.resolved(algorithm, values | start, suite)]
     effects.check_flags(effects.changed(given, stored), runs)
     if printing:
-        resolved = Record.of(suite, settings.resolved(config, suite), runs[0].config)
-        print(resolved.to_toml().decode(), end="")
+        settings = replace(settings.resolved(config, suite), continual=runs[0].continual)
+        print(Record.of(suite, settings, runs[0].config).to_toml().decode(), end="")
         return
     with exiting_if_stuck(signal.SIGINT, signal.SIGTERM):
         run = train(config, suite.name, **asdict(settings))

@@ -126,10 +126,12 @@ def _read(name: str, path: Path) -> StoredRun:
         if setting not in record.digests and text != settings.get(setting):
             settings[f"{setting} folder"] = hashlib.sha256(os.fsencode(str(text))).hexdigest()[:10]
     taught = bool(result.get("taught") or record.taught)
-    figures = (result.get(n) for n in ("seconds", "score", "held_out", "unseen", "usual_physics"))
+    if settings.get("fixed_goal") and settings["goal_seed"] == settings["seed"]:
+        settings["goal_seed"] = "its seed"  # so that seeds still make a group
+    figures = [result.get(n) for n in ("seconds", "score", "held_out", "unseen", "usual_physics")]
     summary = {name: result.get(name) for name in ("average_success", "forgetting")}
-    sequence = result.get("sequence") and result["sequence"] | summary
-    return StoredRun(name, path, settings, metrics, bool(result), taught, *figures, sequence)
+    figures.append(result.get("sequence") and result["sequence"] | summary)
+    return StoredRun(name, path, settings, metrics, bool(result), taught, *figures)
 
 
 def _is_number(value: object) -> bool:

@@ -22,7 +22,7 @@ def plots(groups: Sequence[Group]) -> Iterator[tuple[str, bytes]]:
                     "color": "white" if rate > 0.6 else "black",
                     "fontsize": min(8, 110 / turns),
                 }
-                axes.text(turn, task, f"{100 * rate:.0f}", ha="center", va="center", **look)  # type: ignore[arg-type]
+                axes.text(turn, task, f"{100 * rate:.0f}", ha="center", va="center", **look)
         axes.set_yticks(range(tasks), found[0]["tasks"], parse_math=False)
         axes.set_xticks(range(turns), [str(turn + 1) for turn in range(turns)])
         success, forgetting, transfer = (

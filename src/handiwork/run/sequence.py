@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from handiwork.evaluation.scores import without_episodes
 from handiwork.policy.loading import load
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.run import resuming
 from handiwork.run.continual import Memory
 from handiwork.run.evaluation import evaluate
@@ -81,7 +82,7 @@ class _Sequence:
             steps = sum(turn.env_steps for turn in turns) + memory.env_steps
             turns.append(turn := self._one(f"{number + 1}-{task}", task, start))
             self._copy_metrics(turn, steps)
-            policy = memory.add(turn.policy, find_suite(suite.source(task)))
+            policy = memory.add(cast(TrainedPolicy, turn.policy), find_suite(suite.source(task)))
             job.folder.save_policy(policy)
             policy.save(kept := turn.run_dir / "all-tasks.safetensors")
             start = str(kept) if type(turn.policy) is NetworkPolicy else None

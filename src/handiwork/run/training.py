@@ -161,7 +161,7 @@ def _finish(job: Job, loop: Loop, stored: dict[str, Any], progress: bool) -> Run
     """Score the final policy, and write the result. A ``stored`` one gains only what it lacks."""
     folder, policy, env_steps = job.folder, loop.policy(), loop.collector.env_steps
     if not (result := stored):
-        earlier = {}
+        earlier: dict[str, Evaluation] = {}
         if job.earlier:
             from handiwork.run.continual import keeping_earlier  # loads JAX
 

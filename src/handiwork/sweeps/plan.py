@@ -101,11 +101,10 @@ def plan(
         settings, config = config_files.build(
             algorithm, config_files.overlay(preset, shared, own), suite
         )
-        resolved = settings.fitted(
-            config, suite, bundles.starting_policy(settings.model_path, config.starts_from)
-        )
+        start = bundles.starting_policy(settings.model_path, config.starts_from)
+        resolved = settings.fitted(config, suite, start)
         values = unusual(settings) | unusual(config)
-        record = Record.of(suite, settings.resolved(config, suite), resolved)
+        record = Record.of(suite, settings.resolved(config, suite).keeping(start, suite), resolved)
         needed = bundles.named_in(record.settings)
         digests = {name: bundle.digest for name, bundle in needed.items()} | code[suite]
         record = replace(record, digests=digests)

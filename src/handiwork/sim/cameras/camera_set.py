@@ -42,8 +42,8 @@ class CameraSet:
                     self._fast[source] = FastRenderer(source)
                 rasterize = self._fast[source].prepare(camera, poses[which], hide_goal)
                 pending.append(self._workers.submit(keep, which, rasterize))
-        for job in pending:
-            job.result()
+        for drawing in pending:
+            drawing.result()
         return frames
 
     def close(self) -> None:

@@ -52,7 +52,7 @@ class ExtraValues:
     @cached_property
     def shown(self) -> list[int]:
         """Which of the values follow the 39 in an observation."""
-        at = Layout._make(list(range(part.start, part.stop)) for part in self.layout)  # type: ignore[misc]
+        at = Layout._make(list(range(part.start, part.stop)) for part in self.layout)
         shown: Any = at.hand_quat if self.pose else []
         for index in range(2, len(self.objects)):
             shown += at.positions[3 * index :][:3] + at.quats[4 * index :][:4]  # type: ignore[index]

@@ -72,14 +72,16 @@ def step(env: StockEnv, action: Any, extras: ExtraValues) -> tuple[Floats, dict[
 
         env.set_xyz_action = move
     obs, _, _, _, info = env.step(action)
-    vars(env).pop("set_xyz_action", None)
+    if extras.pose:
+        del env.set_xyz_action
     return with_extras(env, obs, extras), info
 
 
 def with_extras(env: StockEnv, obs: Floats, extras: ExtraValues) -> Floats:
     if not extras.shown:
         return obs
-    values = extras.read(env.data, extras.members(env.model), getattr(env, "task_state", ()))
+    state = getattr(env, "task_state", np.zeros(0))
+    values = extras.read(env.data, extras.members(env.model), state)
     return np.append(obs, values[extras.shown])
 
 

@@ -29,7 +29,7 @@ class Window:
         self._kinematics = poses.Kinematics(model := self._env.model)
         with warnings.catch_warnings(record=True) as complaints:
             warnings.simplefilter("always")
-            self._window = glfw.init() and glfw.create_window(*_SIZE, "handiwork", None, None)
+            self._window: Any = glfw.init() and glfw.create_window(*_SIZE, "handiwork", None, None)
         if not self._window:
             reason = complaints[0].message if complaints else "GLFW gave none"
             raise InputError(f"cannot open a window with OpenGL on this display: {reason}")

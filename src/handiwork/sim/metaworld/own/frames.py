@@ -38,7 +38,8 @@ class FrameTypes:
     def frame(self, base: Frame, values: Floats, at: Layout) -> Any:
         """In plain Python. `compiling` builds the same."""
         forces = values[at.forces].tolist()
-        return OwnFrame(
+        build: Any = OwnFrame
+        return build(
             *base._replace(touching=min(forces[:PAD_CONTACTS]) > 0.0),
             round(values[0] / STEP_SECONDS) - SETTLING_STEPS,
             tuple(values[at.hand_quat].tolist()),
