@@ -44,8 +44,8 @@ def build_spec(own: Definition, robot: Robot | None = None) -> Any:
     options = spec.option  # the compiled step counts on these
     options.timestep, options.cone = STEP_SECONDS / EXACT_SUBSTEPS, mujoco.mjtCone.mjCONE_ELLIPTIC
     if not whole:
-        with beside_the_arm(own):  # it keeps its own defaults, units and folders
-            spec.attach(scene.spec(), prefix="", frame=spec.worldbody.add_frame())
+        with beside_the_arm(own):  # it keeps its own defaults and units
+            spec.attach(_with_whole_paths(scene), prefix="", frame=spec.worldbody.add_frame())
     spec.memory = _arena_bytes(alone)
     return spec
 
@@ -69,6 +69,19 @@ def users_bodies(model: Any) -> list[str]:
     ours = {"base", "mocap", "tablelink", "RetainingWall"}
     names = mjcf.names(model, "body")
     return [name for name in names if model.body(model.body(name).rootid[0]).name not in ours]
+
+
+def _with_whole_paths(scene: mjcf.Document) -> Any:
+    """Its spec. Once attached, its files would be looked for in Meta-World's folders."""
+    spec = scene.spec()
+    meshes, textures = (scene.path.parent / own for own in (spec.meshdir, spec.texturedir))
+    for folder, assets in (
+        (meshes, spec.meshes + spec.hfields + spec.skins),
+        (textures, spec.textures),
+    ):
+        for asset in (asset for asset in assets if asset.file):
+            asset.file = str(folder / asset.file)
+    return spec
 
 
 def _document(own: Definition) -> mjcf.Document:
