@@ -12,7 +12,7 @@ PUBLIC = {
         RL2Config RLAgent SACConfig SkillsConfig TD3Config evaluate goal_images load load_demos
         load_reward make record train video Demonstration IQLConfig TD3BCConfig export register
         report save_demos sweep TRPOConfig""",
-    "handiwork.tasks": "Frame Vec distance grasp ground_distance near shifted",
+    "handiwork.tasks": "Frame Vec distance grasp ground_distance near rotated shifted",
     "handiwork.learners": """AlgoConfig Collector Demos Encoder Learner NetworkConfig NetworkPolicy
         Rollout TrainedPolicy""",
 }

@@ -172,7 +172,11 @@ def test_a_refused_restore_changes_nothing(task, options, env):
 @pytest.mark.parametrize(
     ("task", "options", "has"),
     [
-        ("push", {"num_goals": 5}, "Branching Resumable HasFastPhysics HasRows HasCameras HasArm"),
+        (
+            "push",
+            {"num_goals": 5},
+            "Branching Resumable HasFastPhysics HasRows HasCameras HasArm HasWindow",
+        ),
         ("push", {"num_goals": 5, "sim": "stock"}, "HasCameras HasWindow HasArm"),
         ("UR5-BowlEnv-v0", {}, "Replayable HasRows HasCameras HasWindow"),
         ("Pendulum-v1", {}, "Replayable Posable"),

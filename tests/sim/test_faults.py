@@ -35,11 +35,11 @@ def set_arena(model, size):
 
 
 def test_the_arena_holds_144_loose_boxes(tmp_path):
-    from handiwork.sim.metaworld.own.definition import read_source
+    from handiwork.sim.metaworld.own.definition import read_definition
     from handiwork.sim.metaworld.own.scene import build_spec
 
     (tmp_path / "boxes.py").write_text(BOXES)
-    model = build_spec(read_source(str(tmp_path / "boxes.py"))).compile()
+    model = build_spec(read_definition(str(tmp_path / "boxes.py"))).compile()
     model.opt.iterations, data = 1, mujoco.MjData(model)
     mujoco.mj_forward(model, data)
     assert not data.warning.number.any()

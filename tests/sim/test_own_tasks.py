@@ -96,7 +96,7 @@ def test_fixtures_joints_and_lists_work_and_an_edit_is_seen(button):
         ("frame.joint > 0.03", "str.isdigit(repr(frame))", "line 24: this does not compile"),
         ("return closeness(frame) + 100", "return math.nan", "line 20: reward must give a finite"),
         ("rng.uniform", "rng.unifrom", "line 15: AttributeError"),
-        ('{"stand"', '{"stnad"', "line 14: start names 'stnad'"),
+        ('{"stand"', '{"stnad"', "line 14: start names 'stnad'; the names are goal, stand, key"),
         (", 0.6, 0)", ", 0.6)", "line 14: start must give stand 3 numbers"),
         ('type="cylinder"', 'kind="cylinder"', "line 8: .*kind"),
         ('"key", "travel"', '"parameter", "travel"', "line 12: the scene has no 'parameter'"),

@@ -66,20 +66,22 @@ class Document:
         return dict(self._texts(self.path, set()))
 
     def _located(self, report: str) -> InputError:
-        """MuJoCo gives a line, and not which included file it is in."""
-        number = int(found[1]) if (found := re.search(_LINE, report)) else None
+        """MuJoCo gives no line in an included file, so the one with most of its words is taken."""
+        given = int(found[1]) if (found := re.search(_LINE, report)) else 0
         texts, reason = self.texts(), plain(report)
         words = re.findall(r"'([^']+)'", report)
-
-        def fits(path: Path) -> int:
-            line = "".join(texts[path].splitlines()[(number or 1) - 1 : number])
-            return sum(word in line for word in words)
-
+        fits = {
+            (path, number): count
+            for path, text in texts.items()
+            for number, line in enumerate(text.splitlines(), start=1)
+            if given in (0, number) and (count := sum(word in line for word in words))
+        }
+        path, number = max(fits, key=fits.__getitem__, default=(self.path, given))
         if missing := re.search(r"(mesh|material|texture|class)\b.*not found|unknown def", reason):
             kind = r"default\s[^>]*class" if missing[1] is None else rf"{missing[1]}\s[^>]*name"
             known = re.findall(rf"""<{kind}\s*=\s*["']([^"']+)""", "".join(texts.values()))
             reason += f"; the names are {', '.join(known)}" * bool(known)
-        if (path := max(texts, key=fits, default=self.path)).name != _INLINE:
+        if path.name != _INLINE:
             return fault(str(path), number, reason)
         return fault(self.owner, self.line and self.line + (number or 1) - 1, reason)
 

@@ -55,6 +55,8 @@ def beside_the_arm(own: Definition) -> Iterator[None]:
     """Around what fails only there, as with a name that Meta-World uses too."""
     try:
         yield
+    except InputError:
+        raise
     except ValueError as error:
         reason = f"beside the arm and the table: {mjcf.plain(str(error))}"
         raise own.error("SCENE", reason) from None
