@@ -8,6 +8,7 @@ from xml.sax.saxutils import escape
 
 import mujoco
 
+from handiwork.errors import InputError
 from handiwork.sim.metaworld import mjcf
 from handiwork.sim.metaworld.guard import EXACT_SUBSTEPS
 from handiwork.sim.metaworld.own.definition import Definition
