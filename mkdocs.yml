@@ -19,6 +19,7 @@ nav:
       - teaching.md
       - offline.md
       - inverse-rl.md
+      - continual.md
       - meta-rl.md
       - skills.md
   - Using a policy:
@@ -31,6 +32,7 @@ nav:
       - kinitro.md
   - Simulating:
       - simulator.md
+      - robots.md
       - planning.md
       - variation.md
       - cameras.md

@@ -606,12 +606,64 @@ def everyday() -> str:
     return table(("Measure", "Figure"), rows)
 
 
+def panda() -> str:
+    record = read("arms-panda")
+    worst = sorted(record["experts"]["tasks"].items(), key=lambda pair: pair[1])
+    low = ", ".join(f"{task} {rate:.0%}" for task, rate in worst if rate < 0.7)
+    rows = [
+        ("The scripted experts on MT50, with the Panda", percent(record["experts"])),
+        ("Its tasks under 70%", low),
+    ]
+    for name, title in ("panda", "The Panda's"), ("pose", "Pose control's"):
+        speeds = record["steps_per_second"].values()
+        ratios = " / ".join(f"{own[name] / own['sawyer']:.0%}" for own in speeds)
+        rows.append((f"{title} speed against the default's, on exact / fast physics", ratios))
+    return table(("Measure", "Figure"), rows)
+
+
+def arms() -> str:
+    runs = sorted(read("arms-training")["runs"], key=lambda run: (run["task"], run["seed"]))
+    rows = [
+        (
+            *(f"`{run['task']}`", run["seed"], f"{run['env_steps']:,}", f"{run['seconds']:.0f} s"),
+            *(percent(run["training_goals"]), percent(run["unseen_goals"])),
+        )
+        for run in runs
+    ]
+    return table(("Tasks", "Seed", "Steps", "Time", "Training goals", "Unseen goals"), rows)
+
+
+def continual() -> str:
+    runs = [run for run in read("continual")["runs"] if "sequence" in run]
+    rows = [
+        (
+            *(f"`{run['method']}`", run["seed"], f"{run['env_steps']:,}"),
+            *(f"{run['average_success']:.1%}", percent(run["unseen"]), f"{run['forgetting']:.1%}"),
+            f"{run['forward_transfer']:.2f}",
+            f"{run['training_seconds'] / 60:.1f} / {run['seconds'] / 60:.1f}",
+        )
+        for run in sorted(runs, key=lambda run: (run["method"], run["seed"]))
+    ]
+    header = "Method", "Seed", "Steps", "Average success", "Unseen goals", "Forgetting"
+    return table((*header, "Forward transfer", "Minutes: the sequence / in all"), rows)
+
+
+def one_more_task() -> str:
+    rows = [
+        (run["seed"], *(percent(run[name]) for name in ("score", "before", "after")))
+        for run in read("continual")["runs"]
+        if "before" in run
+    ]
+    return table(("Seed", "hammer", "MT10 before", "MT10 after"), rows)
+
+
 def main() -> None:
     tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "td3", "dagger")}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += mt50, loop, cores, physics, functions, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs
     builders += lerobot_agreement, lerobot_speed, offline, rlpd, delay, everyday
+    builders += panda, arms, continual, one_more_task
     builders += discount, examples, skills, meta, adapting, ml10, growth
     tables["inverse_walking"] = inverse("Hopper-v5", "Walker2d-v5", "Ant-v5")
     tables["inverse_reaching"] = inverse(
