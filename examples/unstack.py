@@ -15,7 +15,7 @@ FAST_SUBSTEPS = 3
 
 def start(rng):
     x, y = rng.uniform((-0.08, 0.62), (0.08, 0.72))
-    goal = x + rng.choice((-1, 1)) * rng.uniform(0.12, 0.18), y + rng.uniform(-0.05, 0.05), 0.02
+    goal = x + rng.uniform(0.12, 0.18), y + rng.uniform(-0.06, 0.06), 0.02
     return {"top": (x, y, 0.1), "middle": (x, y, 0.06), "bottom": (x, y, 0.02), "goal": goal}
 
 
