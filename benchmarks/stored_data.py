@@ -81,12 +81,10 @@ def online_jobs(folder: Path, seeds: Sequence[int], record: dict[str, Any]) -> l
     for task in ONLINE_TASKS:
         handiwork.record("expert", task, folder / task, episodes=10)
     return [
-        {"method": "sac --demos" if shown else "sac", "task": task, "seed": seed}
-        | {
-            "command": f"handiwork train sac --task {task} --seed {seed} {UNTIL}"
-            + f" --demos {task}" * shown
-        }
-        for seed, shown, task in product(seeds, (True, False), ONLINE_TASKS)
+        {"method": f"sac {flags.removesuffix(task)}".strip(), "task": task, "seed": seed}
+        | {"command": f"handiwork train sac --task {task} --seed {seed} {UNTIL} {flags}".strip()}
+        for seed, task in product(seeds, ONLINE_TASKS)
+        for flags in (f"--demos {task}", *("", "--reward compressed") * (seed == seeds[0]))
     ]
 
 

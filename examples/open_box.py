@@ -26,6 +26,7 @@ def reward(frame):
         handle = shifted(frame.objects.lid, -0.02, 0.0, 0.025)
         return 0.5 * near(distance(frame.tcp, handle), 0.01, 0.1) + frame.joint / OPEN
     if frame.touching and frame.opening > 0.3:
-        return 5.5 + 3.5 * near(distance(frame.obj, frame.target), 0.02, 0.13)
+        lifted = min(max(frame.obj.z - 0.02, 0.0) / 0.05, 1.0)
+        return 4.0 + 2.5 * lifted + 2.5 * near(distance(frame.obj, frame.target), 0.02, 0.2)
     # Without a wide slope back to the box, the hand would follow the lid and stay there.
-    return 1.5 + 2.0 * near(distance(frame.tcp, frame.obj), 0.02, 0.25) + 2.0 * grasp(frame, 0.02)
+    return 1.5 + 1.5 * near(distance(frame.tcp, frame.obj), 0.005, 0.2) + grasp(frame, 0.02)

@@ -19,7 +19,7 @@ FAST_SUBSTEPS = 2
 def start(rng):
     goal = rng.uniform((-0.1, 0.65, 0.1), (0.1, 0.75, 0.2))
     block = rng.uniform((-0.1, 0.6, 0.02), (0.1, 0.7, 0.02))
-    heading = rng.choice((-1, 1)) * rng.uniform(0.5, 1.1)
+    heading = rng.uniform(0.45, 1.2)
     return {"block": block, "ghost": goal, "heading": heading, "goal": goal}
 
 

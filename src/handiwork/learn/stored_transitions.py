@@ -1,6 +1,7 @@
 """Demonstrations as n-step transitions, for learning from their rewards."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -31,6 +32,13 @@ def rewarded_episodes(demos: str, pool: Pool, reward: str) -> list[Demonstration
                 "with the episodes, or imitate them with bc or hype, which need none"
             )
     return episodes
+
+
+def marks_success(demos: str) -> bool:
+    """Whether its episodes say which steps succeed. A fault in it is left to whoever reads all."""
+    with suppress(InputError):
+        return next(sources.read(demos)).successes is not None
+    return False
 
 
 class StoredTransitions:

@@ -11,7 +11,7 @@ from handiwork.errors import InputError
 from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
 from handiwork.learn.collector import Collector
 from handiwork.learn.off_policy_config import OffPolicyConfig
-from handiwork.learn.stored_transitions import StoredTransitions, rewarded_episodes
+from handiwork.learn.stored_transitions import StoredTransitions, marks_success, rewarded_episodes
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.pool import Pool
@@ -68,6 +68,8 @@ class SACConfig(OffPolicyConfig):
         sparse = self.tuned("success_reward") if self.reward == "success" else {}
         small = suite.spec.sawyer and len(suite.tasks) == 1
         shown = self.tuned("demos", *["demos_one_task"] * small) if self.demos else {}
+        if self.demos and suite.spec.sawyer and marks_success(self.demos):
+            shown |= self.tuned("demos_with_success")
         return {"num_critics": 2} | super().defaults(suite, start) | shown | sparse
 
     def check(self, pool: Pool) -> None:
