@@ -1,7 +1,10 @@
 """Tasks in sequence, measured as in Continual World (Wołczyk et al., arXiv 2105.10919).
 
-Each task is a run of its own, in the folder ``sequence``, and starts from the network so far.
-Resuming finds the finished ones, and repeats only what came between them.
+Each task is a run of its own, in the folder ``sequence``. Resuming finds the finished ones, and
+repeats only what came between them.
+
+With rehearsal, a new task is learned from scratch, as in Reset & Distill (Ahn et al., arXiv
+2403.05066). Started from the network so far, PPO often never finds the new task's grasp.
 """
 
 import time
@@ -70,6 +73,7 @@ class _Sequence:
         self._job, self._train, self._started = job, train, started
         self._order, self._memory = job.suite.sequence or job.suite.tasks, Memory(job.run)
         self._folder = job.folder.path / "sequence"
+        self._alone: dict[str, Run] = {}  # by task: a run from scratch
         self._earlier_seconds = 0.0  # of the runs that an earlier start made
 
     def run(self) -> dict[str, Any]:
@@ -79,6 +83,8 @@ class _Sequence:
         successes = np.full((len(self._order), len(suite.tasks)), np.nan)
         turns, start = list[Run](), job.run.model_path
         for number, task in enumerate(self._order):
+            new = memory.policy and task not in memory.policy.tasks
+            start = None if number and new and job.run.continual == "rehearsal" else start
             steps = sum(turn.env_steps for turn in turns) + memory.env_steps
             turns.append(turn := self._one(f"{number + 1}-{task}", task, start))
             self._copy_metrics(turn, steps)
@@ -104,6 +110,8 @@ class _Sequence:
         suite = find_suite(job.suite.source(task))
         turn = self._train(prepare(suite, run, job.config, keep=False))
         self._earlier_seconds += max(turn.seconds - (time.monotonic() - began), 0.0)
+        if start is None:
+            self._alone.setdefault(task, turn)
         return turn
 
     def _seconds(self) -> float:
@@ -131,8 +139,7 @@ class _Sequence:
         order, tasks, run = self._order, self._job.suite.tasks, self._job.run
         score = self._score(policy, tasks) | {"goals": "training"}
         unseen = self._score(policy, tasks, sim="native", goal_seed=UNSEEN_GOAL_SEED)
-        alone = {} if run.model_path else {order[0]: turns[0]}
-        alone |= {t: self._one(f"alone-{t}", t, None) for t in tasks if t not in alone}
+        alone = {t: self._alone.get(t) or self._one(f"alone-{t}", t, None) for t in tasks}
         budget = run.steps or max(one.env_steps for one in (*turns, *alone.values()))
         transfers = [
             forward_transfer(

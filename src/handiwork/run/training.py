@@ -165,7 +165,8 @@ def _finish(job: Job, loop: Loop, stored: dict[str, Any], progress: bool) -> Run
         if job.earlier:
             from handiwork.run.continual import keeping_earlier  # loads JAX
 
-            policy, earlier = keeping_earlier(job, policy)
+            with Progress("Adding the starting policy's tasks", progress):
+                policy, earlier = keeping_earlier(job, policy)
         folder.save_policy(policy)
         result = new_result(job, policy, env_steps, loop.budget.seconds()) | {
             "diverged_episodes": loop.collector.diverged,
