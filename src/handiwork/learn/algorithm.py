@@ -164,8 +164,8 @@ class AlgoConfig(Settings, ABC):
         """Before `resolved`: this config, for fine-tuning under domain randomization."""
         return self
 
-    def for_transfer(self) -> Self:
-        """Before `resolved`: this config, to start from a policy that knows none of the tasks."""
+    def for_transfer(self, suite: Suite) -> Self:
+        """Before `resolved`: this config, in a sequence or where all tasks are new to the start."""
         return self
 
     def for_official(self, suite: Suite) -> Self:

@@ -71,7 +71,7 @@ class RewardConfig(OnlineConfig):
         careful = {"critic_warmup": 0.1, "actor_rate_share": 0.2, "cloning_weight": 1.0}
         return super()._base_defaults() | careful
 
-    def for_transfer(self) -> Self:
+    def for_transfer(self, suite: Suite) -> Self:
         return self.with_defaults({"critic_warmup": 0.0, "actor_rate_share": 1.0})
 
     def warms_critic(self, progress: float) -> bool:

@@ -4,7 +4,7 @@ Each task is a run of its own, in the folder ``sequence``. Resuming finds the fi
 repeats only what came between them.
 
 With rehearsal, a new task is learned from scratch, as in Reset & Distill (Ahn et al., arXiv
-2403.05066). Started from the network so far, PPO often never finds the new task's grasp.
+2403.05066). Started from the network so far, PPO is often slower.
 """
 
 import time

@@ -197,9 +197,12 @@ class RunSettings(Settings):
             return config.for_official(suite).resolved(suite, start)
         if self.in_sequence(suite):
             limit = {"episode_steps": suite.episode_steps} if suite.title in SEQUENCES else {}
-            config, suite = config.for_transfer().with_defaults(limit), suite.only(suite.tasks[0])
+            config, suite = (
+                config.for_transfer(suite).with_defaults(limit),
+                suite.only(suite.tasks[0]),
+            )
         elif start is not None and set(start.tasks).isdisjoint(suite.tasks):
-            config = config.for_transfer()
+            config = config.for_transfer(suite)
         varied = start is not None and self.vary
         return (config.for_variation() if varied else config).resolved(suite, start)
 

@@ -135,6 +135,11 @@ class PPOConfig(RewardConfig):
         envs = {"envs_per_task": math.ceil(10 / len(suite.tasks))}
         return super().for_official(suite).with_defaults(self.tuned("official") | envs)
 
+    def for_transfer(self, suite: Suite) -> Self:
+        return (
+            super().for_transfer(suite).with_defaults(self.tuned(*["transfer"] * suite.spec.sawyer))
+        )
+
     def for_variation(self) -> Self:
         return self.with_defaults(self.tuned("variation"))
 
