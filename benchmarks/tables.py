@@ -680,11 +680,11 @@ def fill(page: Path, tables: dict[str, str]) -> None:
         marker = f"<!-- {name} -->\n"
         rebuilt, found = re.subn(rf"{marker}(\|.*\n)*", marker + content, rebuilt)
         if found != 1:
-            sys.exit(f"docs/{page.name} needs one {marker}")
+            sys.exit(f"{page.name} needs one {marker}")
     if "--check" not in sys.argv:
         page.write_text(rebuilt, encoding="utf-8")
     elif rebuilt != text:
-        sys.exit(f"docs/{page.name} is out of date; run benchmarks/tables.py")
+        sys.exit(f"{page.name} is out of date; run {sys.argv[0]}")
 
 
 if __name__ == "__main__":
