@@ -91,7 +91,7 @@ def test_help_loads_no_heavy_library(line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fly", "train, sweep, eval, demos, video, report, serve, export, tasks"),
+        ("fly", "train, sweep, eval, demos, video, play, report, serve, export, tasks"),
         ("train --task push", "name an algorithm first"),
         ("train dqn --task push", "one of ppo"),
         ("train ppo", "--task"),
@@ -100,7 +100,7 @@ def test_help_loads_no_heavy_library(line):
         ("train ppo --task push --steps many", "--steps"),
         ("train ppo --task push --steps nan", "steps must be"),
         ("train ppo --task push --gama 0.9", "--gamma"),
-        ("train sac --preset slow", "fast, garage, metaworld, multi-head"),
+        ("train sac --preset slow", "fast, garage, metaworld, moore, multi-head, pcgrad"),
         ("train sac --task push --device gpu:99", "device must be one of auto, cpu"),
         ("train sac --task CartPole-v1", "has discrete ones; use ppo"),
         ("train sac --config nowhere.toml", "cannot read nowhere.toml"),

@@ -56,7 +56,7 @@ def trained(line):
         ("--hidden_sizes [64, 32] --hidden-sizes 64 32", "hidden_sizes", (64, 32)),
         ("--vary mass=1:2 --vary friction=1:2", "vary", ("mass=1:2", "friction=1:2")),
         ("--vary mass=1:2 --vary mass=1:2", "vary", ("mass=1:2",)),
-        ("--task reach --task push", "task", "push,reach"),
+        ("--task reach --task push", "task", "push-v3,reach-v3"),
         ("--preset metaworld --preset fast", "gamma", 0.99),
         ("--initial-log-std -1 --target-kl None", "target_kl", None),
         ("--no_anneal --no-anneal", "anneal", False),
@@ -122,7 +122,7 @@ def test_their_words_take_the_same_numbers():
         ("train ppo --gama 0.9", "unknown flag --gama (is it --gamma?)"),
         ("tasks -x", "unknown flag -x"),
         ("export --out a.onnx", "export needs --model-path"),
-        ("report . --against time", "--against must be one of steps, minutes"),
+        ("report . --against time", "against must be one of steps, minutes"),
         ("demos --task push --out d --episodes 0", "episodes must be a whole number"),
     ],
 )
