@@ -17,7 +17,7 @@ def preset(algorithm, name, task):
 
 def test_the_presets_hold_the_published_settings():
     run, sac = preset("sac", "Garage", "basketball")
-    assert (run.steps, run.num_goals, run.steps // run.eval_every) == (10_000_000, 1, 500)
+    assert (run.steps, run.fixed_goal, run.steps // run.eval_every) == (10_000_000, True, 500)
     assert (sac.round_steps, sac.round_updates, sac.batch_size, sac.tau) == (500, 500, 256, 0.005)
 
     run, sac = preset("sac", "multi_head", "MT10")
@@ -67,7 +67,7 @@ def test_a_file_as_people_save_it(tmp_path):
         (b"[sac]\ntau = 3", "tau must be"),
         (b"tau = 0.1\n[sac]\nTau = 0.2", "sets tau twice"),
         (b"sac = 1", "must be a table"),
-        (b"preset = 'slow'", "fast, garage, metaworld, multi-head"),
+        (b"preset = 'slow'", "fast, garage, metaworld, moore, multi-head"),
         (b"algorithm = 'ppo'", "for the algorithm ppo"),
         (b"format_version = 99", "upgrade handiwork"),
         (b"steps = {per_task = 'many'}", "steps must be"),
