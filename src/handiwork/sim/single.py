@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from handiwork.errors import InputError, check_choice
-from handiwork.sim.display import check_display
+from handiwork.sim.display import check_display, has_display
 from handiwork.sim.factory import make
 from handiwork.sim.pool import Floats, Observations
 
@@ -26,6 +26,8 @@ class TaskEnv(gymnasium.Env[Observations, ArrayLike]):
         self.observation_space = self._pool.single_observation_space
         self.action_space = self._pool.single_action_space
         self._running = False
+        if not has_display():  # Gymnasium's checker tries every mode that is listed
+            self.metadata = self.metadata | {"render_modes": ["rgb_array"]}
         if self._pool.settings.sim == "ur5":
             self.metadata = self.metadata | {"render_fps": 10}
 
