@@ -1,6 +1,6 @@
 """Slide a box's lid open by its handle, and lift out what lies inside."""
 
-from handiwork.tasks import distance, grasp, near, shifted
+from handiwork.tasks import distance, grasp, ground_distance, near, shifted
 
 SCENE = "box/scene.xml"
 OBJECTS = ["prize", "lid"]
@@ -28,5 +28,6 @@ def reward(frame):
     if frame.touching and frame.opening > 0.3:
         lifted = min(max(frame.obj.z - 0.02, 0.0) / 0.05, 1.0)
         return 4.0 + 2.5 * lifted + 2.5 * near(distance(frame.obj, frame.target), 0.02, 0.2)
-    # Without a wide slope back to the box, the hand would follow the lid and stay there.
-    return 1.5 + 1.5 * near(distance(frame.tcp, frame.obj), 0.005, 0.2) + grasp(frame, 0.02)
+    # Aim high while far away: a hand that comes back along the lid drags it shut.
+    aim = shifted(frame.obj, 0.0, 0.0, min(1.5 * ground_distance(frame.tcp, frame.obj), 0.1))
+    return 1.5 + 1.5 * near(distance(frame.tcp, aim), 0.005, 0.15) + grasp(frame, 0.02)
