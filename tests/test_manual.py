@@ -102,7 +102,7 @@ def test_they_run(lines, monkeypatch, tmp_path):
         shutil.copytree(ROOT / "tests" / "samples" / "run-format-3-ppo", name)
         if any(".tex" in line for line in lines):  # a table needs scores
             result = json.loads((file := Path(name, "result.json")).read_text())
-            score = handiwork.evaluate(name, episodes=1, max_steps=2)
+            score = handiwork.evaluate(name, handiwork.load(name).tasks, episodes=1, max_steps=2)
             file.write_text(json.dumps(result | {"score": score}))
     for line in lines:
         if not _NEEDS_MORE.search(line):

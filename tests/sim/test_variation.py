@@ -83,7 +83,7 @@ def test_noise_disturbs_the_positions_seen_and_nothing_else():
 
 
 def test_draws_fill_their_ranges_evenly_and_follow_their_keys():
-    values = Draws(("mass=1:3", "action_delay=1:3"), 1).for_keys(np.arange(6000))
+    values = Draws(("mass=1:3", "action_delay=1:3"), 1, 4).for_keys(np.arange(6000))
     np.testing.assert_allclose(np.histogram(values[:, 0], 4, (1, 3))[0], 1500, rtol=0.08)
     np.testing.assert_allclose(np.bincount(values[:, 6].astype(int)), [0, *[2000] * 3], rtol=0.08)
     assert abs(np.corrcoef(values[:, 0], values[:, 6])[0, 1]) < 0.04
