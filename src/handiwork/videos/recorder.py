@@ -144,6 +144,7 @@ def _episodes(options: Options, policy: Policy | None, progress: bool) -> list[D
     trial = _trial(options, policy)
     if options.failures:
         return failed_episodes(policy, trial, options.episodes or _SHOWN, progress)
+    _layout(options, len(trial.suite.tasks))  # a grid allows a smaller size
     recorder = Recorder(policy, trial, options.steps_after_success)
     return [recorder.one(name, options.goal) for name in trial.suite.tasks]
 
