@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -41,17 +42,34 @@ def speeds() -> dict[str, Any]:
     return found
 
 
+def taught(seed: int, keep: Path) -> dict[str, Any]:
+    """The experts teach MT50 on the Panda, and PPO then fine-tunes that policy."""
+    first = one_run("dagger", "MT50@panda", seed, None, [], keep)
+    start = str(keep / f"dagger-MT50@panda-seed{seed}")
+    second = one_run("ppo", "MT50@panda", seed, None, ["--model-path", start], keep)
+    second["command"] = second["command"].replace(start, "RUN")
+    return {"dagger": first, "dagger, then ppo": second}
+
+
 def main(
-    job: Literal["panda", "training"],
+    job: Literal["panda", "taught", "training"],
     /,
     tasks: tuple[str, ...] = tuple(RUNS),
     seeds: tuple[int, ...] = (41, 42),
+    keep: Path = Path("runs"),
 ) -> None:
-    """Write results/arms-JOB.json. Training keeps the record's other runs."""
+    """Write results/arms-JOB.json. Training keeps the record's other runs.
+
+    Args:
+        keep: For taught, where the run folders go.
+    """
     record = provenance()
     if job == "panda":
         experts = summary(handiwork.evaluate("expert", "MT50", robot="panda"))
         save("arms-panda", record | {"experts": experts, "steps_per_second": speeds()})
+        return
+    if job == "taught":
+        save("arms-taught", record | {"demonstrations": True, "stages": taught(seeds[0], keep)})
         return
     for seed, task in ((seed, task) for seed in seeds for task in tasks):
         flags = ["--steps", steps] if (steps := RUNS[task]) else []

@@ -612,8 +612,11 @@ def panda() -> str:
     low = ", ".join(f"{task} {rate:.0%}" for task, rate in worst if rate < 0.7)
     rows = [
         ("The scripted experts on MT50, with the Panda", percent(record["experts"])),
-        ("Its tasks under 70%", low),
+        ("Their tasks under 70%", low),
     ]
+    for name, run in read("arms-taught")["stages"].items():
+        scores = f"{percent(run['training_goals'])}, and {percent(run['unseen_goals'])} unseen"
+        rows.append((f"Taught by them with {name}, seed {run['seed']}", scores))
     for name, title in ("panda", "The Panda's"), ("pose", "Pose control's"):
         speeds = record["steps_per_second"].values()
         ratios = " / ".join(f"{own[name] / own['sawyer']:.0%}" for own in speeds)
