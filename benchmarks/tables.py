@@ -34,7 +34,11 @@ def percent(score: Any) -> str:
 
 def runs_of(algorithm: str) -> list[tuple[str, Any]]:
     records = (read(path.stem) for path in sorted(RESULTS.glob(f"{algorithm}-*.json"), key=str))
-    return [(record["task"], run) for record in records for run in record["runs"]]
+    return [
+        (record["task"] + (f", `{record['flags']}`" if "flags" in record else ""), run)
+        for record in records
+        for run in record["runs"]
+    ]
 
 
 def training(algorithm: str) -> str:
@@ -661,7 +665,8 @@ def one_more_task() -> str:
 
 
 def main() -> None:
-    tables = {algorithm: training(algorithm) for algorithm in ("sac", "ppo", "td3", "dagger")}
+    algorithms = "sac", "ppo", "td3", "trpo", "dagger"
+    tables = {algorithm: training(algorithm) for algorithm in algorithms}
     builders = mt10, zoo, beside_experts, teaching, using, serving, garage, overheads, outside
     builders += mt50, loop, cores, physics, functions, sweep, rounds, race, ablation
     builders += branching, robustness, cameras, seeing, walkers, inverse_costs

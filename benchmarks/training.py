@@ -1,6 +1,7 @@
 """Time ``handiwork train`` with its defaults, and record the final policies' stock scores."""
 
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -80,22 +81,24 @@ def main(
     seeds: tuple[int, ...] = (41, 42, 43),
     algorithm: str = "ppo",
     device: str | None = None,
-    multi_head: bool = False,
+    flags: str = "",
     keep: Path | None = None,
     steps: str | None = None,
     add: bool = False,
 ) -> None:
-    """Write results/[DEVICE-]ALGORITHM-TASK[-multi-head].json, again after each seed.
+    """Write results/[DEVICE-]ALGORITHM-TASK[-FLAGS].json, again after each seed.
 
     Args:
+        flags: More for the command, as in --flags="--multi-head".
         keep: Copy the run folders into this one.
         steps: A budget in place of the default.
         add: Keep the record's runs. The new ones then name their own commit and hardware.
     """
     taught = algorithm == "dagger"
     record = provenance() | {"algorithm": algorithm, "task": task, "demonstrations": taught}
-    flags = ["--multi-head"] * multi_head + (["--steps", steps] if steps else [])
-    name = f"{algorithm}-{Path(task).stem}" + ("-multi-head" if multi_head else "")
+    record |= {"flags": flags} if flags else {}
+    more = flags.split() + (["--steps", steps] if steps else [])
+    name = "-".join([algorithm, *re.findall(r"\w+", f"{Path(task).stem} {flags}")])
     if device:
         record["hardware"]["accelerator"] = find_device(device).device_kind
         name = f"{find_device(device).platform}-{name}"
@@ -103,7 +106,7 @@ def main(
     own = {key: record[key] for key in ("commit", "hardware") if add}
     record = json.loads((RESULTS / f"{name}.json").read_text()) if add else record | {"runs": []}
     for seed in seeds:
-        record["runs"].append(one_run(algorithm, task, seed, device, flags, keep) | own)
+        record["runs"].append(one_run(algorithm, task, seed, device, more, keep) | own)
         save(name, record)
 
 
