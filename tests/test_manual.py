@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import handiwork
-from handiwork.cli import flags, main, train_flags
+from handiwork.cli import demos, flags, main, train_flags, video
 from handiwork.compat.rlbc import RENAMED
 
 ROOT = Path(__file__).parents[1]
@@ -83,7 +83,7 @@ def test_its_flags_exist_and_take_its_values(lines, monkeypatch):
         read(*arguments)
         raise ParsedError
 
-    for module in flags, train_flags:
+    for module in flags, train_flags, demos, video:  # one imported later would keep the patch
         monkeypatch.setattr(module, "read_flags", parse_only)
     for line in lines:
         with pytest.raises(ParsedError):
