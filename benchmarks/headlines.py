@@ -2,9 +2,8 @@
 
 import statistics
 from collections.abc import Iterable
-from typing import Any
 
-from tables import PAGE, USUAL_STOCK_SPEED, fill, percent, read, table
+from tables import PAGE, fill, mean_speeds, percent, read, scaled_seconds, table
 
 
 def listed(values: Iterable[str]) -> str:
@@ -14,7 +13,7 @@ def listed(values: Iterable[str]) -> str:
 
 def trained(name: str) -> str:
     runs = read(name)["runs"]
-    scaled = [run["seconds"] * run["stock_steps_per_second"] / USUAL_STOCK_SPEED for run in runs]
+    scaled = map(scaled_seconds, runs)
     scores = listed(percent(run["training_goals"]) for run in runs)
     return f"{scores}, in {minutes(scaled)} scaled ({minutes(r['seconds'] for r in runs)} as run)"
 
@@ -38,10 +37,7 @@ def race() -> str:
 
 
 def simulator() -> str:
-    speeds: list[Any] = [task["steps_per_second"] for task in read("physics")["tasks"].values()]
-    stock, exact, fast = (
-        statistics.harmonic_mean(own[kind] for own in speeds) for kind in ("stock", "exact", "fast")
-    )
+    stock, exact, fast = mean_speeds(list(read("physics")["tasks"].values()))
     return f"{exact / stock:.1f} times stock when exact, and {fast / stock:.1f} with fast physics"
 
 

@@ -32,6 +32,18 @@ def percent(score: Any) -> str:
     return f"{score['success_rate']:.1%}"
 
 
+def scaled_seconds(run: Any) -> float:
+    return run["seconds"] * run["stock_steps_per_second"] / USUAL_STOCK_SPEED
+
+
+def mean_speeds(tasks: list[Any]) -> tuple[float, ...]:
+    """Steps a second over these tasks: of the stock simulator, and of exact and fast physics."""
+    return tuple(
+        statistics.harmonic_mean(task["steps_per_second"][kind] for task in tasks)
+        for kind in ("stock", "exact", "fast")
+    )
+
+
 def runs_of(algorithm: str) -> list[tuple[str, Any]]:
     records = (read(path.stem) for path in sorted(RESULTS.glob(f"{algorithm}-*.json"), key=str))
     return [
@@ -51,7 +63,7 @@ def training(algorithm: str) -> str:
             percent(run["training_goals"]),
             percent(run["unseen_goals"]),
             f"{run['stock_steps_per_second']:,}",
-            f"{run['seconds'] * run['stock_steps_per_second'] / USUAL_STOCK_SPEED:.0f} s",
+            f"{scaled_seconds(run):.0f} s",
         )
         for task, run in runs_of(algorithm)
     ]
@@ -187,10 +199,7 @@ def physics() -> str:
     tasks = read("physics")["tasks"]
 
     def row(name: str, substeps: object, these: list[Any]) -> tuple[object, ...]:
-        stock, exact, fast = (
-            statistics.harmonic_mean(task["steps_per_second"][kind] for task in these)
-            for kind in ("stock", "exact", "fast")
-        )
+        stock, exact, fast = mean_speeds(these)
         rates = (
             " / ".join(
                 f"{100 * statistics.mean(task['success'][model][kind] for task in these):.3g}"
