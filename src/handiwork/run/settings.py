@@ -197,10 +197,8 @@ class RunSettings(Settings):
             return config.for_official(suite).resolved(suite, start)
         if self.in_sequence(suite):
             limit = {"episode_steps": suite.episode_steps} if suite.title in SEQUENCES else {}
-            config, suite = (
-                config.for_transfer(suite).with_defaults(limit),
-                suite.only(suite.tasks[0]),
-            )
+            config = config.for_transfer(suite).with_defaults(limit)
+            suite = suite.only(suite.tasks[0])
         elif start is not None and set(start.tasks).isdisjoint(suite.tasks):
             config = config.for_transfer(suite)
         varied = start is not None and self.vary

@@ -136,9 +136,8 @@ class PPOConfig(RewardConfig):
         return super().for_official(suite).with_defaults(self.tuned("official") | envs)
 
     def for_transfer(self, suite: Suite) -> Self:
-        return (
-            super().for_transfer(suite).with_defaults(self.tuned(*["transfer"] * suite.spec.sawyer))
-        )
+        own = self.tuned("transfer") if suite.spec.sawyer else {}
+        return super().for_transfer(suite).with_defaults(own)
 
     def for_variation(self) -> Self:
         return self.with_defaults(self.tuned("variation"))
