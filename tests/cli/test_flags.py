@@ -122,7 +122,7 @@ def test_their_words_take_the_same_numbers():
         ("train ppo --gama 0.9", "unknown flag --gama (is it --gamma?)"),
         ("tasks -x", "unknown flag -x"),
         ("export --out a.onnx", "export needs --model-path"),
-        ("report . --against time", "against must be one of steps, minutes"),
+        ("report . --against time", "handiwork: against must be one of steps, minutes"),
         ("demos --task push --out d --episodes 0", "episodes must be a whole number"),
     ],
 )

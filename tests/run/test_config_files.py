@@ -67,7 +67,7 @@ def test_a_file_as_people_save_it(tmp_path):
         (b"[sac]\ntau = 3", "tau must be"),
         (b"tau = 0.1\n[sac]\nTau = 0.2", "sets tau twice"),
         (b"sac = 1", "must be a table"),
-        (b"preset = 'slow'", "fast, garage, metaworld, moore, multi-head"),
+        (b"preset = 'slow'", "fast, garage, metaworld, moore, multi-head, pcgrad"),
         (b"algorithm = 'ppo'", "for the algorithm ppo"),
         (b"format_version = 99", "upgrade handiwork"),
         (b"steps = {per_task = 'many'}", "steps must be"),
