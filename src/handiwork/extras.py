@@ -10,7 +10,7 @@ _MODULES = {
     "maze": ("gymnasium_robotics",),
     "minari": ("minari", "h5py"),
     "mp4": ("imageio_ffmpeg",),
-    "onnx": ("onnx",),
+    "onnx": ("onnx", "onnxruntime"),
     "orbax": ("tensorstore",),
     "panda": ("gymnasium_robotics",),
     "report": ("matplotlib", "jinja2"),

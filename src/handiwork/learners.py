@@ -3,6 +3,7 @@
 from handiwork.data.sources import Demos
 from handiwork.learn.algorithm import AlgoConfig, Learner, NetworkConfig
 from handiwork.learn.collector import Collector, Rollout
+from handiwork.learn.differences import fit_differences
 from handiwork.policy.encoder import Encoder
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.trained import TrainedPolicy
@@ -17,4 +18,5 @@ __all__ = [
     "NetworkPolicy",
     "Rollout",
     "TrainedPolicy",
+    "fit_differences",
 ]

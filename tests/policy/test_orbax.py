@@ -66,6 +66,11 @@ def test_a_run_gives_its_newest_step_and_a_named_step_itself(tmp_path):
         handiwork.load(run / "checkpoints" / "91")
 
 
+def test_sac_keeps_the_same_network_as_its_actor(tmp_path):
+    policy = handiwork.load(save(tmp_path, 1, network(2), role="actor"))
+    np.testing.assert_allclose(policy.act(OBS, "push"), action(network(2), 1), atol=1e-6)
+
+
 def test_the_tasks_come_from_the_environments_or_the_one_hots_size(tmp_path):
     step = save(tmp_path / "two", 1, network(0, 2), ["push-v3", "reach-v3"])
     assert handiwork.load(step).tasks == ("push-v3", "reach-v3")
@@ -93,8 +98,8 @@ def test_other_or_damaged_checkpoints_are_refused(tmp_path):
             handiwork.load(step)
         assert "\n" not in str(error.value)
 
-    refused(save(tmp_path, 1, network(0), role="actor"), "PPO network")
-    refused(save(tmp_path, 2, network(0) | {"norm": {"scale": np.ones(3)}}), "PPO network")
+    refused(save(tmp_path, 1, network(0), role="critic"), "PPO or SAC network")
+    refused(save(tmp_path, 2, network(0) | {"norm": {"scale": np.ones(3)}}), "PPO or SAC")
     refused(save(tmp_path, 3, network(0) | {"layer_1": network(0)["layer_0"]}), "do not fit")
     layers = network(0)
     layers["layer_2"]["bias"][0] = np.nan

@@ -15,11 +15,11 @@ from string import Template
 
 from handiwork.errors import InputError
 from handiwork.policy.loading import POLICY_FILE
+from handiwork.policy.submission import TEMPLATES
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.sim.suites import ALL_TASKS, is_own
 
 _PACKAGE = Path(__file__).parents[1]
-_TEMPLATES = Path(__file__).with_name("submission")
 _ENTRY_POINTS = ("handiwork.policy.agent", "handiwork.serve.server")
 
 
@@ -41,7 +41,7 @@ def write(policy: TrainedPolicy, task: str | None, out: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         policy.save(folder / POLICY_FILE)
-        for template in _TEMPLATES.glob("*.in"):
+        for template in TEMPLATES.glob("*.in"):
             text = Template(template.read_text("utf-8")).substitute(task=ascii(task))
             (folder / template.stem).write_text(text, "utf-8")
         for source in _sources(*_ENTRY_POINTS, type(policy).__module__):

@@ -111,5 +111,7 @@ def write(policy: TrainedPolicy, task: str | None, out: Path) -> None:
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
     )
-    helper.set_model_props(model, {"tasks": json.dumps(tasks)})
+    learned: dict[str, Any] = {"taught": policy.taught, "hides_goal": policy.hides_goal}
+    learned |= {"arm": policy.arm._asdict()} if policy.arm else {}
+    helper.set_model_props(model, {"tasks": json.dumps(tasks), "learned": json.dumps(learned)})
     out.write_bytes(model.SerializeToString())

@@ -22,6 +22,8 @@ from handiwork.sim.pool import Pool
 from handiwork.sim.suites import ALL_TASKS, EPISODE_STEPS, MAX_EPISODE_STEPS, OFFICIAL_GOALS, Suite
 from handiwork.user_modules import defined_at
 
+_INPUTS = ("offsets", "differences", "standardised", "raw")
+
 # For settings, named with spaces between them: what they need to have an effect, in words and as a
 # test. That is given all the run's resolved settings as attributes, with `suite` and `config`.
 Needs = dict[str, tuple[str, Callable[[Any], object]]]
@@ -75,7 +77,7 @@ class AlgoConfig(Settings, ABC):
     # The values that the official protocol allows, its default first. These tables add up too.
     official: ClassVar[dict[str, tuple[Any, ...]]] = {
         "episode_steps": (EPISODE_STEPS,),
-        "inputs": ("standardised", "raw"),
+        "inputs": ("standardised", "raw", "differences"),
     }
     # The settings that give the learner's state its shape or meaning, so a resumed run keeps them.
     structure: ClassVar[tuple[str, ...]] = ("envs_per_task", "episode_steps", "inputs")
@@ -86,8 +88,9 @@ class AlgoConfig(Settings, ABC):
     """Environments per task at the start. The default depends on the tasks."""
     episode_steps: Annotated[int | None, Whole(1, MAX_EPISODE_STEPS)] = None
     """Length of a training episode: by default 150 to 250, or a Gymnasium environment's limit."""
-    inputs: Annotated[str | None, OneOf(("offsets", "standardised", "raw"))] = None
-    """Input features: offsets (relative positions; Meta-World's default), standardised or raw."""
+    inputs: Annotated[str | None, OneOf(_INPUTS)] = None
+    """Input features: offsets (relative positions; Meta-World's default), differences (those that
+    the learner finds to predict its reward), standardised or raw."""
     learning_rate: Annotated[float | None, Positive()] = None
     """Adam's learning rate at the start."""
     anneal: bool = True
@@ -263,7 +266,8 @@ class NetworkConfig(AlgoConfig):
             raise InputError("a mixture of experts cannot be fine-tuned; --resume goes on with it")
         # The policy brings its own statistics, so standardised and raw are alike here.
         plain = "standardised" if self.inputs == "standardised" else "raw"
-        inputs = plain if start.encoder.features == "raw" else "offsets"
+        encoder = start.encoder
+        inputs = "offsets" if encoder.hand_made else "differences" if encoder.pairs else plain
         return {"hidden_sizes": start.hidden_sizes, "inputs": inputs}
 
     def _base_defaults(self) -> dict[str, Any]:

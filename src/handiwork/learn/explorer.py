@@ -8,6 +8,7 @@ from handiwork.errors import InputError
 from handiwork.files import Tree
 from handiwork.learn.allocation import allocate
 from handiwork.learn.collector import Act, Collector, Mask, Rollout, Wrapper
+from handiwork.learn.differences import fit_differences
 from handiwork.learn.exploration import RandomMoves
 from handiwork.learn.online import OnlineConfig
 from handiwork.learn.wrappers import RetryFailures, ShapedReward, end_after_success
@@ -50,6 +51,8 @@ class Explorer:
         self.collector = collector
         self.rng = np.random.default_rng([seed, 1])  # apart from the pool's stream
         self.rules = (reward := reward or "dense"), steps_after_success, config.retry_chance
+        finding = config.inputs == "differences" and start is None
+        found = fit_differences(collector, self.rng) if finding else None
         self.warm_up = collector.warm_up(self.rng, [ShapedReward(reward)])
         if start:  # random episodes would make it look unlearned
             for episodes in collector.recent:
@@ -62,7 +65,8 @@ class Explorer:
         self.start = start = start.for_tasks(tasks) if start else None
         self.action_size = self.warm_up.actions.shape[-1]
         seen = np.concatenate(self.warm_up.obs)
-        self.encoder = start.encoder if start else Encoder.fit(config.inputs, seen, self.num_tasks)
+        found = start.encoder if start else found
+        self.encoder = found or Encoder.fit(config.inputs, seen, self.num_tasks)
         self.moves = RandomMoves(collector.pool.num_envs, config.shove_steps, self.rng)
 
     def success_rates(self) -> Floats:

@@ -78,6 +78,11 @@ class RLAgent:
         self._memory = Memory()
 
     def _read(self, observation: Observation) -> tuple[Floats, Images | None]:
+        if isinstance(observation, tuple) and observation and isinstance(observation[-1], dict):
+            raise InputError(
+                "act takes the observation alone, and Gymnasium gives its info too; write "
+                "observation, info = env.reset()"
+            )
         return self.policy.read(observation) if self.policy.frames else (_state(observation), None)
 
     def _act(

@@ -1,16 +1,21 @@
 """The observation normaliser: standardised features of an observation, and a task one-hot."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from handiwork.errors import InputError
 from handiwork.sim.pool import Floats, Ints
 
 Float32s = NDArray[np.float32]
+Pairs = tuple[tuple[int, int], ...]  # of points, each given by where it begins in an observation
 
+POINT_SIZE = 3
 _MIN_STD = 0.05  # keeps what has not moved yet in range
 _CHANGES = slice(18, 25)
 _TABLE_POSITIONS = [0, 1, 4, 5, 11, 12, 25, 26]  # among the features: absolute x and y
@@ -26,8 +31,24 @@ def offset_features(obs: Floats) -> Floats:
     return np.concatenate([*parts, obs[..., 39:]], axis=-1)
 
 
+def _as_it_is(obs: Floats) -> Floats:
+    return obs
+
+
+def difference_features(pairs: Pairs, obs: Floats) -> Floats:
+    """The observation, the differences between these points, and their tanh."""
+    gaps = [obs[..., a : a + POINT_SIZE] - obs[..., b : b + POINT_SIZE] for a, b in pairs]
+    return np.concatenate([obs, *gaps, *(np.tanh(25.0 * gap) for gap in gaps)], axis=-1)
+
+
 # Stored policies name their features, so a changed function needs a new name beside the old one.
-FEATURES = {"offsets-1": offset_features, "raw": lambda obs: obs}
+FEATURES = {"offsets-1": offset_features, "raw": _as_it_is}
+_DIFFERENCES = "differences-1:"  # and then the pairs, as in 0-4,4-36
+_PAIRS = re.compile(_DIFFERENCES + r"(\d{1,6}-\d{1,6},?){1,64}")
+
+
+def are_known(features: object) -> bool:
+    return isinstance(features, str) and (features in FEATURES or bool(_PAIRS.fullmatch(features)))
 
 
 @dataclass(frozen=True)
@@ -43,6 +64,11 @@ class Encoder:
     @classmethod
     def fit(cls, inputs: str, obs: Floats, num_tasks: int) -> Self:
         """The encoder that a config's ``inputs`` names, given first observations (n, size)."""
+        if inputs == "differences":
+            raise InputError(
+                "inputs differences are found by exploring, as ppo, trpo, sac and td3 do; use "
+                "offsets, standardised or raw"
+            )
         if inputs == "raw":
             return cls("raw", np.zeros(obs.shape[1]), np.ones(obs.shape[1]), num_tasks)
         if inputs == "standardised":
@@ -53,6 +79,27 @@ class Encoder:
         floor[_CHANGES] = 0.01
         std = np.maximum(values.std(axis=0), floor)
         return cls("offsets-1", values.mean(axis=0), std, num_tasks)
+
+    @classmethod
+    def with_differences(cls, pairs: Pairs, obs: Floats, num_tasks: int) -> Self:
+        """An encoder that adds the differences between these points to the observation."""
+        name = _DIFFERENCES + ",".join(f"{a}-{b}" for a, b in pairs) if pairs else "raw"
+        values = difference_features(pairs, obs)
+        return cls(name, values.mean(axis=0), np.maximum(values.std(axis=0), _MIN_STD), num_tasks)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        listed = re.findall(r"(\d+)-(\d+)", self.features.partition(":")[2])
+        return tuple((int(a), int(b)) for a, b in listed)
+
+    @property
+    def hand_made(self) -> bool:
+        """Whether its features rest on what Meta-World's values mean."""
+        return self.features == "offsets-1"
+
+    @cached_property
+    def _features_of(self) -> Callable[[Floats], Floats]:
+        return partial(difference_features, self.pairs) if self.pairs else FEATURES[self.features]
 
     def state(self) -> dict[str, Any]:
         """For a checkpoint."""
@@ -80,7 +127,7 @@ class Encoder:
 
     @property
     def observation_size(self) -> int:
-        return len(self.mean) - (0 if self.features == "raw" else 4)
+        return len(self.mean) - (4 if self.hand_made else 2 * POINT_SIZE * len(self.pairs))
 
     @property
     def size(self) -> int:
@@ -95,7 +142,7 @@ class Encoder:
     def normalised(self, obs: Any, dtype: DTypeLike) -> Any:
         """The standardised features alone, computed in ``dtype``."""
         mean, std = self.mean.astype(dtype, copy=False), self.std.astype(dtype, copy=False)
-        return (FEATURES[self.features](obs) - mean) / std
+        return (self._features_of(obs) - mean) / std
 
     @cached_property
     def _blank_inputs(self) -> Float32s:

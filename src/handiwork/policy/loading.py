@@ -57,10 +57,10 @@ def load(model: Model) -> Policy:
     """Load a policy file, a run's or a checkpoint's folder, ``"zoo:NAME"``, or a built-in one.
 
     Those are ``"expert"`` and ``"random"``. A file or folder with such a name is ``./expert``.
-    A folder may be kinitro-metaworld-agent's. A function from a batch to actions, or an object
-    with such a method ``act``, is given itself, or as ``"FILE.py:NAME"`` or
-    ``"package.module:NAME"``. A served policy is ``"capnp://HOST:PORT"``, ``"openpi://HOST:PORT"``
-    or ``"evo1://HOST:PORT"``.
+    A folder may be kinitro-metaworld-agent's, and a file one that `export` wrote. A function from
+    a batch to actions, or an object with such a method ``act``, is given itself, or as
+    ``"FILE.py:NAME"`` or ``"package.module:NAME"``. A served policy is ``"capnp://HOST:PORT"``,
+    ``"openpi://HOST:PORT"`` or ``"evo1://HOST:PORT"``.
     """
     choices = (
         "give a policy file, a run or checkpoint folder, zoo:NAME, FILE.py:NAME, "
@@ -101,35 +101,33 @@ def load(model: Model) -> Policy:
         path /= POLICY_FILE
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"there is no model at {path}; {choices}")
-    _refuse_foreign(path)
-    return read_policy(path)
+    return _read_file(path)
 
 
-def _refuse_foreign(path: Path) -> None:
-    """Name the kinds of file that people mistake for a policy's."""
+def _read_file(path: Path) -> Policy:
+    """Read what `export` wrote too, and name the kinds of file that people mistake for a policy."""
     start = b""
     with suppress(OSError), path.open("rb") as file:
         start = file.read(9)
     if start[8:] == b"{":  # where a safetensors file's header begins
-        return
+        return read_policy(path)
     if is_file(path.name):
         raise InputError(f"name the function in {path}, as in {path}:policy")
     if path.suffix.lower() == ".onnx":
-        raise InputError(
-            f"{path} is an ONNX graph, for other programs to run; give the policy file or run "
-            "folder that it was exported from"
-        )
+        from handiwork.policy.graph import GraphPolicy
+
+        return GraphPolicy(path)
     if start.startswith(b"\x1f\x8b"):
-        raise InputError(
-            f"{path} is a compressed archive, such as a Kinitro submission; unpack it, and give "
-            f"the folder with its {POLICY_FILE}"
-        )
+        from handiwork.policy.submission import load_submission
+
+        return load_submission(path)
     if start.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
         raise InputError(
             f"{path} is a zip archive or a pickle, such as PyTorch and Stable-Baselines3 save, "
             f"which handiwork cannot load; give a handiwork run folder or its {POLICY_FILE}, or "
             "load it in a function of yours, and give that as FILE.py:NAME"
         )
+    return read_policy(path)
 
 
 def is_in_memory(model: object) -> bool:

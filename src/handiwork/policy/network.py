@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from handiwork.files import Arrays
-from handiwork.policy.encoder import FEATURES, Encoder, Float32s
+from handiwork.policy.encoder import Encoder, Float32s, are_known
 from handiwork.policy.interface import Carry
 from handiwork.policy.layers import Shapes, mlp, relu
 from handiwork.policy.trained import TrainedPolicy, UnknownArchitectureError, check_shapes
@@ -152,7 +152,7 @@ class NetworkPolicy(TrainedPolicy):
     @classmethod
     def from_stored(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         features, activation = map(header["architecture"].pop, ("features", "activation"))
-        known = features in FEATURES and activation in ACTIVATIONS
+        known = are_known(features) and activation in ACTIVATIONS
         if header["architecture"] != {"network": "mlp"} or not known:
             raise UnknownArchitectureError
         tasks = tuple(header["tasks"])
@@ -164,9 +164,11 @@ class NetworkPolicy(TrainedPolicy):
         for index, (kernel, bias) in enumerate(layers):
             shapes |= {f"kernel_{index}": kernel, f"bias_{index}": bias}
         check_shapes(arrays, shapes)
+        encoder = Encoder(features, arrays["mean"], arrays["std"], len(tasks))
+        encoder.normalised(np.zeros(encoder.observation_size), np.float64)  # its pairs must fit
         return cls(
             tasks=tasks,
-            encoder=Encoder(features, arrays["mean"], arrays["std"], len(tasks)),
+            encoder=encoder,
             layers=[(arrays[f"kernel_{i}"], arrays[f"bias_{i}"]) for i in range(len(layers))],
             log_std=arrays["log_std"],
             action_bounds=arrays["action_bounds"],

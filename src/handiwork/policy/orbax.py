@@ -1,4 +1,4 @@
-"""The PPO checkpoints of kinitro-metaworld-agent, as policies.
+"""The PPO and SAC checkpoints of kinitro-metaworld-agent, as policies.
 
 They are Orbax folders. Orbax keeps its arrays with TensorStore, which reads the policy's alone,
 without JAX and whatever device wrote them.
@@ -19,8 +19,8 @@ from handiwork.policy.network import Layers, NetworkPolicy
 from handiwork.sim.actions import UNIT_BOUNDS
 from handiwork.sim.suites import ALL_TASKS, OBSERVATION_SIZE, ONE_HOT_ORDERS
 
-_PARAMS = "policy.params."
-_LAYER = _PARAMS + "params.ContinuousActionPolicyTorso_0.VanillaNetwork_0.MLP_0.layer_{}.{}"
+_PARAMS = ("policy.params.", "actor.params.")  # PPO's and SAC's
+_LAYER = "{}params.ContinuousActionPolicyTorso_0.VanillaNetwork_0.MLP_0.layer_{}.{}"
 _MAX_WIDTH = 8192
 _ACTIONS = 4  # such checkpoints are always for Meta-World
 _LOG_STD_RANGE = -20.0, 2.0
@@ -81,16 +81,18 @@ def _read_layers(agent: Path) -> Layers:
         names = {key.decode().partition("/")[0] for key in keys}
         if not names:
             raise ValueError("it holds no arrays")
-        names = {name for name in names if name.startswith(_PARAMS)}
-        pairs = [[_LAYER.format(i, p) for p in ("kernel", "bias")] for i in range(len(names) // 2)]
-        if len(pairs) >= 2 and names == {name for pair in pairs for name in pair}:
-            return [(read(kernel), read(bias)) for kernel, bias in pairs]
+        for role in _PARAMS:
+            own = {name for name in names if name.startswith(role)}
+            layers = range(len(own) // 2)
+            pairs = [[_LAYER.format(role, i, p) for p in ("kernel", "bias")] for i in layers]
+            if len(pairs) >= 2 and own == {name for pair in pairs for name in pair}:
+                return [(read(kernel), read(bias)) for kernel, bias in pairs]
     except ValueError as error:
         reason = str(error).partition(" [")[0].partition("\n")[0]  # what follows is for debugging
         raise InputError(f"{agent} is damaged: {reason}") from None
     raise InputError(
-        f"{agent} does not hold kinitro-metaworld-agent's PPO network, the only Orbax checkpoint "
-        "that can be read"
+        f"{agent} does not hold kinitro-metaworld-agent's PPO or SAC network, the only Orbax "
+        "checkpoints that can be read"
     )
 
 

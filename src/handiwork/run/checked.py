@@ -62,7 +62,7 @@ def check_official(learner: Learner) -> None:
     policy = learner.policy()
     if policy.taught:
         raise _fault(learner.policy, "gives a taught policy, which the official protocol forbids")
-    if isinstance(policy, NetworkPolicy) and policy.encoder.features != "raw":
+    if isinstance(policy, NetworkPolicy) and policy.encoder.hand_made:
         raise _fault(learner.policy, "uses hand-made features, which the official protocol forbids")
 
 
