@@ -23,7 +23,6 @@ from handiwork.sim.suites import register_tasks as _register_tasks
 if TYPE_CHECKING:
     from handiwork.algos.imitation.config import BCConfig, CameraConfig, DAggerConfig
     from handiwork.algos.inverse.config import HyPEConfig, HyPERConfig
-    from handiwork.algos.inverse.reward import load_reward
     from handiwork.algos.meta.config import MAMLConfig, PEARLConfig, RL2Config
     from handiwork.algos.offline.config import IQLConfig, TD3BCConfig
     from handiwork.algos.ppo.config import PPOConfig
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
     from handiwork.policy.adaptive import Agent, MetaPolicy
     from handiwork.policy.agent import RLAgent
     from handiwork.policy.loading import load
+    from handiwork.policy.reward import load_reward
     from handiwork.reports.writing import report
     from handiwork.run.demos import record, save_demos
     from handiwork.run.evaluation import evaluate
@@ -120,7 +120,7 @@ _HOMES = {
     "goal_images": "evaluation.goal_images",
     "load": "policy.loading",
     "load_demos": "data.sources",
-    "load_reward": "algos.inverse.reward",
+    "load_reward": "policy.reward",
     "make": "sim.factory",
     "record": "run.demos",
     "register": "sim.suites",

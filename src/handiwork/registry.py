@@ -104,6 +104,11 @@ def policy_kind(kind: str, source: object) -> Any:
     return policy_kinds[kind]
 
 
+def learned_reward(source: Any) -> Any:
+    """For the simulator, which knows no networks."""
+    return import_module("handiwork.policy.reward").load_reward(source)
+
+
 def load_plugin(name: str) -> ModuleType:
     """Import a user's module. A fault in it is reported with its file and line."""
     try:

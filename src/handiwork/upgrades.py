@@ -17,7 +17,7 @@ VERSIONS = {
     "run": 5,
     "policy": 6,
     "checkpoint": 5,
-    "reward": 1,
+    "reward": 2,
     "snapshot": 3,
     "demonstrations": 2,
     "protocol": 1,
@@ -54,6 +54,7 @@ _RENAMED_IN_CHECKPOINTS = {
 def array_file(header: Values, arrays: Values) -> tuple[Values, Values]:
     """A safetensors file of any kind. A checkpoint's parts are upgraded once they are joined."""
     steps = {"policy": _policy, "snapshot": _snapshot, "demonstrations": _demonstrations}
+    steps["reward"] = _reward
     if header["kind"] in steps and header["version"] < VERSIONS[header["kind"]]:
         return steps[header["kind"]](header, arrays)
     return header, arrays
@@ -73,6 +74,11 @@ def _policy(header: Values, arrays: Values) -> tuple[Values, Values]:
         return header | {"policy": "mlp"}, arrays
     arrays = {name.replace("eyes/", "estimator/"): array for name, array in arrays.items()}
     return header | {"policy": "camera", "estimator": header["eyes"]}, arrays
+
+
+def _reward(header: Values, arrays: Values) -> tuple[Values, Values]:
+    """Version 1 did not say what the expert earned."""
+    return header | {"expert_mean": 0.0, "std": 1.0}, arrays
 
 
 def _snapshot(header: Values, arrays: Values) -> tuple[Values, Values]:

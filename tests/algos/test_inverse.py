@@ -56,6 +56,36 @@ def test_it_goes_where_the_expert_goes_and_not_where_the_reward_is(
     assert reward([1.0], [0.0]) == pytest.approx(shown, abs=1e-6)
 
 
+def test_a_fresh_policy_learns_from_the_learned_reward_and_is_scored_on_the_tasks(tmp_path, homing):
+    folder = train(tmp_path / "hype", HYPE, homing, steps=2500).run_dir
+    reward, pool = handiwork.load_reward(folder), handiwork.make("Line-v0", 3, reward=folder)
+    obs, actions = pool.reset()[0], np.array([[0.5], [-1.0], [0.0]])
+    np.testing.assert_allclose(pool.step(actions)[1], reward(obs, actions), atol=1e-6)
+    config = handiwork.PPOConfig(reward=folder, hidden_sizes=(16,), gamma=0.7, learning_rate=3e-3)
+    config = replace(config, envs_per_task=8, rollout_steps=20)
+    run = toys.train(tmp_path / "ppo", config, task="Line-v0", steps=6000, threads=1, score=True)
+    places = np.array([[-1.5], [0.0], [1.8]])
+    for _ in range(8):
+        places += 0.5 * run.policy.act(places)
+    np.testing.assert_allclose(places, 1.0, atol=0.35)
+    assert run.policy.taught and run.score["mean_return"] < 0  # the task pays for going to -1
+    with pytest.raises(InputError, match="learned on Line-v0, not on push-v3"):
+        handiwork.make("push", reward=folder)
+    with pytest.raises(InputError, match="or give the folder of a hype or hyper run"):
+        handiwork.PPOConfig(reward="dnese")
+
+
+def test_any_function_can_pay_the_steps_and_the_rollouts_of_a_pool():
+    pool = handiwork.make("reach", reward=lambda obs, actions, tasks: obs[:, 2] + actions[:, 0])
+    height, plan = pool.reset()[0][0, 2], np.tile([0.5, 0, 1, 0], (1, 3, 1))
+    planned = pool.rollout(plan).rewards[0]
+    assert planned[0] == height + 0.5
+    np.testing.assert_array_equal([pool.step(plan[:, 0])[1][0] for _ in range(3)], planned)
+    (pool := handiwork.make("reach", reward=lambda *_: [1, 2])).reset()
+    with pytest.raises(InputError, match="reward must give 1 finite numbers"):
+        pool.step(plan[:, 0])
+
+
 @pytest.mark.parametrize("config", [HYPE, HYPER], ids=["hype", "hyper"])
 def test_scrambled_rewards_change_nothing(tmp_path, monkeypatch, homing, config):
     train(tmp_path / "true", config, homing)
@@ -185,6 +215,11 @@ SHRUNK_MODELS = (
 @pytest.mark.parametrize(
     ("words", "task", "expected"),
     [
+        (
+            "overrides=model_free_hopper discriminator.weight_decay=1e-4",
+            "Hopper-v5",
+            {"discriminator_decay": 1e-4},
+        ),
         ("algorithm=hyper overrides=model_based_humanoid", "Humanoid-v5", {"observed": 45}),
         ("algorithm=hyper overrides=model_based_antmaze_play", "AntMaze_Large-v4", {}),
         ("algorithm=bc_reg overrides=model_free_ant", "Ant-v5", {"bc_weight": 1.0}),
@@ -210,10 +245,13 @@ def test_the_authors_lines_train_save_and_resume(tmp_path, words, task, expected
     assert np.isfinite(handiwork.load_reward(tmp_path / "run")(episode.observations, actions)).all()
 
 
-def test_a_stored_reward_still_loads():
-    sample = ROOT / "tests" / "samples" / "reward-format-1"
+@pytest.mark.parametrize(("version", "scale"), [(1, (0.0, 1.0)), (2, (0.5, 2.0))])
+def test_a_stored_reward_still_loads(version, scale):
+    sample = ROOT / "tests" / "samples" / f"reward-format-{version}"
     known, reward = json.loads((sample / "values.json").read_text()), handiwork.load_reward(sample)
     np.testing.assert_allclose(reward(known["obs"], known["actions"]), known["rewards"], atol=1e-5)
+    bounded = np.exp(np.minimum((np.array(known["rewards"]) - scale[0]) / scale[1], 0))
+    np.testing.assert_allclose(reward.normalised()(known["obs"], known["actions"]), bounded, 1e-4)
     with pytest.raises(InputError, match=r"actions must be finite numbers of shape \(1,\)"):
         reward([0.0], [0.0, 1.0])
     with pytest.raises(InputError, match="there is no reward at"):

@@ -7,6 +7,7 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import toys
@@ -179,6 +180,58 @@ def test_the_published_presets_and_an_original_command_line(tmp_path, monkeypatc
     assert scored == [index >= len(lines) and index % 2 == 1 for index in range(len(later))]
 
 
+@pytest.mark.parametrize(
+    ("model", "task"), [("zoo:bowl", "UR5-BowlEnv-v0"), ("zoo:bowl-hrlbc", "UR5-BowlCamEnv-v0")]
+)
+def test_an_agent_solves_bowl_from_observations_alone(model, task):
+    env = gymnasium.make(task)
+    agent = handiwork.RLAgent(env.observation_space, env.action_space, model_path=model)
+    (obs, info), ended = env.reset(options={"goal": 0}), False
+    while not ended:
+        obs, _, terminated, truncated, info = env.step(agent.act(obs))
+        ended = terminated or truncated
+    assert info["success"]
+    with pytest.raises(InputError, match=r"has shape \(19,\)|takes a dict with observation, depth"):
+        agent.act(np.zeros(7))
+
+
+def test_an_agent_refuses_a_master_that_needs_both_frames_and_the_state():
+    with pytest.raises(InputError, match="state for its scripted skills"):
+        handiwork.RLAgent(model_path=learner(MASTER, BOWL)[1].policy())
+
+
+_SEES, _CLONED = "--checkpoint-path SKILLS", "--checkpoint-path SKILLS --hrlbc-setup --timescale"
+_TURNS = "--mime-action-space=tool_lin_ori"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "sees", "timescale"),
+    [
+        ("Paris-Aug-Bowl", "--num-skills=4 --mime-action-space=tool_lin", False, None),
+        ("Paris-AugEGL-BowlCam", f"--num-skills=4 {_SEES}", True, None),
+        ("Paris-AugEGL-BowlCam", f"--num-skills=4 {_CLONED}=50", True, 50),
+        ("SimplePourNoDrops", f"--num-skills=5 {_TURNS}", False, None),
+        ("SimplePourNoDrops", f"--num-skills=5 {_TURNS} --action-memory=5", False, None),
+        ("Paris-Aug-Salad", f"--num-skills=7 --max-length=2000 {_TURNS}", False, None),
+        ("Paris-AugEGL-SaladCam", f"--num-skills=7 --max-length=2000 {_SEES}", True, None),
+        ("Paris-AugEGL-SaladCam", f"--num-skills=7 --max-length=2000 {_CLONED}=80", True, 80),
+    ],
+)
+def test_each_of_rlbcs_documented_lines_runs_in_its_own_mode(
+    name, flags, sees, timescale, skills, tmp_path
+):
+    if "SaladCam" in name:
+        skills = tmp_path / "salad"
+        learner(SKILLS, "UR5-SaladRandCamEnv-v0")[1].policy().save(skills)
+    line = f"""train master --env-name UR5-{name}Env-v0 --num-processes=2 --num-mini-batch=2
+        --num-master-steps-per-update=1 {flags} --logdir={tmp_path / "logs"} --num-frames=1 {QUIET}"""
+    assert main(line.replace("SKILLS", str(skills)).split()) == 0
+    policy = handiwork.load(tmp_path / "logs")
+    assert (policy.sees, policy.skills is not None) == (sees, sees)
+    assert set(policy.timescales) == {timescale} - {None}
+    assert (policy.master.observes.memory == 5) == ("memory" in flags)
+
+
 def test_scripts_act_under_a_master_that_sees_cloned_features(skills, tmp_path):
     config = replace(MASTER, checkpoint_path=skills, hrlbc_setup=False)
     learner(config, BOWL)[1].policy().save(tmp_path / "new")
@@ -295,8 +348,8 @@ def test_skills_for_a_fixed_camera_are_refused_a_moving_one(skills, tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("serve --model-path zoo:bowl", "cannot act on lone observations"),
-        ("export --model-path zoo:bowl --out a.onnx", "cannot act on lone observations"),
+        ("serve --model-path zoo:bowl-hrlbc --task push", "only on UR5-BowlRandCamEnv-v0"),
+        ("export --model-path zoo:bowl --out a.onnx", "kind skills cannot be exported"),
         ("eval --model-path zoo:bowl --task ur5-salad", "only on UR5-BowlEnv-v0"),
         ("eval --model-path zoo:mt10 --task ur5-bowl", "was not trained on UR5-BowlEnv-v0"),
     ],

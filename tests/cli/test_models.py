@@ -24,6 +24,7 @@ _IN_EPISODES = dict.fromkeys(
     ("onnx", "kinitro", "serve", "teach"), "cannot act on lone observations"
 )
 _PLAIN = {"start": "give one of the kind mlp"}
+_SKILLS = {"onnx": "cannot be exported", "kinitro": "Kinitro plays", "teach": "has a memory"}
 # Each model's task, and words of each refusal.
 MODELS = {
     "file": (RUN / "policy.safetensors", "push", {}),
@@ -35,7 +36,7 @@ MODELS = {
     "gymnasium": ("zoo:hopper", "Hopper-v5", {"kinitro": "Kinitro plays Meta-World"}),
     "camera": ("zoo:mt10-camera", "push", _PLAIN | {"teach": "needs a camera"}),
     "meta": ("zoo:ml10", "ML1:push", _PLAIN | _IN_EPISODES),
-    "master": ("zoo:bowl", "ur5-bowl", _PLAIN | _IN_EPISODES),
+    "master": ("zoo:bowl", "ur5-bowl", _PLAIN | _SKILLS),
 }
 
 

@@ -57,9 +57,10 @@ def test_other_programs_files_are_named(tmp_path):
     (tmp_path / "a.pth").write_bytes(b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.")
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as file:
         file.writestr("policy.pth", "")
-    kinds = {"onnx": "an ONNX graph", "tar.gz": "submission", "pth": "PyTorch", "zip": "Baselines3"}
+    kinds = {"onnx": "not a whole ONNX graph", "tar.gz": "not a whole .tar.gz archive"}
+    kinds |= {"pth": "PyTorch.*give", "zip": "Baselines3.*give"}
     for suffix, kind in kinds.items():
-        with pytest.raises(InputError, match=f"{kind}.*give"):
+        with pytest.raises(InputError, match=kind):
             handiwork.load(tmp_path / f"a.{suffix}")
 
 

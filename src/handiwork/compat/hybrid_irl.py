@@ -12,7 +12,8 @@ from handiwork.run.config_files import Values, normal_name, read_value
 from handiwork.sweeps.axes import read_setting
 
 _WORD = re.compile(
-    r"\+{0,2}(algorithm|overrides(?:\.[^=]*)?|seed|experiment|root_dir|log_frequency|wandb|device)"
+    r"\+{0,2}(algorithm|overrides(?:\.[^=]*)?|(?:discriminator|actor)\.[^=]*|seed|experiment"
+    r"|root_dir|log_frequency|wandb|device)"
     r"=(.*)",
     re.IGNORECASE | re.DOTALL,
 )
@@ -67,6 +68,7 @@ _SWITCHES: dict[str, tuple[Values, Values]] = {
     "pretrained_dynamics_model": ({"pretrain_updates": 10**9}, {"pretrain_updates": 0}),
     "actor.bc_reg": ({"baseline": "bc_reg"}, {}),
 }
+_AMOUNTS = {"discriminator.weight_decay": "discriminator_decay"}  # switches that take one too
 
 
 def _task(name: Any) -> str:
@@ -149,7 +151,8 @@ def _translated(algorithm: str, theirs: dict[str, str]) -> Values:
             if values.setdefault(name, value) != value and name in setters:
                 raise InputError(f"{setters[name]} and {key}={text} both set {name}; leave one out")
             setters[name] = f"{key}={text}"
-    if values.get("discriminator_decay") and "model_decay" in values:  # they share the one value
+    switched = setters.get("discriminator_decay", "").lower().endswith("=true")
+    if switched and "model_decay" in values:  # they share the one value
         values["discriminator_decay"] = values["model_decay"]
     return values
 
@@ -165,6 +168,8 @@ def _settings(algorithm: str, key: str, text: str) -> Values:
     if ours := _RENAMED.get(name):
         is_null = text.lower() in ("none", "null")
         return {ours: None if is_null else read_setting(algorithm, ours, text)}
+    if name in _AMOUNTS and not isinstance(read_value(text), bool):
+        return {_AMOUNTS[name]: read_setting(algorithm, _AMOUNTS[name], text)}
     if name in _SWITCHES:
         return _SWITCHES[name][not _is_on(key, read_value(text))]
     if name in _CONVERTED:
@@ -176,6 +181,6 @@ def _settings(algorithm: str, key: str, text: str) -> Values:
 
 
 def _is_on(key: str, value: Any) -> bool:
-    if not isinstance(value, bool):
+    if value not in (True, False):  # 1 and 0 too
         raise InputError(f"{key} must be true or false, not {value!r}")
-    return value
+    return bool(value)

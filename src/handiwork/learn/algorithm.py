@@ -19,6 +19,7 @@ from handiwork.settings import OneOf, Positive, Settings, Whole, Widths
 from handiwork.sim.cameras import Camera
 from handiwork.sim.factory import MAX_ENVS
 from handiwork.sim.pool import Pool
+from handiwork.sim.spec import Reward
 from handiwork.sim.suites import ALL_TASKS, EPISODE_STEPS, MAX_EPISODE_STEPS, OFFICIAL_GOALS, Suite
 from handiwork.user_modules import defined_at
 
@@ -45,6 +46,11 @@ class Learner(Protocol):
     def save_extras(self, run_dir: Path) -> None:
         """At each checkpoint: write whatever users get beside the policy."""
         return
+
+
+def passed(interval: int | None, before: int, now: int) -> bool:
+    """Whether a multiple of ``interval`` lies in ``(before, now]``."""
+    return bool(interval and now // interval > before // interval)
 
 
 class Cadence(NamedTuple):
@@ -204,6 +210,10 @@ class AlgoConfig(Settings, ABC):
 
     def observed_camera(self) -> Camera | None:
         """If given, observations are dicts with this camera's channels beside ``"observation"``."""
+        return None
+
+    def learned_reward(self) -> Reward | None:
+        """If given, training episodes pay this in place of the task's reward."""
         return None
 
     def default_tremble(self, suite: Suite) -> float:

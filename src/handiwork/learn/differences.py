@@ -69,7 +69,9 @@ class _Fit:
         alike = typical < 0.5 * np.minimum(sizes[first], sizes[second])
         ranks = np.searchsorted(np.sort(rewards), rewards).astype(np.float32)
         ranks -= ranks.mean()
-        return cls(alike * (distances - distances.mean(axis=0)), ranks / (np.hypot.reduce(ranks) + 1))
+        return cls(
+            alike * (distances - distances.mean(axis=0)), ranks / (np.hypot.reduce(ranks) + 1)
+        )
 
     def gains(self) -> Float32s:
         """The variance that each pair would explain, if the reward rises as its points near."""

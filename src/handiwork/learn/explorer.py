@@ -106,6 +106,7 @@ class Explorer:
 
     def policy(self, layers: Layers, log_std: Float32s, squash: bool) -> NetworkPolicy:
         pool, taught = self.collector.pool, bool(self.start and self.start.taught)
+        taught |= self._config.rests_on_demonstrations
         network = self.encoder, layers, log_std, pool.action_bounds, squash
         return NetworkPolicy(pool.tasks, *network, pool.hides_goal, taught)
 

@@ -36,7 +36,7 @@ class OffPolicyLearner(Learner):
         self._demos, self._kind = demos, kind
         self._config, self._collector, self._repeat = config, collector, config.action_repeat or 1
         self._gamma = config.gamma**self._repeat
-        self._explorer = explorer = Explorer(config, collector, seed, start, config.reward)
+        self._explorer = explorer = Explorer(config, collector, seed, start, config.shaping)
         self._rng = explorer.rng
         tasks, actions = explorer.num_tasks, explorer.action_size
         self.agent = make_agent(explorer.encoder.size, actions, tasks, self._rng)

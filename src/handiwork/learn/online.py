@@ -1,13 +1,17 @@
 """The settings of algorithms that explore, and of those among them that learn from reward."""
 
+import os
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from handiwork.errors import InputError
+from handiwork.errors import InputError, check_choice
+from handiwork.files import user_path
 from handiwork.learn.algorithm import Needs, NetworkConfig
 from handiwork.learn.wrappers import REWARDS
 from handiwork.policy.network import NetworkPolicy
-from handiwork.settings import Between, OneOf, Positive, Whole
+from handiwork.policy.reward import load_reward
+from handiwork.settings import Between, Location, Positive, Rule, Whole
+from handiwork.sim.spec import Reward
 from handiwork.sim.suites import Suite
 
 
@@ -31,10 +35,26 @@ class OnlineConfig(NetworkConfig):
     shove_steps: Annotated[int, Whole(1, 50)] = 12
     """Longest random move of temporally extended exploration, in steps; the shortest is half."""
 
+    @property
+    def rests_on_demonstrations(self) -> bool:
+        """Whether what it explores with came from them, so that its policy counts as taught."""
+        return False
+
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         if not suite.spec.sawyer and self.shove_chance:
             raise InputError(f"shove_chance must be 0 for {suite.name}, which has no arm to shove")
         return super().resolved(suite, start)
+
+
+class _NameOrRun(Rule):
+    def check(self, name: str, value: Any) -> str:
+        try:
+            return check_choice(name, value, tuple(REWARDS))
+        except InputError as error:
+            path = str(value) if isinstance(value, str | os.PathLike) else ""
+            if os.path.dirname(path) or (path and os.path.exists(user_path(path))):  # noqa: PTH110, PTH120
+                return Location().check(name, value)
+            raise InputError(f"{error}; or give the folder of a hype or hyper run") from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +70,9 @@ class RewardConfig(OnlineConfig):
     """Discount factor: 0.99, or on Meta-World 0.98 for PPO and 0.97 for SAC and TD3."""
     critic_layer_norm: bool = True
     """Layer normalisation in the critic's hidden layers."""
-    reward: Annotated[str | None, OneOf(tuple(REWARDS))] = None
+    reward: Annotated[str | None, _NameOrRun()] = None
     """Reward: dense (the task's own), log (its logarithm), compressed (that and a bonus for
-    success) or success (1, and the episode ends)."""
+    success), success (1, and the episode ends), or the folder of a hype or hyper run."""
     critic_warmup: Annotated[float | None, Between(0.0, 1.0)] = None
     """Fine-tuning: the fraction of the budget in which only the critic learns from reward. It is
     0.1, or 0 where all the tasks are new to the policy."""
@@ -66,6 +86,22 @@ class RewardConfig(OnlineConfig):
         if not suite.spec.sawyer and self.reward in ("log", "compressed"):
             raise InputError(f"reward must be dense or success for {suite.name}, not {self.reward}")
         return super().resolved(suite, start)
+
+    @property
+    def reward_file(self) -> str | None:
+        return None if self.reward in REWARDS else self.reward
+
+    @property
+    def rests_on_demonstrations(self) -> bool:
+        return self.reward_file is not None
+
+    @property
+    def shaping(self) -> str:
+        """Which of `REWARDS` is applied to what the pool pays."""
+        return self.reward if self.reward in REWARDS else "dense"
+
+    def learned_reward(self) -> Reward | None:
+        return load_reward(self.reward_file).normalised() if self.reward_file else None
 
     def _base_defaults(self) -> dict[str, Any]:
         careful = {"critic_warmup": 0.1, "actor_rate_share": 0.2, "cloning_weight": 1.0}

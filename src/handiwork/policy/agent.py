@@ -83,7 +83,7 @@ class RLAgent:
                 "act takes the observation alone, and Gymnasium gives its info too; write "
                 "observation, info = env.reset()"
             )
-        return self.policy.read(observation) if self.policy.frames else (_state(observation), None)
+        return self.policy.read(observation) if self.policy.sees else (_state(observation), None)
 
     def _act(
         self, obs: Floats, images: Images | None, task: str | None, deterministic: bool

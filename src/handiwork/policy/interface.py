@@ -98,6 +98,11 @@ class Policy(ABC):
         """The mode of the frames that it acts on, if it takes any."""
         return None
 
+    @property
+    def sees(self) -> bool:
+        """Whether its observations hold images."""
+        return self.frames is not None
+
     def with_frames(self, mode: str) -> "Policy":
         """This policy with ``"fast"`` or ``"stock"`` frames, if it takes any."""
         return self

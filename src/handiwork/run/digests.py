@@ -13,8 +13,10 @@ import gymnasium
 from handiwork.data import sources
 from handiwork.files import user_path, without_folders
 from handiwork.learn.algorithm import AlgoConfig
+from handiwork.learn.wrappers import REWARDS
 from handiwork.policy.function_loading import is_file, reference
 from handiwork.policy.loading import POLICY_FILE, is_stored, load
+from handiwork.policy.reward import REWARD_FILE, reward_path
 from handiwork.policy.trained import TrainedPolicy
 from handiwork.run.user_code import UserCode
 from handiwork.sim.arms import ROBOTS
@@ -48,12 +50,20 @@ def model_files(model: str) -> dict[str, Path]:
     return {f.as_posix(): path / f for f in found if not any(p[0] == "." for p in f.parts)}
 
 
+def reward_files(reward: object) -> dict[str, Path]:
+    """None for the name of a built-in reward."""
+    if not isinstance(reward, str) or reward in REWARDS:
+        return {}
+    return {REWARD_FILE: path} if os.path.isfile(path := reward_path(reward)) else {}  # noqa: PTH113
+
+
 # The settings that name files, and how to list those by their names within a folder.
 FILE_SETTINGS: dict[str, Callable[[str], dict[str, Path]]] = {
     "model_path": model_files,
     "teacher": model_files,
     "checkpoint_path": model_files,
     "demos": sources.files_of,
+    "reward": reward_files,
 }
 
 

@@ -1,5 +1,6 @@
 """The one training loop: it owns the budget, metrics, evaluations, checkpoints and stopping."""
 
+import logging
 import math
 import time
 from collections import deque
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 
 from handiwork.errors import HandiworkError
 from handiwork.evaluation.scores import Evaluation, score_line
-from handiwork.learn.algorithm import Cadence, Learner
+from handiwork.learn.algorithm import Cadence, Learner, passed
 from handiwork.learn.collector import Collector, one_blas_thread
 from handiwork.monitor.events import evaluation_scalars
 from handiwork.policy.trained import TrainedPolicy
@@ -17,6 +18,7 @@ from handiwork.progress import Progress
 from handiwork.run.checked import check_metrics
 from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.folder import RunFolder
+from handiwork.run.forecast import Forecast
 from handiwork.run.logger import MetricsLogger, episode_metrics
 from handiwork.run.settings import RunSettings
 from handiwork.run.signals import GRACE_SECONDS, Interrupted, StopRequest, stop_requests
@@ -88,7 +90,7 @@ class Loop:
 
     def _train(self, stop: StopRequest) -> None:
         collector, budget, settings = self.collector, self.budget, self.settings
-        cadence = self.cadence
+        cadence, forecast = self.cadence, Forecast()
         marks = deque([(collector.env_steps, budget.seconds())], maxlen=_SPEED_WINDOW + 1)
         saved_at, progress = budget.seconds(), budget.spent(collector.env_steps)
         while True:
@@ -107,13 +109,15 @@ class Loop:
             marks.append((steps, seconds))
             speed = (steps - marks[0][0]) / (seconds - marks[0][1])
             progress = budget.spent(steps)
+            if warning := forecast.warning(seconds, progress):
+                logging.getLogger(__name__).warning(warning)
 
-            saving = progress == 1.0 or _passed(settings.checkpoint_every, before, steps)
+            saving = progress == 1.0 or passed(settings.checkpoint_every, before, steps)
             saving |= self._due(cadence.checkpoint)
             if settings.checkpoint_every is None and cadence.checkpoint is None:
                 saving |= seconds - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
             scores = {}
-            due = _passed(settings.eval_every, before, steps) or self._due(cadence.evaluation)
+            due = passed(settings.eval_every, before, steps) or self._due(cadence.evaluation)
             self.reached = None
             if due or (saving and settings.eval_every) or self._may_stop(before_progress, progress):
                 with suppress(Interrupted), stop.interruptible(0):
@@ -128,7 +132,7 @@ class Loop:
                 own = collector.pool.take_metrics().items()
                 metrics |= {f"tasks/{name}": value for name, value in own if math.isfinite(value)}
                 metrics |= losses | scores
-                due = _passed(settings.log_every, before, steps) and not cadence.log
+                due = passed(settings.log_every, before, steps) and not cadence.log
                 if scores or progress == 1.0 or due or self._due(cadence.log):
                     self.logger.log(steps, seconds, metrics)
                     self._show(progress, metrics)
@@ -169,7 +173,7 @@ class Loop:
         return score
 
     def _due(self, interval: int | None) -> bool:
-        return _passed(interval, self.iterations - 1, self.iterations)
+        return passed(interval, self.iterations - 1, self.iterations)
 
     def _sound_policy(self, losses: dict[str, float]) -> TrainedPolicy:
         policy = self.policy()
@@ -220,8 +224,3 @@ class Loop:
                 "whole, and --resume goes on from the newest"
             ) from None
         self.bookkeeping_seconds += time.monotonic() - started
-
-
-def _passed(interval: int | None, before: int, now: int) -> bool:
-    """Whether a multiple of ``interval`` lies in ``(before, now]``."""
-    return interval is not None and now // interval > before // interval

@@ -223,4 +223,5 @@ def _make_pool(suite: Suite, run: RunSettings, config: AlgoConfig, progress: boo
         tremble=run.tremble or 0.0,
         camera=config.observed_camera(),
         physics=run.physics or "exact",
+        reward=config.learned_reward(),
     )

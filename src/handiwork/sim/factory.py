@@ -7,11 +7,12 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
+from handiwork import registry
 from handiwork.errors import MAX_SEED, InputError, check_choice, check_integer, check_number
 from handiwork.settings import Point
 from handiwork.sim.cameras import MAX_SIDE, Camera, as_camera
 from handiwork.sim.pool import Pool
-from handiwork.sim.spec import GOAL_ORDERS, PHYSICS, PoolSpec, View
+from handiwork.sim.spec import GOAL_ORDERS, PHYSICS, PoolSpec, Reward, View
 from handiwork.sim.suites import OFFICIAL_GOAL_SEED, OFFICIAL_GOALS, Suite, find_suite
 from handiwork.sim.ur5.names import ACTION_SPACES
 from handiwork.sim.variation import Ranges
@@ -22,8 +23,8 @@ GYMNASIUM_GOALS = 2**31  # each is a seed for `reset`
 SIMULATORS = ("native", "stock")
 # A native environment is a row of 3 kB; a stock one is a MuJoCo model of over 20 MB.
 MAX_ENVS = {"native": 200_000, "stock": 1000, "gymnasium": 10_000, "ur5": 10_000}
-_FOR_ALL = ("one_hot", "tremble", "autoreset_mode")  # the other options are Meta-World's
-_FOR_UR5 = ("tremble", "camera", "action_space", "autoreset_mode", "render_size")
+_FOR_ALL = ("one_hot", "tremble", "autoreset_mode", "reward")  # the others are Meta-World's
+_FOR_UR5 = ("tremble", "camera", "action_space", "autoreset_mode", "render_size", "reward")
 
 
 def make(
@@ -59,6 +60,7 @@ def make(
     height: int | None = None,
     robot: str | os.PathLike[str] | None = None,
     control: str | None = None,
+    reward: Reward | str | os.PathLike[str] | None = None,
 ) -> Pool:
     """Make a Gymnasium vector environment that is grouped by task.
 
@@ -95,6 +97,8 @@ def make(
         height: The same. One of the two alone gives square frames.
         robot: ``"sawyer"``, ``"panda"``, or the ``.toml`` file that defines another.
         control: ``"position"``, or ``"pose"``, whose seven actions turn the wrist too.
+        reward: Pay a learned reward in place of the task's: the folder of a ``hype`` or ``hyper``
+            run, or any function of a batch of observations, actions and task names.
     """
     suite = find_suite(task, split, robot=robot, control=control)
     sim = check_choice("sim", sim, SIMULATORS)
@@ -122,7 +126,8 @@ def make(
     )
     hidden = suite.hides_goal if hide_goal is None else hide_goal
     mode, size = _autoreset_mode(autoreset_mode), _render_size(render_mode, height, width, suite)
-    view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera, mode, size)
+    paid = reward if reward is None or callable(reward) else registry.learned_reward(reward)
+    view = View(bool(one_hot), bool(hidden), bool(goal_dict), camera, mode, size, paid)
     _check_options(spec, view)
     if seed is not None:
         seed = check_integer("seed", seed, 0, MAX_SEED)
@@ -213,6 +218,11 @@ def _check_options(spec: PoolSpec, view: View) -> None:
                 unusual = getattr(group, field.name) != field.default
                 if unusual and field.default is not MISSING and field.name not in allowed:
                     raise InputError(f"{field.name} is for Meta-World, not for {suite.name}")
+    learned_on = getattr(view.reward, "tasks", suite.tasks)
+    if other := [task for task in suite.tasks if task not in learned_on]:
+        raise InputError(f"that reward was learned on {', '.join(learned_on)}, not on {other[0]}")
+    if view.reward is not None and spec.sparse_reward:
+        raise InputError("reward replaces the task's, so leave sparse_reward and goal_dict out")
     if spec.physics == "fast" and spec.sim == "stock":
         raise InputError("fast physics is the native simulator's; with sim stock it must be exact")
     if view.goal_dict and (len(suite.tasks) > 1 or view.hide_goal):

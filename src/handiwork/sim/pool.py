@@ -146,10 +146,13 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         self._check_started("step()")
         checked, mode = self._check_actions(actions), self._view.autoreset_mode
         due = None if mode is AutoresetMode.SAME_STEP else self._hold_ended()
-        self._obs, outcomes = self._advance(self._with_random_actions(checked))
+        checked = self._with_random_actions(checked)
+        learned = self._learned_rewards(self._obs, checked, self._task_ids)
+        self._obs, outcomes = self._advance(checked)
         self._steps += 1
+        rewards = self._rewards(outcomes) if learned is None else learned
         if due is not None:
-            outcomes[due] = 0.0
+            outcomes[due] = rewards[due] = 0.0
             self._begin_episodes(due, None)
         terminated, truncated = self._endings(outcomes)
         truncated |= self._steps >= self.settings.max_episode_steps
@@ -161,7 +164,7 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
             info["final_info"] = self._info(outcomes, ended.copy())
             info["_final_obs"] = info["_final_info"] = ended
             self._begin_episodes(np.flatnonzero(ended), None)
-        return self.observations(), self._rewards(outcomes), terminated, truncated, info
+        return self.observations(), rewards, terminated, truncated, info
 
     def snapshot(self, env: int | None = None) -> Snapshot:
         """Copy the pool's state, its random stream included, or that of one environment."""
@@ -257,6 +260,19 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
 
     def _rewards(self, outcomes: Floats) -> Floats:
         return outcomes[:, 0].copy()
+
+    def _learned_rewards(self, obs: Floats, actions: Actions, task_ids: Ints) -> Floats | None:
+        """What ``make(reward=...)`` pays for these steps, if it was given."""
+        if (reward := self._view.reward) is None:
+            return None
+        shown = obs.copy()
+        if self.hides_goal:
+            shown[:, GOAL] = 0.0
+        tasks = [self.tasks[task_id] for task_id in task_ids]
+        paid = np.array(reward(shown, actions.clip(*self.action_bounds), tasks), np.float64)
+        if paid.shape != (len(obs),) or not np.isfinite(paid).all():
+            raise InputError(f"reward must give {len(obs)} finite numbers, one for each step")
+        return paid
 
     def _endings(self, outcomes: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which environments terminated, and which truncated themselves."""

@@ -1,6 +1,8 @@
 """What a pool is made from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
@@ -9,6 +11,8 @@ from handiwork.sim.suites import Suite
 
 GOAL_ORDERS = ("resample", "cycle", "fixed")
 PHYSICS = ("exact", "fast")
+
+Reward = Callable[[Any, Any, list[str]], Any]  # of a batch of observations, actions and task names
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,4 @@ class View:
     camera: Camera | None = None
     autoreset_mode: AutoresetMode = AutoresetMode.SAME_STEP
     render_size: tuple[int, int] | None = None  # the height and width of what `render` gives
+    reward: Reward | None = None  # paid in place of the task's own

@@ -67,14 +67,14 @@ class Discriminator:
         )
         self.learned = State(members, fresh_adam(members))
         self.rounds = 0
-        self._mean_and_std = np.array([0.0, 1.0], np.float32)
+        self.mean_and_std = np.array([0.0, 1.0], np.float32)  # the mean is the expert's
 
     def rewards(self, inputs: Float32s, actions: Float32s) -> Float32s:
         pairs = np.concatenate([inputs, actions], axis=-1)
         costs = np.asarray(cost(self._config, self.learned.members, pairs))
         if self._config.reward_form == "raw":
             return -costs
-        mean, std = self._mean_and_std
+        mean, std = self.mean_and_std
         rewards = (mean - costs) / std
         if self._config.reward_form == "bounded":
             rewards = np.expm1(np.minimum(rewards, 1.0))
@@ -94,7 +94,7 @@ class Discriminator:
         of_expert, of_learner, std, penalty = np.asarray(stats).tolist()
         kept = _MOMENTUM if self.rounds else 0.0
         newest = np.array([of_expert, max(std, 1e-3)], np.float32)
-        self._mean_and_std = kept * self._mean_and_std + (1 - kept) * newest
+        self.mean_and_std = kept * self.mean_and_std + (1 - kept) * newest
         self.rounds += 1
         return {"losses/cost_gap": of_learner - of_expert, "losses/gradient_penalty": penalty}
 
@@ -103,8 +103,8 @@ class Discriminator:
 
     def state(self) -> Tree:
         learned = to_stored(self.learned)
-        return {"learned": learned, "rounds": self.rounds, "scale": self._mean_and_std}
+        return {"learned": learned, "rounds": self.rounds, "scale": self.mean_and_std}
 
     def restore(self, state: Tree) -> None:
         self.learned = from_stored(self.learned, state["learned"])
-        self.rounds, self._mean_and_std = state["rounds"], state["scale"]
+        self.rounds, self.mean_and_std = state["rounds"], state["scale"]

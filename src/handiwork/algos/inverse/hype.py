@@ -19,7 +19,6 @@ from handiwork.algos.inverse.discriminator import Discriminator
 from handiwork.algos.inverse.expert import Expert, ExpertResets, draw_rows
 from handiwork.algos.inverse.inner import Batches, InnerLearner
 from handiwork.algos.inverse.inner_agents import BUILT_IN
-from handiwork.algos.inverse.reward import REWARD_FILE, LearnedReward
 from handiwork.algos.inverse.schedules import share_at
 from handiwork.errors import InputError
 from handiwork.files import Tree
@@ -31,6 +30,7 @@ from handiwork.learn.replay import Replay, Transitions
 from handiwork.learn.stored import from_stored, to_stored
 from handiwork.policy.encoder import Encoder, Float32s
 from handiwork.policy.network import Layers, NetworkPolicy
+from handiwork.policy.reward import REWARD_FILE, LearnedReward
 from handiwork.sim.actions import scale_actions
 from handiwork.sim.pool import Floats, Ints
 
@@ -96,7 +96,9 @@ class HyPE(Learner):
     def save_extras(self, run_dir: Path) -> None:
         encoder, networks = self._padded(self._discriminator.networks())
         bounds, clip = self._pool.action_bounds, self._config.cost_clip
-        LearnedReward(self._pool.tasks, encoder, networks, bounds, clip).save(run_dir / REWARD_FILE)
+        cost, std = self._discriminator.mean_and_std.tolist()
+        reward = LearnedReward(self._pool.tasks, encoder, networks, bounds, clip, -cost, std)
+        reward.save(run_dir / REWARD_FILE)
 
     def state(self) -> Tree:
         return {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
 from handiwork.errors import InputError
-from handiwork.learn.algorithm import Learner, Needs
+from handiwork.learn.algorithm import Learner, Needs, passed
 from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.learn.online import RewardConfig, taught_all
 from handiwork.policy.network import NetworkPolicy
@@ -112,6 +112,7 @@ class PPOConfig(RewardConfig):
             tables, fewest_envs = ["gymnasium", "fine_tuning"], 4
         elif tasks > 25:
             tables.append("many_tasks")
+        tables += ["learned_reward"] * bool(self.reward_file)
         return self.tuned(*tables) | {"envs_per_task": max(fewest_envs, math.ceil(64 / tasks))}
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
@@ -157,8 +158,7 @@ class PPOConfig(RewardConfig):
         return self.initial_log_std - self.noise_fade * (2.0 * progress - 1.0)
 
     def reuse_due(self, before: int, env_steps: int) -> bool:
-        interval = (self.reuse_every or 0) * (self.num_tasks or 1)
-        return bool(interval) and env_steps // interval > before // interval
+        return passed((self.reuse_every or 0) * (self.num_tasks or 1), before, env_steps)
 
     def repeat_at(self, progress: float) -> int:
         assert self.repeat_until is not None
@@ -179,7 +179,7 @@ class PPOConfig(RewardConfig):
         return max(300_000, 120_000 * tasks, 4000 * tasks**2) if suite.spec.sawyer else 1_000_000
 
     def spreads(self, suite: Suite) -> bool:
-        return suite.spec.snapshots
+        return suite.spec.snapshots and not self.reward_file
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.ppo.learner import PPO  # loads JAX

@@ -31,7 +31,7 @@ class PPO(Learner):
         self, config: PPOConfig, collector: Collector, seed: int, start: NetworkPolicy | None
     ) -> None:
         self._config = config
-        rules = config.reward, config.steps_after_success
+        rules = config.shaping, config.steps_after_success
         self._explorer = explorer = Explorer(config, collector, seed, start, *rules)
         self._rng, self._collector, pool = explorer.rng, collector, collector.pool
         resets = config.foothold_chance and isinstance(pool, Resumable)
@@ -85,8 +85,8 @@ class PPO(Learner):
 
     def _reuse(self, repeat: int) -> None:
         """A task is a row of each network's first layer, and a row of standard deviations."""
-        assert self._config.reward
-        found = better_tasks(self._collector, self.policy(), self._config.reward, repeat, self._rng)
+        shaping = self._config.shaping
+        found = better_tasks(self._collector, self.policy(), shaping, repeat, self._rng)
         if not found:
             return
         params, tasks = jax.tree.map(np.array, self.learned.params), self._explorer.num_tasks

@@ -47,6 +47,8 @@ class SACConfig(OffPolicyConfig):
         config = super().resolved(suite, start)
         if self.experts and (start or self.experts > config.widths[-1]):
             raise InputError("experts needs no model_path, and a last hidden layer as wide as that")
+        if self.demos is not None and self.reward_file:
+            raise InputError("demos hold the task's own reward; for a learned one, leave them out")
         if self.demos is not None and config.action_repeat != 1:
             raise InputError("demos needs an action_repeat of 1, since stored actions are not held")
         if self.pcgrad and self.batch_size % (tasks := len(suite.tasks)):

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from handiwork.algos.skills.given import GivenStep, blank_frames, read_frames, state_size
 from handiwork.algos.skills.networks.master import Master
 from handiwork.algos.skills.networks.skills import ClonedSkills
 from handiwork.algos.skills.vision.augmentation import Bytes
@@ -14,6 +15,7 @@ from handiwork.algos.skills.vision.preprocessing import Preprocessor, arm_featur
 from handiwork.errors import InputError
 from handiwork.files import Arrays, grouped, under
 from handiwork.policy.encoder import Float32s
+from handiwork.policy.interface import ImageObservation
 from handiwork.policy.trained import TrainedPolicy, UnknownArchitectureError
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Floats, Ints, Pool
@@ -86,11 +88,27 @@ class SkillPolicy(TrainedPolicy):
     def observe(self, pool: Pool, obs: Floats, envs: Ints) -> Observation:
         return Observation(pool, obs)
 
-    def check_standalone(self) -> NoReturn:
-        raise InputError(
-            "a skill policy plays whole episodes in its UR5 scene, and cannot act on lone "
-            "observations; eval, video, demos and report take it"
-        )
+    @property
+    def sees(self) -> bool:
+        return bool(self.skills or (self.master and self.master.observes.preprocessor))
+
+    @property
+    def observation_size(self) -> int:
+        return self.scene.arm_size if self.sees else state_size(self.scene)
+
+    def check_standalone(self) -> None:
+        if self.sees and (not self.timescales or self.checks_silence):
+            part = "silency check" if self.timescales else "scripted skills"
+            raise InputError(
+                f"this policy needs its scene's state for its {part}, as well as frames, so it "
+                "cannot act on lone observations; eval, video, demos and report take it"
+            )
+
+    def read(self, observation: Any) -> tuple[Floats, Any]:
+        return read_frames(observation) if self.sees else super().read(observation)
+
+    def blank_observation(self) -> Any:
+        return blank_frames(self.scene) if self.sees else super().blank_observation()
 
     def initial_carry(self, episodes: int) -> Arrays:
         memory = self.master.observes.memory if self.master else 0
@@ -110,7 +128,10 @@ class SkillPolicy(TrainedPolicy):
             )
         return carry
 
-    def step(self, carry: Arrays, obs: Observation, task_ids: Ints) -> tuple[Arrays, Actions]:
+    def step(self, carry: Arrays, obs: Any, task_ids: Ints) -> tuple[Arrays, Actions]:
+        if not isinstance(obs, Observation):  # as `act` gives it
+            images, states = obs if isinstance(obs, ImageObservation) else ({}, obs)
+            obs = Observation(GivenStep(self.scene, images, len(states)), states)
         self.push_frame(carry, obs)
         if len(envs := np.flatnonzero(carry["due"] & ~obs.pool.paused)):
             if self.master:

@@ -97,11 +97,16 @@ class NativePool(ArmPool):
                 failure(f"sequence {arrays['diverged'].argmax()}, on fast physics", None)
             )
         obs, outcomes = arrays["observations"], arrays["outcomes"]
+        rewards = self._rewards(outcomes)
+        if self._view.reward:
+            before = np.hstack([each["observations"][:, None], obs[:, :-1]])
+            steps = np.concatenate(before), np.concatenate(plans), np.full(rewards.size, task_id)
+            rewards = np.reshape(self._learned_rewards(*steps), rewards.shape)  # type: ignore[arg-type]
         if drawn[0, variation.NOISE]:
             obs = variation.with_noise(obs, drawn[0], each["steps"][0] + 1 + np.arange(horizon))
         if self.hides_goal:
             obs[..., GOAL] = 0.0
-        return Rollouts(obs, self._rewards(outcomes), outcomes[..., SUCCESS] > 0)
+        return Rollouts(obs, rewards, outcomes[..., SUCCESS] > 0)
 
     def use_physics(self, physics: str) -> None:
         self.settings = replace(self.settings, physics=check_choice("physics", physics, PHYSICS))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +29,9 @@ class LearnedReward:
     networks: list[Layers]
     action_bounds: Float32s
     clip: float | None
+    expert_mean: float = 0.0  # of its values on the demonstrations
+    std: float = 1.0  # of its values on those and on the policy's own steps
+    bounded: bool = False
 
     def __repr__(self) -> str:
         return f"<learned reward for {', '.join(self.tasks)}>"
@@ -47,7 +50,17 @@ class LearnedReward:
         pairs = np.hstack([self.encoder(batch, task_ids), unit])
         costs = np.min([forward(layers, pairs)[:, 0] for layers in self.networks], axis=0)
         limit = self.clip or np.inf
-        return (-costs.clip(-limit, limit)).reshape(shape[:-1])[()]
+        rewards = (-costs.clip(-limit, limit)).reshape(shape[:-1])[()]
+        if not self.bounded:
+            return rewards
+        return np.exp(np.minimum((rewards - self.expert_mean) / self.std, 0.0))
+
+    def normalised(self) -> "LearnedReward":
+        """From 0 to 1, which the expert's mean earns.
+
+        So ending an episode gains nothing, and neither does what the networks overrate.
+        """
+        return replace(self, bounded=True)
 
     @cached_property
     def _checker(self) -> NetworkPolicy:
@@ -62,16 +75,20 @@ class LearnedReward:
             for index, (kernel, bias) in enumerate(layers):
                 arrays |= {f"{member}/kernel_{index}": kernel, f"{member}/bias_{index}": bias}
         header = {"tasks": self.tasks, "features": encoder.features, "clip": self.clip}
+        header |= {"expert_mean": self.expert_mean, "std": self.std}
         sizes = {"networks": len(self.networks), "layers": len(self.networks[0])}
         path = Location().check("a reward's file", path)
         save_arrays(path, "reward", header | sizes, arrays)
 
 
+def reward_path(source: str | os.PathLike[str]) -> Path:
+    path = user_path(Location().check("the reward", source))
+    return path / REWARD_FILE if os.path.isdir(path) else path  # noqa: PTH112 (a long name)
+
+
 def load_reward(source: str | os.PathLike[str]) -> LearnedReward:
     """Load the reward that a ``hype`` or ``hyper`` run learned, from its folder or its file."""
-    path = user_path(Location().check("the reward", source))
-    path = path / REWARD_FILE if os.path.isdir(path) else path  # noqa: PTH112 (a long name)
-    if not os.path.isfile(path):  # noqa: PTH113
+    if not os.path.isfile(path := reward_path(source)):  # noqa: PTH113
         raise InputError(f"there is no reward at {path}; give the folder of a hype or hyper run")
     header, arrays = load_arrays(path, "reward")
     if header["features"] not in FEATURES:
@@ -82,4 +99,5 @@ def load_reward(source: str | os.PathLike[str]) -> LearnedReward:
         for n in range(header["networks"])
     ]
     encoder = Encoder(header["features"], arrays["mean"], arrays["std"], len(tasks))
-    return LearnedReward(tasks, encoder, networks, arrays["action_bounds"], header["clip"])
+    scale = header["clip"], header["expert_mean"], header["std"]
+    return LearnedReward(tasks, encoder, networks, arrays["action_bounds"], *scale)
