@@ -224,7 +224,8 @@ def test_each_of_rlbcs_documented_lines_runs_in_its_own_mode(
         skills = tmp_path / "salad"
         learner(SKILLS, "UR5-SaladRandCamEnv-v0")[1].policy().save(skills)
     line = f"""train master --env-name UR5-{name}Env-v0 --num-processes=2 --num-mini-batch=2
-        --num-master-steps-per-update=1 {flags} --logdir={tmp_path / "logs"} --num-frames=1 {QUIET}"""
+        --num-master-steps-per-update=1 {flags} --logdir={tmp_path / "logs"}
+        --num-frames=1 {QUIET}"""
     assert main(line.replace("SKILLS", str(skills)).split()) == 0
     policy = handiwork.load(tmp_path / "logs")
     assert (policy.sees, policy.skills is not None) == (sees, sees)

@@ -212,6 +212,10 @@ class AlgoConfig(Settings, ABC):
         """If given, observations are dicts with this camera's channels beside ``"observation"``."""
         return None
 
+    def official_steps(self, suite: Suite) -> int:
+        """The default budget under the official protocol."""
+        return self.default_steps(suite)
+
     def learned_reward(self) -> Reward | None:
         """If given, training episodes pay this in place of the task's reward."""
         return None

@@ -6,6 +6,7 @@ any three values in a row count as a possible point, and orthogonal matching pur
 Nothing here knows what any value of the observation means.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ from handiwork.sim.actions import random_actions
 from handiwork.sim.pool import Floats, Ints
 
 PAIRS = 4
-_STEPS = 1000  # of random moves, in each environment
+_EPISODES = 8  # of random moves, for each task
 _HELD = 10  # steps that a move lasts, so that the hand gets somewhere
 _MOST_ROWS = 2000  # of a task
 _MOST_VALUES = 128  # of an observation; the pairs grow with the square
@@ -26,7 +27,8 @@ def fit_differences(collector: Collector, rng: np.random.Generator) -> Encoder:
     """Play random moves, and give an encoder with the differences that their rewards point to."""
     pool, seen = collector.pool, []
     unit = np.ones_like(pool.action_bounds) * np.array([[-1], [1]], np.float32)
-    for _ in range(_STEPS // _HELD):
+    episodes = math.ceil(_EPISODES * len(pool.tasks) / pool.num_envs)  # in each environment
+    for _ in range(math.ceil(episodes * min(pool.settings.max_episode_steps, 500) / _HELD)):
         move = random_actions(unit, pool.choices, pool.num_envs, rng)
         steps = collector.collect(lambda obs, task_ids, move=move: move, _HELD)  # type: ignore[misc]
         seen.append((steps.next_obs[-1], steps.rewards[-1], steps.task_ids[-1]))

@@ -11,6 +11,7 @@ from handiwork.learn.collector import Act, Collector, Mask, Rollout, Wrapper
 from handiwork.learn.differences import fit_differences
 from handiwork.learn.exploration import RandomMoves
 from handiwork.learn.online import OnlineConfig
+from handiwork.learn.reward_levels import RewardLevels
 from handiwork.learn.wrappers import RetryFailures, ShapedReward, end_after_success
 from handiwork.policy.encoder import Encoder, Float32s
 from handiwork.policy.network import Layers, NetworkPolicy, forward
@@ -68,17 +69,23 @@ class Explorer:
         found = start.encoder if start else found
         self.encoder = found or Encoder.fit(config.inputs, seen, self.num_tasks)
         self.moves = RandomMoves(collector.pool.num_envs, config.shove_steps, self.rng)
+        blind = collector.pool.settings.suite.spec.sawyer and not collector.pool.reports_success
+        self._levels = RewardLevels(self.num_tasks) if blind else None
 
     def success_rates(self) -> Floats:
         """Each task's in recent episodes, or zeros where the learner is told of no success."""
         told = self.collector.pool.reports_success
         return self.collector.success_rates() if told else np.zeros(self.num_tasks)
 
+    def solved(self) -> Floats:
+        """`success_rates`, or under the official protocol a guess at them from the rewards."""
+        return self._levels.solved() if self._levels else self.success_rates()
+
     def plan_moves(self, repeat: int) -> None:
         """The more a task fails, the more random moves it gets."""
         assert self._config.shove_chance is not None
         probability = self._config.shove_chance * repeat
-        self.moves.probabilities = probability * (1.0 - self.success_rates())
+        self.moves.probabilities = probability * (1.0 - self.solved())
 
     def explore(
         self, act: Act, steps: int, squash: bool = False, repeat: int = 1, *more: Wrapper
@@ -87,6 +94,8 @@ class Explorer:
         self.plan_moves(repeat)
         wrappers = self.moves, *episode_rules(self.collector, *self.rules), *more
         rollout = self.collector.collect(act, steps, squash, repeat=repeat, wrappers=wrappers)
+        if self._levels:
+            self._levels.add(rollout, repeat)
         return rollout, self.moves.take_history()
 
     def adapt(self, rollout: Rollout) -> None:
@@ -115,9 +124,11 @@ class Explorer:
             "random": dict(self.rng.bit_generator.state),
             "encoder": self.encoder.state(),
             "random_moves": self.moves.state(),
-        }
+        } | ({"reward_levels": self._levels.state()} if self._levels else {})
 
     def restore(self, state: Tree) -> None:
         self.rng.bit_generator.state = state["random"]
         self.encoder = Encoder.from_state(state["encoder"])
         self.moves.restore(state["random_moves"])
+        if self._levels and "reward_levels" in state:
+            self._levels.restore(state["reward_levels"])

@@ -32,7 +32,7 @@ class OffPolicyLearner(Learner):
         kind: type[NetworkPolicy] = NetworkPolicy,
     ) -> None:
         """With ``demos``, half of each batch comes from them."""
-        assert config.gamma is not None
+        assert config.gamma is not None and config.n_step
         self._demos, self._kind = demos, kind
         self._config, self._collector, self._repeat = config, collector, config.action_repeat or 1
         self._gamma = config.gamma**self._repeat
@@ -103,9 +103,9 @@ class OffPolicyLearner(Learner):
 
     def _batches(self, updates: int) -> Batch:
         config, encoder = self._config, self._explorer.encoder
-        assert config.solved_share
-        share = 1.0 if config.equal_rows else config.solved_share
-        counts = shares(config.batch_size, self._explorer.success_rates(), share)
+        share = 1.0 if config.equal_rows else config.solved_batch_fraction or config.solved_share
+        assert share
+        counts = shares(config.batch_size, self._explorer.solved(), share)
         task_ids = np.tile(np.repeat(np.arange(len(counts)), counts), (updates, 1))
         drawn = self._replay.sample(task_ids, self._rng)
         if self._demos:
@@ -131,4 +131,4 @@ class OffPolicyLearner(Learner):
         config, sizes = self._config, (self._demos or self._replay).reward_sizes()
         if not config.scale_rewards:
             return np.ones(len(sizes), np.float32)
-        return reward_scales(sizes, config.n_step, self._gamma)
+        return reward_scales(sizes, config.n_step or 1, self._gamma)

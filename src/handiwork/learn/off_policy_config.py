@@ -63,7 +63,9 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
         *("num_critics", "multi_head", "buffer_size", "n_step", "gamma", "scale_rewards"),
         "action_repeat",
     )
-    needs: ClassVar[Needs] = {"multi_head": ("several tasks", lambda s: len(s.suite.tasks) > 1)}
+    needs: ClassVar[Needs] = {
+        "multi_head solved_batch_fraction": ("several tasks", lambda s: len(s.suite.tasks) > 1)
+    }
 
     learning_rate: Annotated[float, Positive()] = 1e-3
     """Adam's initial learning rate."""
@@ -73,8 +75,12 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
     """Steps of random actions before the first update; the first episodes are random anyway."""
     batch_size: Annotated[int, Whole(1, 100_000)] = 256
     """Minibatch size: transitions per gradient update, over all tasks."""
-    n_step: Annotated[int, Whole(1, 50)] = 3
-    """N-step returns: the number of rewards that a target sums before it bootstraps."""
+    solved_batch_fraction: Annotated[float | None, Positive(1.0)] = None
+    """A solved task's rows in a minibatch, relative to an unsolved one's: by default as
+    --solved-share. Under the official protocol, high rewards make a task count as solved."""
+    n_step: Annotated[int | None, Whole(1, 50)] = None
+    """N-step returns: the number of rewards that a target sums before it bootstraps. 3, or
+    2 under the official protocol."""
     action_repeat: Annotated[int | None, Whole(1, 50)] = None
     """Action repeat: steps that each action is held for in training."""
     multi_head: bool = False
@@ -84,10 +90,18 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         values = self.tuned("metaworld" if suite.spec.sawyer else "gymnasium")
-        values["action_repeat"] = 1
+        values |= {"action_repeat": 1, "n_step": 3}
         if suite.spec.sawyer:
             values["envs_per_task"] = max(4, math.ceil(32 / len(suite.tasks)))
         return values | (self.tuned("imitation") if taught_all(start, suite) else {})
+
+    def for_official(self, suite: Suite) -> Self:
+        envs = {"envs_per_task": max(2, math.ceil(40 / len(suite.tasks)))}
+        tuned = self.with_defaults(self.tuned("official") | envs)
+        return super(OffPolicyConfig, tuned).for_official(suite)
+
+    def official_steps(self, suite: Suite) -> int:
+        return 1_250_000 + 175_000 * len(suite.tasks) if len(suite.tasks) > 1 else 600_000
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
         config = super().resolved(suite, start)

@@ -143,7 +143,7 @@ class RunSettings(Settings):
             )
         if self.fixed_goal and (self.num_goals not in (None, 1) or not suite.spec.fixed_goals):
             raise InputError("fixed_goal is for Meta-World's tasks, and takes no other num_goals")
-        steps = config.default_steps(suite)
+        steps = (config.official_steps if self.protocol else config.default_steps)(suite)
         steps *= config.varied_budget if self.vary and self.model_path else 1
         goal_seed = self.seed if self.fixed_goal else OFFICIAL_GOAL_SEED
         run = self

@@ -134,7 +134,11 @@ class PPOConfig(RewardConfig):
 
     def for_official(self, suite: Suite) -> Self:
         envs = {"envs_per_task": math.ceil(10 / len(suite.tasks))}
-        return super().for_official(suite).with_defaults(self.tuned("official") | envs)
+        tuned = self.with_defaults(self.tuned("official") | envs)
+        return super(PPOConfig, tuned).for_official(suite)
+
+    def official_steps(self, suite: Suite) -> int:
+        return 500_000 + 450_000 * len(suite.tasks)
 
     def for_transfer(self, suite: Suite) -> Self:
         own = self.tuned("transfer") if suite.spec.sawyer else {}

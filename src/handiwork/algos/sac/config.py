@@ -80,7 +80,7 @@ class SACConfig(OffPolicyConfig):
     def _demonstrations(self, pool: Pool) -> StoredTransitions | None:
         if self.demos is None:
             return None
-        assert self.reward and self.gamma is not None
+        assert self.reward and self.n_step and self.gamma is not None
         episodes = rewarded_episodes(self.demos, pool, self.reward)
         return StoredTransitions(episodes, pool, self.reward, self.n_step, self.gamma)
 
