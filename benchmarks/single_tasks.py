@@ -40,10 +40,11 @@ def main(seed: int = 41, resume: bool = False) -> None:
     flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in SETTINGS.items())
     record = provenance() | {"each": f"handiwork train ppo --task TASK --seed {seed} {flags}"}
     record |= {"stock_steps_per_second": stock_speed(), "tasks": {}}
+    commit = record["commit"]
     record = json.loads((RESULTS / "single-tasks.json").read_text()) if resume else record
     for task in ALL_TASKS:
         if task not in record["tasks"]:
-            record["tasks"][task] = one_run(task, seed)
+            record["tasks"][task] = one_run(task, seed) | {"commit": commit}
             save("single-tasks", record)
 
 

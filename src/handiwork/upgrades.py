@@ -41,7 +41,7 @@ _PLAIN_PPO = {
     "num_epochs": 4,
     "entropy_coefficient": 0.005,
 }
-_PPO_BEFORE_5 = {"reuse_every": 0, "one_hot_scale": 1.0, "success_bonus": 0.0}
+_PPO_BEFORE_5 = {"reuse_every": 0, "one_hot_scale": 1.0, "success_bonus": 0.0, "guidance": 0.0}
 _RENAMED_IN_CHECKPOINTS = {
     "footholds": "archive",
     "shoves": "random_moves",

@@ -2,7 +2,8 @@ import numpy as np
 
 import handiwork
 from handiwork.algos.ppo.bonus import SuccessBonus, bonuses
-from handiwork.learn.collector import Collector
+from handiwork.algos.ppo.guidance import guiding_rewards
+from handiwork.learn.collector import Collector, Rollout
 
 
 def test_the_bonus_comes_late_and_fades_as_a_task_is_learned():
@@ -24,3 +25,13 @@ def test_it_is_paid_for_each_step_of_success_on_its_own_task():
         paid.append(rollout.rewards)
     more = (paid[1] - paid[0]).round(3)
     assert set(more[:, 0]) == {0} and more[0, 1] == 0 and more[-1, 1] == 100
+
+
+def test_guidance_pays_a_stuck_task_for_nearing_and_raising_the_object():
+    before, after = np.zeros((2, 1, 3, 39))
+    before[..., 6], after[..., 6] = [0.02, 0.14, 0.02], [0.03, 0.2, 0.03]
+    after[..., 2] = after[..., 6] + 0.03  # the fingers are at the object
+    after[0, 1, 0] = 0.08
+    rollout = Rollout(before, np.array([[0, 0, 1]]), None, None, after, None, None)
+    paid = guiding_rewards(rollout, np.array([1.0, 0.0]), 3)
+    np.testing.assert_allclose(paid, [[3 + 5, 3 / np.e + 5, 0]])

@@ -69,6 +69,7 @@ class Explorer:
         found = start.encoder if start else found
         self.encoder = found or Encoder.fit(config.inputs, seen, self.num_tasks)
         self.moves = RandomMoves(collector.pool.num_envs, config.shove_steps, self.rng)
+        self.least_move_chance = np.zeros(self.num_tasks)  # which a learner may raise
         blind = collector.pool.settings.suite.spec.sawyer and not collector.pool.reports_success
         self._levels = RewardLevels(self.num_tasks) if blind else None
 
@@ -84,7 +85,7 @@ class Explorer:
     def plan_moves(self, repeat: int) -> None:
         """The more a task fails, the more random moves it gets."""
         assert self._config.shove_chance is not None
-        probability = self._config.shove_chance * repeat
+        probability = np.maximum(self._config.shove_chance, self.least_move_chance) * repeat
         self.moves.probabilities = probability * (1.0 - self.solved())
 
     def explore(

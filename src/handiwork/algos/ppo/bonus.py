@@ -17,7 +17,11 @@ _LEARNED = 0.6  # the success rate at which it has faded to nothing
 
 def bonuses(most: float, success_rates: Floats, progress: float) -> Floats:
     """By task."""
-    return most * (progress >= _FROM) * np.maximum(1.0 - success_rates / _LEARNED, 0.0)
+    return most * (progress >= _FROM) * unlearned(success_rates)
+
+
+def unlearned(success_rates: Floats) -> Floats:
+    return np.maximum(1.0 - success_rates / _LEARNED, 0.0)
 
 
 class SuccessBonus(Wrapper):

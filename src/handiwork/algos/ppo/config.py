@@ -33,9 +33,9 @@ class PPOConfig(RewardConfig):
             "several Meta-World tasks, and --sim native",
             lambda s: (len(s.suite.tasks) > 1 and s.sim == "native") or not s.reuse_every,
         ),
-        "success_bonus": (
+        "success_bonus guidance": (
             "a Meta-World task",
-            lambda s: s.suite.spec.sawyer or not s.success_bonus,
+            lambda s: s.suite.spec.sawyer or not (s.success_bonus or s.guidance),
         ),
         "one_hot_scale": ("several tasks", lambda s: len(s.suite.tasks) > 1),
         "steps_after_success": (
@@ -52,6 +52,7 @@ class PPOConfig(RewardConfig):
         "reuse_every": (0,),
         "steps_after_success": (EPISODE_STEPS,),
         "success_bonus": (0.0,),
+        "guidance": (0.0,),
     }
 
     rollout_steps: Annotated[int | None, Whole(1, 100_000)] = None
@@ -73,6 +74,9 @@ class PPOConfig(RewardConfig):
     """Truncate a Meta-World episode this many steps after its first success. 20 from scratch."""
     success_bonus: Annotated[float | None, Between(0.0, 1000.0)] = None
     """Extra reward for each step of success, on a task that still fails after 30% of training."""
+    guidance: Annotated[float | None, Between(0.0, 100.0)] = None
+    """Reward shaping for a task that still fails after 200,000 steps: the weight of a reward for
+    nearing and raising the object. Random moves begin then too. 1 on a single task."""
     one_hot_scale: Annotated[float | None, Between(1.0, 100.0)] = None
     """Learn as if the task's one-hot were this much larger, so that tasks part ways sooner."""
     optimism: Annotated[float | None, Between(0.0, 100.0)] = None

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 
 from handiwork.algos.ppo import remote
 from handiwork.algos.ppo.archive import StateArchive
-from handiwork.algos.ppo.bonus import SuccessBonus, bonuses
+from handiwork.algos.ppo.bonus import SuccessBonus, bonuses, unlearned
 from handiwork.algos.ppo.config import PPOConfig
+from handiwork.algos.ppo.guidance import STUCK_AFTER, guiding_rewards
 from handiwork.algos.ppo.policy import CategoricalPolicy
 from handiwork.algos.ppo.reuse import FAILING, better_tasks
 from handiwork.algos.ppo.update import Batch, Schedule, first_kernels, initial_state, update
@@ -23,6 +24,7 @@ from handiwork.sim.abilities import Resumable
 from handiwork.sim.pool import Floats, Ints
 
 _EXPLORE_UNTIL = 0.8  # of the budget; later, too little is left to learn something new
+_MOVES_WHEN_STUCK = 0.015  # a probability per step
 _MOST_DECAY = 0.4  # of a failing task's log std
 
 
@@ -52,7 +54,12 @@ class PPO(Learner):
         config = self._config
         self._limit_noise(progress)
         before = self._collector.env_steps
+        stuck = self._stuck(progress)
+        self._explorer.least_move_chance = _MOVES_WHEN_STUCK * stuck
         rollout, overridden = self._explore(progress)
+        if config.guidance and stuck.any():
+            more = config.guidance * guiding_rewards(rollout, stuck, config.repeat_at(progress))
+            rollout = rollout._replace(rewards=rollout.rewards + more)
         if overridden.all():  # only in a tiny rollout
             return {}
         batch, minibatches = self._encode(rollout, overridden), self._minibatches(overridden)
@@ -73,6 +80,13 @@ class PPO(Learner):
         self._explorer.restore(state["explorer"])
         if self._archive and "archive" in state:
             self._archive.restore(state["archive"])
+
+    def _stuck(self, progress: float) -> Floats:
+        """From 0 to 1: how much guidance each task gets."""
+        explorer = self._explorer
+        late = self._collector.env_steps >= STUCK_AFTER * explorer.num_tasks
+        guided = bool(self._config.guidance) and late and progress < _EXPLORE_UNTIL
+        return guided * unlearned(explorer.success_rates())
 
     def _limit_noise(self, progress: float) -> None:
         config, params = self._config, self.learned.params
