@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterable
 
-from tables import PAGE, fill, mean_speeds, percent, read, scaled_seconds, table
+from pages.cells import PAGE, fill, mean_speeds, percent, read, scaled_seconds, table
 
 
 def listed(values: Iterable[str]) -> str:

@@ -47,7 +47,7 @@ _SMALL = {
     "report": "--no-clips",
 }
 # A command that has the first leaves no room for the second.
-_FIXED = {"video --demos": "--max-steps", "--protocol official --steps": "--episode-steps"}
+_FIXED = {"video --demos": "--max-steps", "MT10 --protocol official": "--episode-steps"}
 
 
 class ParsedError(Exception):

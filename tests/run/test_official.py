@@ -40,7 +40,7 @@ def test_the_simulator_sees_only_whole_episodes_on_exact_physics(config, tmp_pat
     run = train(tmp_path, config)
     ends = [number % 500 == 499 for number in range(run.env_steps // 2)]
     assert calls == ["reset", *(("exact", 0, 1, end, end) for end in ends)]
-    assert run.policy.encoder.features == "raw" and "charts/mean_success_rate" in run.metrics
+    assert not run.policy.encoder.hand_made and "charts/mean_success_rate" in run.metrics
     assert json.loads((tmp_path / "result.json").read_text())["protocol"] == "official"
 
 
