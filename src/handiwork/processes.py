@@ -183,3 +183,9 @@ def _run_jobs(requests: IO[bytes], replies: IO[bytes], name: str) -> None:
             reply = [None, str(error), isinstance(error, InputError)]
         replies.write(json.dumps(reply).encode() + b"\n")
         replies.flush()
+
+
+def total_memory() -> int:
+    import psutil
+
+    return psutil.virtual_memory().total

@@ -23,13 +23,13 @@ _FOLDERS = {
     "sac": ("sac", "mixture"),
     "td3": ("td3", ""),
     "offline": ("iql td3bc", ""),
-    "imitation": ("bc dagger camera", "camera"),
+    "imitation": ("bc dagger camera", "visuomotor"),
     "inverse": ("hype hyper", ""),
     "meta": ("rl2 maml pearl", "meta"),
     "skills": ("skills master", "skills"),
 }
 BUILT_IN = {name: folder for folder, (names, _) in _FOLDERS.items() for name in names.split()}
-_KIND_MODULES = {"mlp": "handiwork.policy.network"} | {
+_KIND_MODULES = {"mlp": "handiwork.policy.network", "camera": "handiwork.policy.vision.camera"} | {
     kind: f"handiwork.algos.{folder}.policy"
     for folder, (_, kinds) in _FOLDERS.items()
     for kind in kinds.split()

@@ -73,7 +73,7 @@ def _policy(header: Values, arrays: Values) -> tuple[Values, Values]:
     if "eyes" not in header:
         return header | {"policy": "mlp"}, arrays
     arrays = {name.replace("eyes/", "estimator/"): array for name, array in arrays.items()}
-    return header | {"policy": "camera", "estimator": header["eyes"]}, arrays
+    return header | {"policy": "camera", "estimator": header["eyes"], "frame_skip": 1}, arrays
 
 
 def _reward(header: Values, arrays: Values) -> tuple[Values, Values]:
@@ -83,6 +83,7 @@ def _reward(header: Values, arrays: Values) -> tuple[Values, Values]:
 
 def _snapshot(header: Values, arrays: Values) -> tuple[Values, Values]:
     """Version 1 held the pool's settings as they were named in the code. Physics came with 3."""
+    arrays = _with_visual_draws(arrays)
     if header["version"] == 2:
         return header | {"pool": header["pool"] | {"physics": "exact"}}, arrays
     pool = {"tremble": 0.0, "action_space": None, "physics": "exact"} | header["spec"]
@@ -97,6 +98,16 @@ def _with_first_seeds(pool: Values, goal_seed: int) -> Values:
     return {"first_seeds": np.full(len(pool["goals"]), goal_seed)} | pool
 
 
+def _with_visual_draws(arrays: Values) -> Values:
+    """Drawn values had nine columns, before those of textures, the light and the camera."""
+    drawn = {name: a for name, a in arrays.items() if name.rpartition("/")[2] == "drawn"}
+    return arrays | {name: _widened(array, 9) for name, array in drawn.items()}
+
+
+def _widened(array: Any, at: int) -> Any:
+    return np.insert(array, [at] * 3, 0.0, axis=-1)
+
+
 def _demonstrations(header: Values, arrays: Values) -> tuple[Values, Values]:
     """Version 1 had no reset seeds. Those of Meta-World's episodes are never read."""
 
@@ -104,16 +115,26 @@ def _demonstrations(header: Values, arrays: Values) -> tuple[Values, Values]:
         return None if episode["goal_seed"] is None else episode["goal_seed"] + episode["goal"]
 
     episodes = [episode | {"seed": seed(episode)} for episode in header["episodes"]]
-    return header | {"episodes": episodes}, arrays
+    return header | {"episodes": episodes}, _with_visual_draws(arrays)
 
 
 def checkpoint(state: Values, version: int, settings: Mapping[str, Any]) -> Values:
     """``settings`` are the run's."""
-    if version <= 4:
-        added = {"stages": 0.0} | ({"diverged": 0} if version <= 3 else {})
-        state = state | {"collector": state["collector"] | added}
-    if version >= 3:
+    state = _checkpoint_2(state, settings) if version <= 2 else state
+    if version >= 5:
         return state
+    pool, learner = state["collector"]["pool"], dict(state["learner"])
+    added = {"stages": 0.0, "pool": _with_visual_draws(pool)}
+    added |= {"diverged": 0} if version <= 3 else {}
+    if settings["algorithm"] == "camera":
+        learner["frames"] = learner["frames"] | {"poses": _widened(learner["frames"]["poses"], 9)}
+    if settings["algorithm"] == "ppo" and "archive" in learner and "drawn" in pool:
+        kept = _widened(learner["archive"]["kept"], -pool["pending"][0].size)
+        learner["archive"] = learner["archive"] | {"kept": kept}
+    return state | {"collector": state["collector"] | added, "learner": learner}
+
+
+def _checkpoint_2(state: Values, settings: Mapping[str, Any]) -> Values:
     collector = {"from_foothold": False} | state["collector"]
     collector["resumed"] = collector.pop("from_foothold")
     collector["pool"] = _with_first_seeds(collector["pool"], settings["goal_seed"])

@@ -17,6 +17,8 @@ from handiwork.errors import InputError
 from handiwork.policy.loading import POLICY_FILE
 from handiwork.policy.submission import TEMPLATES
 from handiwork.policy.trained import TrainedPolicy
+from handiwork.policy.vision import recognition
+from handiwork.policy.vision.base import VisionPolicy
 from handiwork.sim.suites import ALL_TASKS, is_own
 
 _PACKAGE = Path(__file__).parents[1]
@@ -30,6 +32,8 @@ def _check(policy: TrainedPolicy, task: str | None) -> None:
         raise InputError(f"a submission takes only built-in kinds of policy, not {policy.kind}")
     if not any(name in ALL_TASKS or is_own(name) for name in policy.tasks):
         raise InputError(f"Kinitro plays Meta-World, not {tasks}; export this policy as ONNX")
+    if isinstance(policy, VisionPolicy):
+        policy.for_kinitro()
     if task is None and len(policy.tasks) > 1 and not policy.frames:
         raise InputError(
             f"Kinitro sends a state policy no task, so give --task with one of {tasks}"
@@ -56,7 +60,7 @@ def write(policy: TrainedPolicy, task: str | None, out: Path) -> None:
 
 
 def _sources(*modules: str) -> set[Path]:
-    """The files of these modules, of those that they import on loading, and their schemas."""
+    """The files of these modules, of those that they import on loading, and their data."""
     found: dict[str, Path] = {}
     wanted = list(modules)
     while wanted:
@@ -68,7 +72,8 @@ def _sources(*modules: str) -> set[Path]:
             if isinstance(node, ast.ImportFrom) and (module := node.module):
                 inner = (f"{module}.{alias.name}" for alias in node.names)
                 wanted += [module, *(one for one in inner if one in sys.modules)]
-    return {*found.values(), *(_PACKAGE / "wire").glob("*.capnp")}
+    data = [recognition.THUMBNAILS] * (recognition.__name__ in found)
+    return {*found.values(), *data, *(_PACKAGE / "wire").glob("*.capnp")}
 
 
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:

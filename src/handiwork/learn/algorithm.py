@@ -212,6 +212,15 @@ class AlgoConfig(Settings, ABC):
         """If given, observations are dicts with this camera's channels beside ``"observation"``."""
         return None
 
+    @property
+    def sees(self) -> bool:
+        """Whether it gives a policy that acts on frames, which no state policy can stand for."""
+        return False
+
+    def memory(self) -> int:
+        """The bytes that its buffers grow to. Unless that is 0, a run first says what it needs."""
+        return 0
+
     def official_steps(self, suite: Suite) -> int:
         """The default budget under the official protocol."""
         return self.default_steps(suite)

@@ -19,6 +19,7 @@ from handiwork.errors import InputError
 from handiwork.files import load_arrays, temporary_folder
 from handiwork.policy.interface import Carry, Policy
 from handiwork.policy.trained import TrainedPolicy, restored
+from handiwork.policy.vision.base import VisionPolicy
 from handiwork.sim.actions import Actions
 from handiwork.sim.pool import Ints
 
@@ -65,6 +66,7 @@ def load_submission(path: Path) -> Policy:
         policy = restored(*load_arrays(folder / _POLICY, "policy"), path)
     except InputError as error:
         raise InputError(str(error).replace(str(folder), str(path))) from None
+    policy = policy.for_kinitro() if isinstance(policy, VisionPolicy) else policy
     task = ast.literal_eval(named[1])
     return OneTask(policy, task) if task and len(policy.tasks) > 1 and not policy.frames else policy
 

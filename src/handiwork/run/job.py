@@ -8,6 +8,7 @@ from handiwork.errors import InputError
 from handiwork.files import without_folders
 from handiwork.learn.algorithm import AlgoConfig
 from handiwork.policy.trained import TrainedPolicy
+from handiwork.processes import total_memory
 from handiwork.run import resuming
 from handiwork.run.checkpoints import Checkpoints
 from handiwork.run.config_files import as_text
@@ -16,6 +17,8 @@ from handiwork.run.folder import RunFolder, new_path, read_result
 from handiwork.run.record import Record
 from handiwork.run.settings import RunSettings
 from handiwork.sim.suites import Suite
+
+_BYTES_TO_START, _BYTES_PER_TASK = 10**9, 2 * 10**7  # JAX and the simulator, and a task's scene
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Job:
     given_config: AlgoConfig  # before its defaults
     earlier: Suite | None  # the tasks of ``start``, if the final policy is to keep them
 
+    @property
+    def memory(self) -> int:
+        """The bytes that training needs at the most, or 0 if the algorithm does not say."""
+        own = self.config.memory()
+        return own and own + _BYTES_TO_START + _BYTES_PER_TASK * len(self.suite.tasks)
+
     def description(self) -> list[str]:
         """What the run resolved: its budget, the defaults, and those that fine-tuning changed."""
         run, config, given = self.run, self.config, self.given_config
@@ -39,6 +48,7 @@ class Job:
         facts += [f"{run.physics} physics" * self.suite.spec.sawyer]
         name = without_folders(self.suite.name)
         lines = [f"{config.name} on {name}: {', '.join(filter(None, facts))}"]
+        lines += [f"Memory: about {self.memory / 1e9:.1f} GB"] * bool(self.memory)
         own = {n: v for n, v in vars(config).items() if v is not None and n != "num_tasks"}
         own = {
             n: v for n, v in own.items() if not config.unmet_need(n, run.beside(config, self.suite))
@@ -81,7 +91,7 @@ def prepare(suite: Suite, given: RunSettings, config: AlgoConfig, keep: bool = T
     start = resuming.starting_policy(config, run.model_path, folder, begun)
     if start:
         start.check_arm(suite.arm)
-    run, given_config = run.keeping(start, suite) if keep else run, config
+    run, given_config = run.keeping(start, suite) if keep and not config.sees else run, config
     if stored and begun and stored.settings.get("task") == suite.name:
         config = resuming.with_stored_defaults(config, suite, start, stored)
     config = run.fitted(config, suite, start)
@@ -99,7 +109,13 @@ def prepare(suite: Suite, given: RunSettings, config: AlgoConfig, keep: bool = T
             folder.path, stored.checked(suite, record), record, structure, begun
         )
     earlier = resuming.earlier_tasks(start, suite) if run.continual else None
-    return Job(suite, run, config, start, folder, checkpoints, record, given_config, earlier)
+    job = Job(suite, run, config, start, folder, checkpoints, record, given_config, earlier)
+    if job.memory > (there := total_memory()):
+        raise InputError(
+            f"this run needs about {job.memory / 1e9:.1f} GB of memory, and there are "
+            f"{there / 1e9:.1f}; lower the size of its buffers"
+        )
+    return job
 
 
 def _flag(name: str, value: Any) -> str:

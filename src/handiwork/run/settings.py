@@ -147,6 +147,8 @@ class RunSettings(Settings):
         steps *= config.varied_budget if self.vary and self.model_path else 1
         goal_seed = self.seed if self.fixed_goal else OFFICIAL_GOAL_SEED
         run = self
+        if config.sees and (self.in_sequence(suite) or self.continual):
+            raise InputError("continual learning gives a state policy; train on all tasks at once")
         if self.in_sequence(suite):
             run, steps = self._for_sequence(suite, unlimited), _STEPS_IN_SEQUENCE
         return replace(

@@ -121,8 +121,8 @@ class _Handler:
             return policy.query(batch)[0]
         if not policy.frames:
             return agent._act_once(state, task)[None]
-        if image is None or image.shape[:2] != wire.IMAGE_SIZE:
-            raise InputError(f"this policy needs {openpi.IMAGE_KEY}, of size {wire.IMAGE_SIZE}")
+        if image is None:
+            raise InputError(f"this policy needs {openpi.IMAGE_KEY}")
         mirrored = image[:, ::-1].transpose(2, 0, 1)  # as Kinitro's evaluators send it
         return agent._act_once({wire.STATE_KEY: state, wire.IMAGE_KEY: mirrored}, task)[None]
 

@@ -110,6 +110,11 @@ class Pool(VectorEnv[Any, Any, Any], ABC):
         """Each environment's goal index in the episode under way; -1 for another pool's goal."""
         return self._goals.copy()
 
+    @property
+    def episode_steps(self) -> Ints:
+        """For learners: how many steps each environment's episode has had."""
+        return self._steps.copy()
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, dict[str, Any]]:

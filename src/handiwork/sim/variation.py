@@ -39,10 +39,15 @@ PARAMETERS = {
     "lighting": Parameter(1.0, 0.1, 3.0),
     "action_delay": Parameter(0, 0, MAX_DELAY),
     "observation_noise": Parameter(0.0, 0.0, 0.1),
+    "texture": Parameter(0.0, 0.0, 1.0),
+    "light_direction": Parameter(0.0, 0.0, 0.7),
+    "camera_pose": Parameter(0.0, 0.0, 0.3),
 }
 # The columns of an episode's drawn values. Those before COLOUR scale the model.
-MASS, FRICTION, DAMPING, SIZE, COLOUR, LIGHTING, DELAY, NOISE, KEY = range(len(PARAMETERS) + 1)
-NEUTRAL = np.array([*(parameter.neutral for parameter in PARAMETERS.values()), 0.0])
+MASS, FRICTION, DAMPING, SIZE, COLOUR, LIGHTING, DELAY, NOISE, KEY = range(9)
+TEXTURE, LIGHT_DIRECTION, CAMERA_POSE = range(9, 12)
+COLUMNS = {name: index + (index >= KEY) for index, name in enumerate(PARAMETERS)}
+NEUTRAL = np.insert([parameter.neutral for parameter in PARAMETERS.values()], KEY, 0.0)
 _POSITIONS = np.array([0, 1, 2, 4, 5, 6, 11, 12, 13])  # in an observation's current values
 _PREVIOUS = 18
 
@@ -83,7 +88,7 @@ def named_numbers(name: str, value: Any) -> dict[str, list[float]]:
         given = list(zip(parts[::2], map(_numbers, parts[1::2]), strict=True))
     found: dict[str, list[float]] = {}
     for typed, numbers in given:
-        spelled = re.sub(r"colou?rs?", "colour", str(typed).lower())
+        spelled = re.sub(r"colou?rs?", "colour", str(typed).lower()).replace("textures", "texture")
         if (key := check_choice(f"a name in {name}", spelled, tuple(PARAMETERS))) in found:
             raise InputError(f"{name} has {key} twice")
         check: Any = check_integer if key == "action_delay" else check_number
@@ -117,7 +122,7 @@ def uniform(*counters: ArrayLike) -> Floats:
 
 
 def with_noise(obs: Floats, drawn: Floats, steps: Ints) -> Floats:
-    """Observations (..., 39) after ``steps`` (...), for episodes with ``drawn`` (..., 9)."""
+    """Observations (..., 39) after ``steps`` (...), for episodes with ``drawn`` (..., 12)."""
     obs, keys = obs.copy(), drawn[..., KEY, None]
     for first, when in (0, steps), (_PREVIOUS, np.maximum(steps - 1, 0)):
         radius, turn = (uniform(keys, when[..., None], _POSITIONS, part) for part in range(2))
@@ -151,14 +156,14 @@ class Draws:
         values = np.tile(NEUTRAL, (len(keys), 1))
         values[:, KEY] = keys
         for name, (low, high) in self._ranges.items():
-            share = uniform(keys, column := list(PARAMETERS).index(name))
+            share = uniform(keys, column := COLUMNS[name])
             whole = np.floor(low + (high + 1 - low) * share)
             values[:, column] = whole if column == DELAY else low + (high - low) * share
         return values
 
     def redrawn(self, values: Floats) -> Floats:
         """Some episodes' values, with new ones for the parameters that vary here."""
-        varies = [name in self._ranges for name in (*PARAMETERS, "key")]
+        varies = np.isin(np.arange(len(NEUTRAL)), [COLUMNS[name] for name in self._ranges])
         return np.where(varies, self.for_keys(values[:, KEY]), values)
 
     def begin(self, envs: Ints, keys: Ints | None, rng: np.random.Generator) -> None:

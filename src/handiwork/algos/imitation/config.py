@@ -10,14 +10,19 @@ from handiwork.errors import InputError
 from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
 from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.learn.online import OnlineConfig
+from handiwork.learn.vision.settings import CAMERA_NAME, GOALS, Vision, check_has_cameras
 from handiwork.policy.baselines import ExpertPolicy
 from handiwork.policy.function import FunctionPolicy
 from handiwork.policy.interface import Policy, remembers
 from handiwork.policy.loading import ModelLocation, load
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.vision.camera import MAX_FRAME_SKIP
+from handiwork.policy.vision.views import KINITRO, VIEWS
 from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import EPISODE_STEPS, Suite
+
+_BYTES_PER_STEP = 400  # in DAgger's dataset, and in a checkpoint's copy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +100,10 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
     common: ClassVar[str] = f"teacher {NetworkConfig.common}"
     structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "buffer_size")
     needs: ClassVar[Needs] = {
-        "teacher_share": ("a run with no --model-path", lambda s: not s.model_path),
+        "teacher_share": (
+            "a run with no --model-path",
+            lambda s: not s.model_path or s.config.sees,
+        ),
     }
 
     teacher: Annotated[str, ModelLocation()] = "expert"
@@ -161,9 +169,19 @@ class CameraConfig(DAggerConfig):
     """A vision-based policy: DAgger from camera images, with a teacher that knows the state."""
 
     name: ClassVar[str] = "camera"
-    default_goals: ClassVar[int] = 400  # the state estimator would memorise fifty
-    structure: ClassVar[tuple[str, ...]] = (*DAggerConfig.structure, "album_size")
+    default_goals: ClassVar[int] = GOALS
+    common: ClassVar[str] = f"camera {DAggerConfig.common}"
+    structure: ClassVar[tuple[str, ...]] = (
+        *DAggerConfig.structure,
+        *("album_size", "camera", "second_camera", "frame_skip"),
+    )
 
+    camera: Annotated[str, CAMERA_NAME] = KINITRO
+    """The camera: corner is a Kinitro evaluator's, and lerobot that of the lerobot protocol."""
+    second_camera: Annotated[str | None, CAMERA_NAME] = None
+    """Another camera whose frames the policy also takes. It gets a quarter of the training."""
+    frame_skip: Annotated[int, Whole(1, MAX_FRAME_SKIP)] = 1
+    """Look at a frame once in this many steps, and between them act on the hand's state."""
     teacher_share: Annotated[float, Between(0.0, 1.0)] = 0.15
     """Fraction of the training steps, at the start, in which the teacher acts."""
     rollout_steps: Annotated[int, Whole(1, 100_000)] = 16
@@ -171,7 +189,7 @@ class CameraConfig(DAggerConfig):
     buffer_size: Annotated[int, Whole(1, 10**9)] = 120_000
     """Dataset capacity, in labelled steps. Older ones hold a worse state estimator's errors."""
     album_size: Annotated[int, Whole(1, 1_000_000)] = 40_000
-    """Frame buffer capacity: images kept to train the state estimator, at 21 kB each."""
+    """Frame buffer capacity: images kept to train the state estimator, at about 25 kB each."""
     frames_per_step: Annotated[float, Positive(1000.0)] = 8.0
     """Replay ratio of the state estimator: images sampled for training, for each new step."""
     frame_batch_size: Annotated[int, Whole(1, 4096)] = 64
@@ -182,10 +200,24 @@ class CameraConfig(DAggerConfig):
     """Data augmentation: probability per step of an image of the arm over another start state."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        if not suite.spec.cameras:
-            raise InputError(f"camera learns Meta-World's tasks and your own, not {suite.name}")
+        check_has_cameras(suite)
+        if len(set(self.vision.cameras)) < len(self.vision.cameras):
+            raise InputError(f"second_camera must differ from camera, which is {self.camera}")
         envs = max(4, math.ceil(64 / len(suite.tasks)))
         return super().defaults(suite, start) | {"envs_per_task": envs}
+
+    @property
+    def sees(self) -> bool:
+        return True
+
+    @property
+    def vision(self) -> Vision:
+        cameras = tuple(VIEWS[name] for name in (self.camera, self.second_camera) if name)
+        learning = self.frames_per_step, self.frame_batch_size, self.eyes_rate_share
+        return Vision(cameras, self.frame_skip, self.album_size, *learning, self.spliced_share)
+
+    def memory(self) -> int:
+        return self.vision.memory() + self.buffer_size * _BYTES_PER_STEP
 
     def default_steps(self, suite: Suite) -> int:
         return 100_000 + 20_000 * len(suite.tasks)

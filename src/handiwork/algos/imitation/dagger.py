@@ -47,7 +47,9 @@ class DAgger(Learner):
     def iterate(self, progress: float) -> dict[str, float]:
         config, explorer = self._config, self._explorer
         first = not len(self._dataset)
-        guided = explorer.start is None and (first or progress < config.teacher_share)
+        guided = (explorer.start is None or config.sees) and (
+            first or progress < config.teacher_share
+        )
         policy, seen = self.policy(), []
 
         def act(obs: Floats, task_ids: Ints) -> Float32s:

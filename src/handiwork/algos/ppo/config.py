@@ -8,7 +8,9 @@ from handiwork.errors import InputError
 from handiwork.learn.algorithm import Learner, Needs, passed
 from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.learn.online import RewardConfig, taught_all
+from handiwork.learn.vision.settings import CAMERA_NAME, GOALS, Vision, check_has_cameras
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.vision.views import VIEWS
 from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import EPISODE_STEPS, Suite
@@ -21,7 +23,12 @@ class PPOConfig(RewardConfig):
     name: ClassVar[str] = "ppo"
     discrete: ClassVar[bool] = True
     varied_budget: ClassVar[int] = 2
-    structure: ClassVar[tuple[str, ...]] = (*RewardConfig.structure, "squash", "action_repeat")
+    structure: ClassVar[tuple[str, ...]] = (
+        *RewardConfig.structure,
+        "squash",
+        "action_repeat",
+        "camera",
+    )
     needs: ClassVar[Needs] = {
         "repeat_until": ("an --action-repeat above 1", lambda s: s.action_repeat > 1),
         "foothold_chance": ("--sim native", lambda s: s.sim == "native" or not s.foothold_chance),
@@ -53,8 +60,12 @@ class PPOConfig(RewardConfig):
         "steps_after_success": (EPISODE_STEPS,),
         "success_bonus": (0.0,),
         "guidance": (0.0,),
+        "camera": (None,),
     }
 
+    camera: Annotated[str | None, CAMERA_NAME] = None
+    """Learn from pixels: the actor gets this camera's frames and the hand's state, while the
+    critic sees the whole state. corner is a Kinitro evaluator's, and lerobot that protocol's."""
     rollout_steps: Annotated[int | None, Whole(1, 100_000)] = None
     """Rollout length: steps per environment between updates. 50, or 24 past 25 tasks."""
     action_repeat: Annotated[int | None, Whole(1, 50)] = None
@@ -109,6 +120,8 @@ class PPOConfig(RewardConfig):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         tasks = len(suite.tasks)
+        if self.camera:
+            check_has_cameras(suite)
         if not suite.spec.sawyer:
             return self.tuned("gymnasium")
         tables, fewest_envs = ["metaworld", *["one_task"] * (tasks == 1)], 6
@@ -159,6 +172,22 @@ class PPOConfig(RewardConfig):
                 "noise_fade and bounds_penalty"
             )
 
+    @property
+    def sees(self) -> bool:
+        return self.camera is not None
+
+    @property
+    def default_goals(self) -> int:  # type: ignore[override]
+        return GOALS if self.sees else RewardConfig.default_goals
+
+    @property
+    def vision(self) -> Vision | None:
+        """PPO's learning rate is half DAgger's, and the estimator's stays the same."""
+        return Vision((VIEWS[self.camera],), rate_share=1.5) if self.camera else None
+
+    def memory(self) -> int:
+        return self.vision.memory() if self.vision else 0
+
     def highest_log_std_at(self, progress: float) -> float:
         """A cap: a policy can rely on its noise to finish, and then stall when scored without."""
         if not self.noise_fade or progress < 0.5:
@@ -187,7 +216,7 @@ class PPOConfig(RewardConfig):
         return max(300_000, 120_000 * tasks, 4000 * tasks**2) if suite.spec.sawyer else 1_000_000
 
     def spreads(self, suite: Suite) -> bool:
-        return suite.spec.snapshots and not self.reward_file
+        return suite.spec.snapshots and not (self.reward_file or self.camera)
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.ppo.learner import PPO  # loads JAX

@@ -18,8 +18,10 @@ from handiwork.learn.collector import Collector, Mask, Rollout
 from handiwork.learn.explorer import Explorer
 from handiwork.learn.networks import dense_layers, dense_params
 from handiwork.learn.stored import from_stored, to_stored
+from handiwork.learn.vision.perception import Perception
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import NetworkPolicy
+from handiwork.policy.trained import TrainedPolicy
 from handiwork.sim.abilities import Resumable
 from handiwork.sim.pool import Floats, Ints
 
@@ -36,6 +38,7 @@ class PPO(Learner):
         rules = config.shaping, config.steps_after_success
         self._explorer = explorer = Explorer(config, collector, seed, start, *rules)
         self._rng, self._collector, pool = explorer.rng, collector, collector.pool
+        self._perception = Perception(config.vision, pool, seed) if config.vision else None
         resets = config.foothold_chance and isinstance(pool, Resumable)
         self._archive = StateArchive(pool, config.foothold_steps) if resets else None
         sizes = explorer.encoder.size, pool.choices or explorer.action_size, explorer.num_tasks
@@ -44,7 +47,10 @@ class PPO(Learner):
             log_std = np.where(explorer.known[:, None], start.log_std, config.initial_log_std)
             self.learned.params.update(actor=dense_params(start.layers), log_std=log_std)
 
-    def policy(self) -> NetworkPolicy:
+    def policy(self) -> TrainedPolicy:
+        return self._perception.policy(self._actor()) if self._perception else self._actor()
+
+    def _actor(self) -> NetworkPolicy:
         params = self.learned.params
         layers, log_std = dense_layers(params["actor"]), np.array(params["log_std"])
         policy = self._explorer.policy(layers, log_std, self._config.squash)
@@ -56,15 +62,21 @@ class PPO(Learner):
         before = self._collector.env_steps
         stuck = self._stuck(progress)
         self._explorer.least_move_chance = _MOVES_WHEN_STUCK * stuck
-        rollout, overridden = self._explore(progress)
+        rollout, overridden, estimated = self._explore(progress)
         if config.guidance and stuck.any():
             more = config.guidance * guiding_rewards(rollout, stuck, config.repeat_at(progress))
             rollout = rollout._replace(rewards=rollout.rewards + more)
         if overridden.all():  # only in a tiny rollout
             return {}
-        batch, minibatches = self._encode(rollout, overridden), self._minibatches(overridden)
+        batch, minibatches = (
+            self._encode(rollout, overridden, estimated),
+            self._minibatches(overridden),
+        )
         schedule = self._schedule(progress)
         self.learned, metrics = update(config, self.learned, batch, minibatches, schedule)
+        if self._perception:
+            rate = config.learning_rate_at(progress)
+            metrics |= self._perception.learn(config.decisions, rate, progress)
         self._explorer.adapt(rollout)
         due = config.reuse_due(before, self._collector.env_steps) and progress < _EXPLORE_UNTIL
         if due and isinstance(self._collector.pool, Resumable):
@@ -73,11 +85,14 @@ class PPO(Learner):
 
     def state(self) -> Tree:
         state = {"learned": to_stored(self.learned), "explorer": self._explorer.state()}
+        state |= {"perception": self._perception.state()} if self._perception else {}
         return state | ({"archive": self._archive.state()} if self._archive else {})
 
     def restore(self, state: Tree) -> None:
         self.learned = from_stored(self.learned, state["learned"])
         self._explorer.restore(state["explorer"])
+        if self._perception:
+            self._perception.restore(state["perception"])
         if self._archive and "archive" in state:
             self._archive.restore(state["archive"])
 
@@ -100,7 +115,7 @@ class PPO(Learner):
     def _reuse(self, repeat: int) -> None:
         """A task is a row of each network's first layer, and a row of standard deviations."""
         shaping = self._config.shaping
-        found = better_tasks(self._collector, self.policy(), shaping, repeat, self._rng)
+        found = better_tasks(self._collector, self._actor(), shaping, repeat, self._rng)
         if not found:
             return
         params, tasks = jax.tree.map(np.array, self.learned.params), self._explorer.num_tasks
@@ -117,12 +132,16 @@ class PPO(Learner):
         schedule = fraction * rate, rate, config.cloning_at(progress), config.repeat_at(progress)
         return Schedule(*map(np.float32, schedule))
 
-    def _explore(self, progress: float) -> tuple[Rollout, Mask]:
+    def _explore(self, progress: float) -> tuple[Rollout, Mask, list[Floats]]:
+        """Also give the actions that were random moves, and what a camera's actor was given."""
         config, collector, explorer = self._config, self._collector, self._explorer
-        policy, archive, repeat = self.policy(), self._archive, config.repeat_at(progress)
+        policy, archive, repeat = self._actor(), self._archive, config.repeat_at(progress)
         extra = bonuses(config.success_bonus or 0.0, explorer.success_rates(), progress)
+        estimated: list[Floats] = []
 
         def act(obs: Floats, task_ids: Ints) -> Float32s:
+            if self._perception:
+                estimated.append(obs := self._perception.estimate(obs, task_ids))
             return policy.noisy(obs, task_ids, self._rng)
 
         if archive:
@@ -138,7 +157,7 @@ class PPO(Learner):
             found = explorer.explore(act, config.decisions, policy.squash, repeat, *more)
         if archive:
             archive.commit()
-        return found
+        return *found, estimated
 
     def _minibatches(self, overridden: Mask) -> NDArray[np.int32]:
         """Shuffled indices of the policy's own steps, repeated to keep the compiled shape."""
@@ -150,8 +169,9 @@ class PPO(Learner):
         passes = [self._rng.permutation(own) for _ in range(config.num_epochs + 1)]
         return np.resize(np.concatenate(passes), (count, size)).astype(np.int32)
 
-    def _encode(self, rollout: Rollout, overridden: Mask) -> Batch:
+    def _encode(self, rollout: Rollout, overridden: Mask, estimated: list[Floats]) -> Batch:
         inputs = self._explorer.encoder(rollout.obs, rollout.task_ids)
+        seen = self._explorer.encoder(np.array(estimated), rollout.task_ids) if estimated else None
         return Batch(
             inputs=inputs,
             next_inputs=self._explorer.encoder(rollout.next_obs, rollout.task_ids),
@@ -164,4 +184,5 @@ class PPO(Learner):
             truncated=rollout.truncated,
             overridden=overridden,
             anchors=self._explorer.anchors(inputs, rollout.task_ids),
+            actor_inputs=seen,
         )

@@ -46,6 +46,7 @@ class Batch(NamedTuple):
     truncated: Any
     overridden: Any  # the action was not the policy's own
     anchors: Anchors | None = None
+    actor_inputs: Any = None  # where the actor sees less than the critic
 
 
 class Schedule(NamedTuple):
@@ -68,6 +69,7 @@ class Samples(NamedTuple):
     values: jax.Array
     targets: jax.Array
     anchors: Anchors | None = None
+    actor_inputs: jax.Array | None = None
 
 
 def _critic(config: PPOConfig) -> Mlp:
@@ -129,7 +131,8 @@ def _discrete(actions: Any) -> bool:
 def loss(
     config: PPOConfig, params: Params, samples: Samples, cloning_weight: Any = 0.0
 ) -> tuple[jax.Array, Metrics]:
-    means = _means(config, params, samples.inputs)
+    seen = samples.inputs if samples.actor_inputs is None else samples.actor_inputs
+    means = _means(config, params, seen)
     log_probs = _log_probs(params, means, samples.task_ids, samples.actions)
     log_ratio = log_probs - samples.log_probs
     policy_loss, metrics = clipped_surrogate(log_ratio, samples.advantages, config.clip_range)
@@ -185,16 +188,20 @@ def _prepare(
     advantages -= (trust * advantage_mean)[task_ids]
     advantages *= jax.lax.rsqrt(trust * advantage_variance + (1 - trust) * usual + 1e-8)[task_ids]
     assert config.optimism is not None
+    flat = partial(jax.lax.collapse, start_dimension=0, stop_dimension=2)
+    anchors, actor_inputs = jax.tree.map(flat, (batch.anchors, batch.actor_inputs))
+    means = _means(config, state.params, inputs if actor_inputs is None else actor_inputs)
     samples = Samples(
         inputs=inputs,
         task_ids=task_ids,
         actions=actions,
-        log_probs=_log_probs(state.params, _means(config, state.params, inputs), task_ids, actions),
+        log_probs=_log_probs(state.params, means, task_ids, actions),
         # An action that sometimes does far better is worth learning, even if it mostly does worse.
         advantages=advantages + config.optimism * jax.nn.relu(advantages - 1.0),
         values=predicted,
         targets=(returns - mean[task_ids]) * jax.lax.rsqrt(variance)[task_ids],
-        anchors=jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), batch.anchors),
+        anchors=anchors,
+        actor_inputs=actor_inputs,
     )
     metrics = {
         "losses/values": values.mean(),

@@ -25,6 +25,7 @@ _CHANNELS: dict[str, tuple[type, tuple[int, ...], float]] = {
     "depth": (np.float32, (), FARTHEST),
     "segmentation": (np.uint8, (), 255),
 }
+CHANNELS = tuple(_CHANNELS)
 _OVERVIEW = (0.928, 0.01, 0.648), (0.0, 0.66, 0.12)
 _TABLE = (0.0, 0.65, 0.1)
 
@@ -45,7 +46,7 @@ class _Window(Rule):
 class _Channels(Rule):
     def check(self, name: str, value: Any) -> tuple[str, ...]:
         given = value if isinstance(value, tuple | list) and value else str(value).split(",")
-        chosen = {check_choice("a channel", channel, tuple(_CHANNELS)) for channel in given}
+        chosen = {check_choice("a channel", channel, CHANNELS) for channel in given}
         return tuple(channel for channel in _CHANNELS if channel in chosen)
 
 
@@ -66,6 +67,7 @@ class Camera(Settings):
         upright: Turn the corner cameras, which Meta-World mounts upside down.
         samples: Draw this many times the size, and average, which smooths edges.
         crop: Keep the part (top, left, height, width) of the frame.
+        moved_to: A new place for the named camera, which goes on facing the same way.
     """
 
     name: Annotated[str, OneOf(CAMERAS)] = "corner"
@@ -80,6 +82,7 @@ class Camera(Settings):
     upright: bool = True
     samples: Annotated[int, Whole(1, 8)] = 1
     crop: Annotated[tuple[int, ...] | None, _Window()] = None
+    moved_to: Annotated[tuple[float, ...] | None, Point()] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,6 +91,8 @@ class Camera(Settings):
         top, left, height, width = self.window
         if not (0 < height <= self.size[0] - top and 0 < width <= self.size[1] - left):
             raise InputError(f"crop {self.crop} must hold a part of a frame of size {self.size}")
+        if self.moved_to and (self.position or self.name in (CAMERAS[0], *CAMERAS[-2:])):
+            raise InputError(f"moved_to is for {', '.join(CAMERAS[1:-2])}; give position instead")
         if self.look_at and not self.position:
             raise InputError("look_at needs a position to look from")
         if self.position == (self.look_at or _TABLE):

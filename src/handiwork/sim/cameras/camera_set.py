@@ -23,7 +23,14 @@ class CameraSet:
         self._stock = StockRenderer()
         self._workers = Threads(threads, "camera")
 
-    def draw(self, camera: Camera, task_ids: Ints, poses: Floats, hide_goal: bool) -> Arrays:
+    def draw(
+        self,
+        camera: Camera,
+        task_ids: Ints,
+        poses: Floats,
+        hide_goal: bool,
+        starts: Sequence[Floats | None] = (),
+    ) -> Arrays:
         frames = camera.blank(len(poses))
 
         def keep(which: Ints, draw: Callable[[], Arrays]) -> None:
@@ -36,7 +43,8 @@ class CameraSet:
             for which in np.split(own, range(_FRAMES_PER_JOB, len(own), _FRAMES_PER_JOB)):
                 if camera.mode == "stock":
                     job = source.name, camera, poses[which], hide_goal
-                    keep(which, partial(self._stock.draw, *job))
+                    own_starts = [starts[index] for index in which] if starts else ()
+                    keep(which, partial(self._stock.draw, *job, own_starts))
                     continue
                 if source not in self._fast:
                     self._fast[source] = FastRenderer(source)

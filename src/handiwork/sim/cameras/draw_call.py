@@ -26,9 +26,9 @@ def rasterize(
     arrays = scratch | arrays | results
     job = (
         *(frames or 1, vertices, face_count, arrays["poses"].shape[1]),
-        *(len(arrays["labels"]), len(arrays["lights"])),
+        *(len(arrays["labels"]), arrays["lights"].shape[-2]),
         *(int(arrays["static_vertices"]) * bool(faces.start), faces.start, faces.stop),
-        *(height, width, camera.samples, bool(frames) and camera.has_shadows),
+        *(height, width, camera.samples, camera.has_shadows),
         full_height / 2 / math.tan(math.radians(fovy) / 2),
         *((full_width - 1) / 2 - left, (full_height - 1) / 2 - top),
         *(arrays[name].ctypes.data if name in arrays else 0 for name in raster.ARRAYS),

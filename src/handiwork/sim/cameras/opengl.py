@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -67,16 +67,22 @@ class StockRenderer:
         self._pid = os.getpid()
 
     def draw(
-        self, source: str, camera: Camera, poses: Floats, hide_goal: bool, **options: Any
+        self,
+        source: str,
+        camera: Camera,
+        poses: Floats,
+        hide_goal: bool,
+        starts: Sequence[Floats | None] = (),
     ) -> Arrays:
-        """``options`` are those of `OpenGLScene.render`."""
+        """``starts`` has each pose's ``start`` for `OpenGLScene.render`, if any has one."""
         if self._pid != os.getpid():  # forked: that process draws for the parent
             self._worker, self._pid = None, os.getpid()
         with TemporaryDirectory(prefix="handiwork-") as folder:
             out = Path(folder, "frames")
             job: dict[str, Any]
             job = {"source": source, "camera": asdict(camera), "poses": poses.tolist()}
-            job["options"] = options | {"hide_goal": hide_goal}
+            listed = [None if start is None else start.tolist() for start in starts]
+            job |= {"hide_goal": hide_goal, "starts": listed or [None] * len(poses)}
 
             def ask(variables: dict[str, str]) -> None:
                 self._worker = self._worker or Worker(f"{JOBS}:render_frames", variables)

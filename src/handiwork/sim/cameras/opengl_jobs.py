@@ -39,7 +39,10 @@ def probe(job: None) -> bool:
 def render_frames(job: dict[str, Any]) -> None:
     """Write the stock frames of some poses to a file."""
     camera, scene = Camera(**job["camera"]), _scene(job["source"], job["kept_scenes"])
-    images = [scene.render(camera, np.array(pose), **job["options"]) for pose in job["poses"]]
+    images = [
+        scene.render(camera, np.array(pose), job["hide_goal"], start=start)
+        for pose, start in zip(job["poses"], job["starts"], strict=True)
+    ]
     frames = {name: np.array([image[name] for image in images]) for name in camera.channels}
     safetensors.numpy.save_file(frames, job["out"])
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from handiwork.errors import HandiworkError
 from handiwork.files import Arrays
-from handiwork.sim.cameras import FARTHEST, Camera
+from handiwork.sim.cameras import CHANNELS, FARTHEST, Camera
+from handiwork.sim.cameras.randomization import light_turns, moved_cameras, textured
 from handiwork.sim.cameras.segments import SKY, hidden_sites, recoloured, segments
 from handiwork.sim.metaworld import poses
 from handiwork.sim.metaworld.stock import goal_markers, new_env, start_episode
 from handiwork.sim.metaworld.varying import resizable
 from handiwork.sim.pool import Floats
-from handiwork.sim.variation import COLOUR, LIGHTING, SIZE
+from handiwork.sim.variation import CAMERA_POSE, COLOUR, LIGHT_DIRECTION, LIGHTING, SIZE, TEXTURE
 
 _GEOM, _SITE = mujoco.mjtObj.mjOBJ_GEOM, mujoco.mjtObj.mjOBJ_SITE
 _MOST_RENDERERS = 12  # each takes about 100 MB
@@ -39,17 +40,13 @@ class OpenGLScene:
         pose: Floats,
         hide_goal: bool,
         video: bool = False,
-        moved_to: Sequence[float] | None = None,
         start: Sequence[float] | None = None,
     ) -> Arrays:
         """A ``video`` frame has its goal markers in place, and no reflections or multisampling.
 
-        ``moved_to`` is a new place for the camera. With ``start``, the frame is that of a reset
-        on this goal vector.
+        With ``start``, the frame is that of a reset on this goal vector.
         """
         camera_id = self._set_camera(camera, hide_goal)
-        if moved_to:
-            self._kinematics.model.cam_pos[camera_id] = moved_to
         self._kinematics.set_pose(pose)
         data, frames = self._kinematics.data, {}
         if start:
@@ -58,7 +55,13 @@ class OpenGLScene:
             data = self._env.data
         for name, place in goal_markers(self._env, pose[poses.TARGET]).items() if video else ():
             data.site(name).xpos = place
-        for channel in camera.channels:
+        seen = data.camera(camera_id)
+        view = np.append(seen.xmat, seen.xpos)[None]
+        if pose[CAMERA_POSE]:
+            view = moved_cameras(view, pose[None])
+            seen.xmat, seen.xpos = view[0, :9], view[0, 9:]
+        patterned = pose[TEXTURE] and "rgb" in camera.channels
+        for channel in CHANNELS if patterned else camera.channels:
             renderer = self._renderer(camera, smooth=channel == "rgb" and not video)
             renderer.update_scene(data, camera_id)
             self._randomize(renderer.scene, pose)
@@ -66,8 +69,12 @@ class OpenGLScene:
             renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = not video
             image = self._channel(renderer, channel)
             upright = image[::-1, ::-1] if camera.turned else image
-            frames[channel] = camera.reduced(upright[None], channel)[0].astype(image.dtype)
-        return frames
+            frames[channel] = camera.reduced(upright[None], channel).astype(image.dtype)
+        if patterned:
+            view[:, [0, 1, 3, 4, 6, 7]] *= -1.0 if camera.turned else 1.0
+            fovy = self._kinematics.model.cam_fovy[camera_id]
+            frames["rgb"] = textured(frames, camera, fovy, view, pose[None])
+        return {channel: frames[channel][0] for channel in camera.channels}
 
     def close(self) -> None:
         for key in [key for key in _renderers if key[0] is self]:
@@ -83,6 +90,8 @@ class OpenGLScene:
         if own:
             chosen.pos = own[0]
             mujoco.mju_mat2Quat(chosen.quat, own[1].ravel())
+        if camera.moved_to:
+            chosen.pos = camera.moved_to
         chosen.fovy = camera.fovy or chosen.fovy
         return chosen.id
 
@@ -90,6 +99,9 @@ class OpenGLScene:
         for light in scene.lights[: scene.nlight]:
             for part in light.ambient, light.diffuse, light.specular:
                 part *= pose[LIGHTING]
+            if pose[LIGHT_DIRECTION] and not light.headlight:
+                turn = light_turns(pose[None])[0]
+                light.pos, light.dir = turn @ light.pos, turn @ light.dir
         if pose[COLOUR] == 0.0 and pose[SIZE] == 1.0:
             return
         for shown in scene.geoms[: scene.ngeom]:

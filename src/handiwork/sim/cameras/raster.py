@@ -22,13 +22,9 @@ _COUNTS = ("frames", "vertex_count", "face_count", "part_count", "shape_count", 
 _SIZES = ("first_vertex", "first_face", "last_face", "height", "width", "samples", "shadows")
 ARRAYS = (
     *("vertices", "vertex_parts", "faces", "face_shapes", "texels", "materials", "labels"),
-    *("lights", "shown", "static_ids", "static_z_buffer"),
-    *(
-        "poses",
-        "camera_poses",
-        "tints",
-        "lighting",
-    ),  # for each frame; a pose is a matrix, then a place
+    *("shown", "static_ids", "static_z_buffer"),
+    # For each frame. A pose is a matrix, and then a place.
+    *("poses", "camera_poses", "tints", "lighting", "lights"),
     *("points", "ids", "z_buffer", "colours", "lit"),  # scratch
     *("rgb", "depth", "segmentation"),  # the results; 0 for one that is not wanted
 )
@@ -56,14 +52,14 @@ def _rasterize(job_address: int) -> None:
     face_shapes = carray(pointer(job.face_shapes), job.face_count, np.int64)
     shown = carray(pointer(job.shown), job.shape_count, np.uint8)
     points = carray(pointer(job.points), (2, job.vertex_count, 5), np.float64)
-    lights = carray(pointer(job.lights), (job.light_count, 8), np.float64)
+    all_lights = carray(pointer(job.lights), (job.frames, job.light_count, 8), np.float64)
     static_ids = carray(pointer(job.static_ids), pixels, np.int32)
     static_z_buffer = carray(pointer(job.static_z_buffer), pixels, np.float32)
-    sun = -1
-    for light in range(job.light_count):
-        if job.shadows and lights[light, 7] and lights[light, 2] < 0.0:
-            sun = light
     for frame in range(job.frames):
+        lights, sun = all_lights[frame], -1
+        for light in range(job.light_count):
+            if job.shadows and lights[light, 7] and lights[light, 2] < 0.0:
+                sun = light
         for pixel in range(pixels):
             ids[pixel] = static_ids[pixel]
         for pixel in range(pixels):
@@ -71,8 +67,8 @@ def _rasterize(job_address: int) -> None:
         _project(job, frame, points, lights, sun)
         for layer in range(1 + (sun >= 0)):
             for face in range(job.first_face, job.last_face):
-                if shown[face_shapes[face]]:
-                    corners = faces[face, 0], faces[face, 1], faces[face, 2]
+                corners = faces[face, 0], faces[face, 1], faces[face, 2]
+                if shown[face_shapes[face]] and (layer == 0 or _is_raised(points, corners)):
                     _fill(job, points, layer, corners, 2 * face + 2, ids, z_buffer)
         _resolve(job, frame, ids, z_buffer, face_shapes)
         if job.rgb:
@@ -98,6 +94,15 @@ def _project(job: Any, frame: int, points: Any, lights: Any, sun: int) -> None:
             v = job.centre_y * w - job.focal_length * (a * view[1] + b * view[4] + c * view[7])
             points[layer, index, 0], points[layer, index, 1], points[layer, index, 2] = u, v, w
             points[layer, index, 3], points[layer, index, 4] = u / w, v / w
+
+
+@compilable
+def _is_raised(points: Any, corners: Any) -> bool:
+    """Whether a face is apart from its shadow. The table's own faces cast none."""
+    apart = 0.0
+    for corner in corners:
+        apart += abs(points[1, corner, 0] - points[0, corner, 0])
+    return apart > 1e-3
 
 
 @compilable
@@ -190,7 +195,7 @@ def _colour(job: Any, frame: int, ids: Any, sun: int) -> None:
     colours[0] = _packed(_SKY)
     for id_ in range(2, count):
         if lit[id_]:
-            colours[id_] = _packed(_shaded(job, frame, id_ // 2 - 1, sun if id_ % 2 else -1))
+            colours[id_] = _packed(_shaded(job, frame, id_ // 2 - 1, sun, id_ % 2))
     share = 1.0 / (step * step)
     for row in range(rgb.shape[1]):
         for column in range(rgb.shape[2]):
@@ -205,40 +210,45 @@ def _colour(job: Any, frame: int, ids: Any, sun: int) -> None:
 
 
 @compilable
-def _shaded(job: Any, frame: int, face: int, blocked: int) -> tuple[float, float, float]:
+def _shaded(job: Any, frame: int, face: int, sun: int, blocked: int) -> tuple[float, float, float]:
+    """The light that casts shadows is a pass of its own, which OpenGL clamps apart and adds."""
     vertices = carray(pointer(job.vertices), (job.vertex_count, 3), np.float64)
     faces = carray(pointer(job.faces), (job.face_count, 3), np.int64)
     part = carray(pointer(job.vertex_parts), job.vertex_count, np.int64)[faces[face, 0]]
     shape = carray(pointer(job.face_shapes), job.face_count, np.int64)[face]
     poses = carray(pointer(job.poses), (job.frames, job.part_count, 12), np.float64)[frame]
     view = carray(pointer(job.camera_poses), (job.frames, 12), np.float64)[frame]
-    lights = carray(pointer(job.lights), (job.light_count, 8), np.float64)
+    lights = carray(pointer(job.lights), (job.frames, job.light_count, 8), np.float64)[frame]
     material = carray(pointer(job.materials), (job.shape_count, 3), np.float64)[shape]
     a = _transformed(poses, part, vertices, faces[face, 0])
     b = _transformed(poses, part, vertices, faces[face, 1])
     c = _transformed(poses, part, vertices, faces[face, 2])
     normal = _unit(_cross(_minus(b, a), _minus(c, a)))
     to_eye = _unit(_minus((view[9], view[10], view[11]), a))
-    diffuse = specular = 0.0
+    diffuse = specular = sunlight = glint = 0.0
     for index in range(job.light_count):
         along = lights[index, 0], lights[index, 1], lights[index, 2]
         if lights[index, 6]:  # the headlight
             along = -view[2], -view[5], -view[8]
         diffuse += lights[index, 3]
         facing = -_dot(normal, along)
-        if facing > 0.0 and index != blocked:
-            diffuse += lights[index, 4] * facing
-            highlight = _dot(normal, _unit(_minus(to_eye, along)))
+        if facing > 0.0:
+            highlight, shine = _dot(normal, _unit(_minus(to_eye, along))), 0.0
             if highlight > 0.8:
-                specular += lights[index, 5] * math.exp(128.0 * material[1] * (highlight - 1.0))
+                shine = lights[index, 5] * math.exp(128.0 * material[1] * (highlight - 1.0))
+            if index != sun:
+                diffuse, specular = diffuse + lights[index, 4] * facing, specular + shine
+            elif not blocked:
+                sunlight, glint = lights[index, 4] * facing, shine
     lighting = carray(pointer(job.lighting), job.frames, np.float64)[frame]
     diffuse, specular = lighting * diffuse + material[2], lighting * specular * material[0]
+    sunlight, glint = lighting * sunlight, lighting * glint * material[0]
     tint = carray(pointer(job.tints), (job.frames, job.shape_count, 3), np.float64)[frame, shape]
     texel = carray(pointer(job.texels), (job.face_count, 3), np.float64)[face]
     return (
-        min(tint[0] * diffuse + specular, 1.0) * texel[0],
-        min(tint[1] * diffuse + specular, 1.0) * texel[1],
-        min(tint[2] * diffuse + specular, 1.0) * texel[2],
+        min((min(tint[0] * diffuse + specular, 1.0) + tint[0] * sunlight + glint) * texel[0], 1.0),
+        min((min(tint[1] * diffuse + specular, 1.0) + tint[1] * sunlight + glint) * texel[1], 1.0),
+        min((min(tint[2] * diffuse + specular, 1.0) + tint[2] * sunlight + glint) * texel[2], 1.0),
     )
 
 

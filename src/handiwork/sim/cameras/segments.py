@@ -37,7 +37,7 @@ def hidden_sites(of_sites: Ints, markers: bool, hide_goal: bool) -> Any:
 
 
 def recoloured(tints: Floats, labels: Ints, drawn: Floats) -> Floats:
-    """Colours (shapes, 3) as episodes with ``drawn`` (n, 9) show them: shape (n, shapes, 3)."""
+    """Colours (shapes, 3) as episodes with ``drawn`` (n, 12) show them: shape (n, shapes, 3)."""
     share, keys = drawn[:, COLOUR, None, None], drawn[:, KEY, None, None]
     others = uniform(keys, COLOUR, labels[:, None], np.arange(3)) if share.any() else 0.0
     return tints + share * (others - tints)

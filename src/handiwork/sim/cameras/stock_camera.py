@@ -31,7 +31,8 @@ class StockCamera(Settings):
 
     @property
     def drawn(self) -> Camera:
-        return Camera(self.name, self.size, mode="stock", upright=self.upright, crop=self.crop)
+        options = {"upright": self.upright, "crop": self.crop, "moved_to": self.position}
+        return Camera(self.name, self.size, mode="stock", **options)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,7 +1,5 @@
 """Drawing a protocol's frames in the background, with a process for each core."""
 
-import os
-import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handiwork.errors import HandiworkError
+from handiwork.processes import total_memory
 from handiwork.sim.cameras.opengl import StockRenderer
 from handiwork.sim.cameras.stock_camera import Frame, StockCamera, resized
 from handiwork.sim.pool import Floats
@@ -38,7 +37,7 @@ class StockFrames:
 
     def __init__(self, camera: StockCamera, processes: int) -> None:
         self.camera, self._drawn = camera, camera.drawn
-        count = min(processes, _MAX_PROCESSES, max(1, _memory() // _BYTES_PER_PROCESS))
+        count = min(processes, _MAX_PROCESSES, max(1, total_memory() // _BYTES_PER_PROCESS))
         self._renderers = [StockRenderer(SCENES_AT_ONCE) for _ in range(count)]
         self._idle: LifoQueue[StockRenderer] = LifoQueue()
         for renderer in self._renderers:
@@ -57,11 +56,10 @@ class StockFrames:
             renderer.close()
 
     def _draw(self, shot: Shot) -> Frame:
-        start = None if shot.start is None else shot.start.tolist()
-        job = shot.source, self._drawn, shot.pose[None], shot.hide_goal
+        job = shot.source, self._drawn, shot.pose[None], shot.hide_goal, [shot.start]
         renderer = self._idle.get()
         try:
-            frame = renderer.draw(*job, moved_to=self.camera.position, start=start)["rgb"][0]
+            frame = renderer.draw(*job)["rgb"][0]
         finally:
             self._idle.put(renderer)
         if fault := _fault(frame):
@@ -71,12 +69,6 @@ class StockFrames:
                 "MUJOCO_GL=osmesa"
             )
         return resized(frame, self.camera.resize) if self.camera.resize else frame
-
-
-def _memory() -> int:
-    if sys.platform == "win32":
-        return 8 * _BYTES_PER_PROCESS
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _fault(frame: Frame) -> str | None:

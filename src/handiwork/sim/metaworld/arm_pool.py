@@ -1,6 +1,7 @@
 """What the native and the stock pool share: the order of goals, randomization and cameras."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +25,7 @@ from handiwork.sim.metaworld.source import observation_size, read_source
 from handiwork.sim.pool import INFO_KEYS, Floats, Ints, Observations, Pool
 from handiwork.sim.spec import PoolSpec, View
 from handiwork.sim.suites import GOAL, OBSERVATION_SIZE, Suite, find_task, is_own
-from handiwork.sim.variation import NEUTRAL, PARAMETERS, Draws
+from handiwork.sim.variation import COLUMNS, NEUTRAL, Draws
 
 if TYPE_CHECKING:
     from handiwork.sim.cameras.camera_set import CameraSet
@@ -43,6 +44,7 @@ class ArmPool(Pool):
         self._goal_test = hindsight.goal_test_of(self.tasks[0]) if view.goal_dict else None
         self._cameras: CameraSet | None = None
         self._window: Window | None = None
+        self._shown: tuple[Floats, Arrays] | None = None  # the last frames, and what they are of
         self._last_positions = np.zeros((self.num_envs, *_POSITIONS.shape))
         self._seen: list[tuple[Ints, Floats]] | None = None  # for the tasks' own metrics
         # Users' files are read once, so that a later edit changes nothing in this pool.
@@ -59,7 +61,7 @@ class ArmPool(Pool):
     @property
     def drawn(self) -> dict[str, Floats]:
         """The values that each environment's episode drew, by their names in ``vary``."""
-        return dict(zip(PARAMETERS, self._draws.values.T.copy(), strict=False))
+        return {name: self._draws.values[:, column].copy() for name, column in COLUMNS.items()}
 
     def compute_reward(
         self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
@@ -72,8 +74,9 @@ class ArmPool(Pool):
     def frames(self, camera: Camera | None = None, envs: ArrayLike | None = None) -> Arrays:
         """Each of the camera's channels, for all environments or for ``envs``."""
         self._check_started("frames()")
-        chosen = self._check_envs(envs)
-        return self.draw(camera, self._task_ids[chosen], self.poses(chosen))
+        chosen, camera = self._check_envs(envs), as_camera(camera or self.camera or Camera())
+        starts = [shot.start for shot in self.shots(chosen)] if camera.mode == "stock" else ()
+        return self.draw(camera, self._task_ids[chosen], self.poses(chosen), starts)
 
     def render(self) -> tuple[NDArray[np.uint8], ...]:
         """Each environment's RGB frame, from the pool's camera or else from ``Camera()``."""
@@ -116,13 +119,15 @@ class ArmPool(Pool):
     def draws(self) -> Floats | None:
         return self._draws.values.copy() if self._draws.active else None
 
-    def draw(self, camera: Camera | None, task_ids: Ints, poses: Floats) -> Arrays:
-        """For learners: the frames of any `poses` of these tasks."""
+    def draw(
+        self, camera: Camera | None, task_ids: Ints, poses: Floats, starts: Sequence[Any] = ()
+    ) -> Arrays:
+        """For learners: the frames of any `poses` of these tasks. ``starts`` are as in `Shot`."""
         from handiwork.sim.cameras.camera_set import CameraSet
 
         camera = as_camera(camera or self.camera or Camera())
         self._cameras = self._cameras or CameraSet(list(self._sources.values()), self.threads)
-        return self._cameras.draw(camera, task_ids, poses, self.hides_goal)
+        return self._cameras.draw(camera, task_ids, poses, self.hides_goal, starts)
 
     def segment_names(self, task: str | None = None) -> list[str]:
         """What each number in a task's ``segmentation`` stands for."""
@@ -221,7 +226,18 @@ class ArmPool(Pool):
                 "observation": np.delete(obs, GOAL, axis=1),
                 **self._goal_points(self._goal_test),
             }
-        return parts | (self.frames() if self.camera else {})
+        return parts | (self._current_frames() if self.camera else {})
+
+    def _current_frames(self) -> Arrays:
+        """Only environments that have changed are drawn, as some do twice in a step that resets."""
+        assert self.camera
+        scenes = np.column_stack([self._task_ids, self.poses(np.arange(self.num_envs))])
+        known, frames = self._shown or (np.nan, self.camera.blank(self.num_envs))
+        changed = np.flatnonzero((scenes != known).any(axis=1))
+        for channel, drawn in self.frames(envs=changed).items():
+            frames[channel][changed] = drawn
+        self._shown = scenes, frames
+        return {channel: array.copy() for channel, array in frames.items()}
 
     def _goal_points(self, test: hindsight.GoalTest) -> Arrays:
         poses = self.poses(np.arange(self.num_envs))

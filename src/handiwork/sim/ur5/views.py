@@ -56,6 +56,7 @@ class ViewRenderer:
         shared = meshes | empty_layer(camera) | {"shown": np.ones(len(meshes["labels"]), bool)}
         size = min(_FRAMES_PER_JOB, -(-count // self._threads))
         shared |= {"tints": np.tile(meshes["shape_tints"], (size, 1, 1)), "lighting": np.ones(size)}
+        shared["lights"] = np.tile(meshes["lights"], (size, 1, 1))
 
         def job(first: int) -> Arrays:
             own = {name: array[first : first + size] for name, array in each.items()}

@@ -77,7 +77,7 @@ def predict(xp: Any, w: Mapping[str, Any], pixels: Any, hands: Any, one_hots: An
     return xp.reshape(values, (-1, len(PREDICTED)))
 
 
-def as_observations(hands: Any, predicted: Any) -> Any:
-    """Meta-World's 39 values. One frame shows no motion, so the previous ones are the current."""
-    current = np.concatenate([hands, predicted[..., :14]], axis=-1)
-    return np.concatenate([current, current, predicted[..., 14:17]], axis=-1)
+def as_observations(hands: Any, predicted: Any, hands_then: Any = None) -> Any:
+    """Meta-World's 39 values. The previous ones are those of the frame's own moment."""
+    objects, before = predicted[..., :14], hands if hands_then is None else hands_then
+    return np.concatenate([hands, objects, before, objects, predicted[..., 14:17]], axis=-1)

@@ -5,17 +5,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from PIL import Image
 
-from handiwork.algos.imitation import estimator
 from handiwork.files import Arrays
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.stored import stored_as
+from handiwork.learn.vision.augmentation import Jitter, augmented
+from handiwork.policy.vision import estimator
 from handiwork.sim.pool import Floats, Ints
 from handiwork.wire import HAND_SIZE
 
 _FIXED = ("frame_mean", "hand_mean", "guess_mean", "cell_places")
-_NOISE_PATTERNS = 64
 # Loss weights of the two objects' positions and quaternions, and of the goal.
 _LOSS_WEIGHTS = np.array([1, 1, 1, *[0.02] * 4] * 2 + [0.5] * 3, np.float32)
 
@@ -31,8 +30,7 @@ class Batch(NamedTuple):
     patches: Any  # uint8
     obs: Any
     task_ids: Any
-    patterns: Any  # for each frame, an index into the noise patterns
-    gains: Any  # (n, 3): colour jitter
+    jitter: Jitter
 
 
 def initial_state(
@@ -54,22 +52,9 @@ def initial_state(
     return State(learned, fresh_adam(learned), fixed)
 
 
-def noise_patterns(size: tuple[int, ...], rng: np.random.Generator) -> Any:
-    """Multiplicative noise at every scale, for the grain and gloss that fast frames lack."""
-    fields = np.ones((_NOISE_PATTERNS, *size, 3), np.float32)
-    for field in fields[1:]:
-        for step in 1, 2, 4, 8, 24:
-            coarse = rng.standard_normal([side // step + 1 for side in size], np.float32)
-            smooth = Image.fromarray(coarse).resize((size[1], size[0]), Image.Resampling.BILINEAR)
-            field += rng.uniform(0.0, 0.07 if step > 2 else 0.04) * np.array(smooth)[..., None]
-        field += rng.uniform(0.0, 0.02) * rng.standard_normal(field.shape, np.float32)
-    return estimator.patches(fields, *size)
-
-
 @jax.jit
 def predict_augmented(state: State, noise: Any, batch: Batch) -> jax.Array:
-    gains = jnp.tile(batch.gains, estimator.PATCH_SIZE // 3)[:, None]
-    pixels = batch.patches * noise[batch.patterns] * gains
+    pixels = augmented(batch.patches, noise, batch.jitter)
     one_hots = jax.nn.one_hot(batch.task_ids, len(state.fixed["guess_mean"]))
     weights, hands = state.learned | state.fixed, batch.obs[:, :HAND_SIZE]
     return estimator.predict(jnp, weights, pixels, hands, one_hots)

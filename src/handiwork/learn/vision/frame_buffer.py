@@ -32,7 +32,7 @@ class FrameBuffer(RingBuffer):
     def add(self, frames: NDArray[np.uint8], task_ids: Ints, poses: Float32s, obs: Floats) -> None:
         slots, kept = self._claim(len(obs)), self._arrays
         self._frames[slots], kept["task_ids"][slots], kept["obs"][slots] = frames, task_ids, obs
-        kept["poses"][slots, : poses.shape[1]] = poses
+        kept["poses"][slots] = poses
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Any, Ints, Float32s]:
         """Frames, task indices and observations."""

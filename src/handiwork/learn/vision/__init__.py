@@ -1,0 +1,1 @@
+"""Learning from camera frames: what DAgger, PPO and behaviour cloning share."""
