@@ -22,6 +22,12 @@ _WALK = "--hidden-sizes 128 128 --gamma 0.99 --steps-per-update 4 --envs-per-tas
 RECIPES = {
     "mt10": {"sac-MT10-seed41": "train sac --task MT10 --seed 41"},
     "mt10-camera": {"seeing": "train camera --task MT10 --seed 41 --goal-seed 1 --no-score"},
+    "mt50-camera": {
+        "seeing-50": "train camera --task MT50 --goal-seed 1 --num-goals 200 --no-score --seed 41 "
+        "--camera lerobot --second-camera corner --frame-skip 5 --teacher zoo:mt50 "
+        "--model-path zoo:mt50 --steps 6e5 --rollout-steps 10 --frames-per-step 4 "
+        "--album-size 100000 --buffer-size 300000 --teacher-share 0.1 --episode-steps 160"
+    },
     "mt50-scratch": {"ppo-MT50-seed41": "train ppo --task MT50 --seed 41"},
     "mt50": {
         "taught": f"train dagger {_GOALS} --steps 1e6 --draws-per-step 24",
@@ -52,7 +58,7 @@ def main(name: str, work: Path) -> None:
     """Write the policy, and results/zoo-NAME.json.
 
     Args:
-        name: mt10, mt10-camera, mt50, mt50-scratch, hopper or walker2d.
+        name: One of the names in RECIPES.
         work: Where the runs go. Those that are finished there are not repeated.
     """
     record, commands, runs = provenance(), [], []
