@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from handiwork.errors import InputError
 
 _MODULES = {
+    "backbone": ("huggingface_hub",),
     "dask": ("distributed", "matplotlib", "jinja2"),
     "lerobot": ("pyarrow", "imageio_ffmpeg"),
     "maze": ("gymnasium_robotics",),

@@ -1,15 +1,16 @@
-"""Writing an MP4 file and counting its frames, with the FFmpeg that imageio-ffmpeg ships."""
+"""Writing and reading MP4 files, with the FFmpeg that imageio-ffmpeg ships."""
 
 import errno
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.processes import PipeClosedError
@@ -40,6 +41,21 @@ def write_mp4(path: Path, frames: Iterator[NDArray[Any]], fps: int, options: Seq
     if ffmpeg.wait() or errors:  # before version 7, it ends with 0 when its last write fails
         cause = errors[0] if errors else f"exit status {ffmpeg.returncode}"
         raise OSError(errno.EIO, f"FFmpeg failed: {cause}")
+
+
+def read_mp4(path: Path, side: int) -> Generator[NDArray[np.uint8], None, None]:
+    """Its RGB frames at that size, each pixel the mean over its area. Damage ends them."""
+    command = [_program(), "-v", "quiet", "-xerror", "-threads", "1", "-f", "mp4"]
+    command += ["-i", str(path.absolute()), "-map", "0:v:0", "-fps_mode", "passthrough"]
+    command += ["-vf", f"scale={side}:{side}:flags=area+accurate_rnd+full_chroma_int"]
+    command += ["-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as ffmpeg:
+        assert ffmpeg.stdout
+        try:
+            while len(frame := ffmpeg.stdout.read(3 * side**2)) == 3 * side**2:
+                yield np.frombuffer(frame, np.uint8).reshape(side, side, 3)
+        finally:
+            ffmpeg.kill()
 
 
 def count_frames(path: Path) -> int:

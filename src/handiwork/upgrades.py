@@ -73,7 +73,7 @@ def _policy(header: Values, arrays: Values) -> tuple[Values, Values]:
     if "eyes" not in header:
         return header | {"policy": "mlp"}, arrays
     arrays = {name.replace("eyes/", "estimator/"): array for name, array in arrays.items()}
-    return header | {"policy": "camera", "estimator": header["eyes"], "frame_skip": 1}, arrays
+    return header | {"policy": "camera", "estimator": header["eyes"]}, arrays
 
 
 def _reward(header: Values, arrays: Values) -> tuple[Values, Values]:

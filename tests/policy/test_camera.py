@@ -53,6 +53,7 @@ def test_it_sees_the_frame_and_its_hand_and_nothing_else():
     obs, envs, ids = pool.reset()[0], np.arange(2), np.zeros(2, int)
     blind = np.where(np.arange(39) < 4, obs, np.nan)
     seen = policy.observe(pool, blind, envs)
+    seen = seen._replace(images=np.asarray(seen.images))
     np.testing.assert_allclose(policy.estimate(seen, ids)[:, -3:], obs[:, -3:], atol=0.04)
     actions = policy.step(None, seen, ids)[1]
     swapped = policy.step(None, seen._replace(images=seen.images[::-1]), ids)[1]
@@ -65,8 +66,8 @@ def test_a_foreign_v2_client_gets_its_action_and_clear_refusals(moment):
 
     async def talk(port):
         client = await Client.connect(port, version=2)
-        small = sent | {"observation.image": np.zeros((3, 84, 84), np.uint8)}
-        assert "shape (3, 480, 480)" in await client.refusal(entries(small))
+        wide = sent | {"observation.image": np.zeros((3, 60, 84), np.uint8)}
+        assert "square frame" in await client.refusal(entries(wide))
         assert "observation.image" in await client.refusal(entries({"__value__": np.zeros(49)}))
         return array_of((await client.agent.act(entries(sent))).action)
 
@@ -117,6 +118,8 @@ def test_where_a_state_policy_is_needed_it_is_refused(tmp_path):
         (lambda: train(tmp_path / "a", model_path=MODEL), "of the kind camera"),
         (lambda: train(tmp_path / "b", replace(CAMERA, teacher=MODEL)), "must act on states"),
         (lambda: train(tmp_path / "c", CAMERA, task="Pendulum-v1"), "not Pendulum-v1"),
+        (lambda: train(tmp_path / "d", CAMERA, task="push,reach", sequence=True), "all tasks at"),
+        (lambda: train(tmp_path / "e", replace(CAMERA, second_camera="corner")), "must differ"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -147,3 +147,31 @@ def test_too_many_pixels_are_refused_before_any_is_drawn():
         handiwork.make("push", 100, camera=Camera(size=2048))
     with pytest.raises(InputError, match="smaller size"):
         moved(envs=100)[0].frames(Camera(size=2048))
+
+
+@pytest.mark.parametrize("name", ["texture", "light_direction", "camera_pose"])
+def test_visual_randomization_changes_both_modes_alike_and_each_episode_anew(name):
+    camera = Camera("corner4", 48, samples=2, shadows=True)
+    frames = {}
+    for vary in None, f"{name}={0.1 if name == 'camera_pose' else 0.6}":
+        with closing(handiwork.make("push", 2, num_goals=1, vary=vary, seed=3)) as pool:
+            obs, _ = pool.reset()
+            both = (pool.frames(replace(camera, mode=mode))["rgb"] for mode in ("fast", "stock"))
+            frames[bool(vary)] = np.array(list(both), float)
+            np.testing.assert_array_equal(obs[0], obs[1])
+    fast, stock = frames[True] - frames[False]
+    assert np.corrcoef(fast.ravel(), stock.ravel())[0, 1] > 0.6
+    assert np.abs(fast[0] - fast[1]).mean() > 1
+
+
+def test_a_camera_pool_draws_each_frame_once(monkeypatch):
+    pool = handiwork.make("push", 3, num_goals=2, camera=Camera(size=16), max_episode_steps=2)
+    pool.reset()
+    drawn, draw = [], pool.draw
+    monkeypatch.setattr(pool, "draw", lambda *a: drawn.append(len(a[2])) or draw(*a))
+    pool.step(np.ones((3, 4)))
+    pool.reset(options={"reset_mask": np.array([False, True, True])})
+    obs, *_, info = pool.step(np.ones((3, 4)))
+    assert drawn == [3, 2, 3, 1]
+    np.testing.assert_array_equal(obs["rgb"], pool.frames()["rgb"])
+    assert (info["final_obs"][0]["rgb"] != obs["rgb"][0]).any()

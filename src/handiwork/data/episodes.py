@@ -58,6 +58,7 @@ class Demonstration:
     drawn: Floats | None = None  # what it drew under domain randomization
     captions: tuple[str, ...] = ()  # for videos, one for each step; they are not stored
     start: Floats | None = None  # the goal's vector, to draw a reset's frame from; not stored
+    index: int | None = None  # in a LeRobot dataset, to find its frames; not stored
 
     def __repr__(self) -> str:
         return f"<{'failed ' * self.failed}episode of {self.task}, {len(self.actions)} steps>"

@@ -56,11 +56,16 @@ def load_demos(source: Source) -> list[Demonstration]:
     return list(read(source))
 
 
-def read(source: Source, pool: Pool | None = None) -> Iterator[Demonstration]:
-    """Checked episodes. Given a ``pool``, those of its tasks, each of which must have one."""
+def read(
+    source: Source, pool: Pool | None = None, hand_only: bool = False
+) -> Iterator[Demonstration]:
+    """Checked episodes. Given a ``pool``, those of its tasks, each of which must have one.
+
+    ``hand_only`` is for learning from a LeRobot dataset's frames; see `reading.read`.
+    """
     seen: dict[str | None, int] = {}
     source = DemosLocation().check("demos", source)
-    for number, episode in enumerate(_unchecked(source, pool)):
+    for number, episode in enumerate(_unchecked(source, pool, hand_only)):
         where = f"{source}, episode {number}"
         if pool and episode.task is None:
             if len(pool.tasks) > 1:
@@ -80,11 +85,13 @@ def read(source: Source, pool: Pool | None = None) -> Iterator[Demonstration]:
         raise InputError(f"{source} has no episode of {', '.join(missing)}; its task is {held}")
 
 
-def to_learn_from(source: str, pool: Pool, keep_failed: bool = False) -> list[Demonstration]:
+def to_learn_from(
+    source: str, pool: Pool, keep_failed: bool = False, hand_only: bool = False
+) -> list[Demonstration]:
     """Episodes that show what ``pool`` shows, with at least one for each of its tasks."""
     kept = []
-    for episode in read(source, pool):
-        has_goal = episode.task in ALL_TASKS and not pool.hides_goal
+    for episode in read(source, pool, hand_only):
+        has_goal = episode.task in ALL_TASKS and not (pool.hides_goal or hand_only)
         if has_goal and not episode.observations[:, GOAL].any():
             raise InputError(
                 f"{source}: the observations of {episode.task} hide the goal, unlike "
@@ -108,11 +115,11 @@ def holds_demos(source: str) -> bool:
     return named or any(os.path.isfile(path / mark) for mark in marks)  # noqa: PTH113 (a long name)
 
 
-def _unchecked(source: str, pool: Pool | None) -> Iterator[Demonstration]:
+def _unchecked(source: str, pool: Pool | None, hand_only: bool) -> Iterator[Demonstration]:
     if (path := locate(source)).is_file():
         return npz.read(path)
     if (path / lerobot.INFO_FILE).is_file():
-        return reading.read(path, pool)
+        return reading.read(path, pool, hand_only)
     return folder.read(path) if (path / folder.INDEX_FILE).is_file() else minari.read(path, pool)
 
 

@@ -217,7 +217,7 @@ class AlgoConfig(Settings, ABC):
         """Whether it gives a policy that acts on frames, which no state policy can stand for."""
         return False
 
-    def memory(self) -> int:
+    def memory_needed(self) -> int:
         """The bytes that its buffers grow to. Unless that is 0, a run first says what it needs."""
         return 0
 

@@ -82,7 +82,7 @@ def _unpacked(path: Path) -> Path:
                 name = str(PurePosixPath(member.name))
                 if name in (_AGENT, _POLICY) and member.isfile():
                     with (folder / name).open("wb") as copy:
-                        shutil.copyfileobj(archive.extractfile(member), copy)  # type: ignore[misc]
+                        shutil.copyfileobj(archive.extractfile(member), copy)  # type: ignore[arg-type]
     except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
         raise InputError(f"{path} is not a whole .tar.gz archive: {error}") from None
     if missing := [name for name in (_AGENT, _POLICY) if not (folder / name).exists()]:

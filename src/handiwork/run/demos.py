@@ -30,6 +30,7 @@ from handiwork.progress import Progress
 from handiwork.run.digests import digest_of, function_files, task_code
 from handiwork.settings import Between, Location, OneOf, Settings, Whole
 from handiwork.sim.arms import ArmFlags, split_arm
+from handiwork.sim.cameras import MODES
 from handiwork.sim.factory import MAX_GOALS, make
 from handiwork.sim.gymnasium.registry import registered_ids
 from handiwork.sim.suites import (
@@ -86,6 +87,8 @@ class Options(ArmFlags, Settings):
     FILE.toml. The default is lerobot for --format lerobot, and otherwise official."""
     prompts: Annotated[str | None, Location(), tyro.conf.arg(metavar="FILE")] = None
     """The tasks' sentences: a JSON or JSON Lines file, or a LeRobot dataset's folder."""
+    frames: Annotated[str | None, OneOf(MODES), tyro.conf.arg(metavar="{stock,fast}")] = None
+    """What draws a LeRobot dataset's frames: Meta-World's renderer, or our far faster one."""
     keep_failed: bool = False
     """Keep failed episodes in a LeRobot dataset, whose trainer would imitate them too."""
     convert: Annotated[str | None, tyro.conf.arg(metavar="SOURCE")] = None
@@ -94,6 +97,8 @@ class Options(ArmFlags, Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "task", on_arm(self.task, self.robot, self.control))
+        if self.frames and not (self.lerobot and self.followed().camera):
+            raise InputError("frames is for --format lerobot, under a protocol with a camera")
 
     @property
     def lerobot(self) -> bool:
@@ -149,7 +154,9 @@ def save_demos(episodes: sources.Source, out: str | os.PathLike[str], **settings
 
     ``settings`` are the flags that ``handiwork demos --convert`` takes, as in ``format="minari"``.
     """
-    check_names(settings, ("task", "format", "whole", "protocol", "prompts", "keep_failed"))
+    check_names(
+        settings, ("task", "format", "whole", "protocol", "prompts", "frames", "keep_failed")
+    )
     options = Options(Location().check("out", out), **settings)
     write_converted(options, sources.DemosLocation().check("episodes", episodes), progress=False)
     return user_path(out)
@@ -224,7 +231,8 @@ class _Job:
         self._options, self._source, self._bar = options, dict(source), bar
         self._span, view = (0.0, 0.0, ""), None
         if trial and options.lerobot:
-            view = stack.enter_context(view_of(trial, self._show))
+            view = stack.enter_context(view_of(trial, self._show, options.frames == "fast"))
+            self._source |= {"frames": "fast"} if options.frames == "fast" else {}
             self._source |= {"format": options.format, "keep_failed": options.keep_failed}
         if trial and (trial.prompts or not trial.protocol.official):
             self._source["protocol"] = trial.protocol.name

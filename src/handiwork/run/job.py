@@ -36,7 +36,7 @@ class Job:
     @property
     def memory(self) -> int:
         """The bytes that training needs at the most, or 0 if the algorithm does not say."""
-        own = self.config.memory()
+        own = self.config.memory_needed()
         return own and own + _BYTES_TO_START + _BYTES_PER_TASK * len(self.suite.tasks)
 
     def description(self) -> list[str]:

@@ -62,7 +62,7 @@ class BC(Learner):
         return self._cloner.policy(self._encoder)
 
     def iterate(self, progress: float) -> dict[str, float]:
-        drawn = self._collector.env_steps + _ROUND_UPDATES * self._config.batch_size
+        drawn = self._collector.env_steps + _ROUND_UPDATES * self._config.batch
         loss = self._cloner.fit(self._dataset, self._encoder, _ROUND_UPDATES, progress, 0.0)
         if (policy := self.policy()).is_finite():
             self._collector.collect(policy.mean, _PLAYED_STEPS, wrappers=self._wrappers)

@@ -70,11 +70,11 @@ class Cloner:
     ) -> jax.Array:
         """Start the updates, and return their loss. The last call runs on in the background."""
         config = self._config
-        most = max(_STEPS_PER_CALL // config.batch_size, 1)
+        most = max(_STEPS_PER_CALL // config.batch, 1)
         per_call = max(n for n in range(1, most + 1) if updates % n == 0)
         rate = np.float32(config.learning_rate_at(progress))
         for _ in range(updates // per_call):
-            obs, task_ids, labels = data.sample((per_call, config.batch_size), self._rng, newest)
+            obs, task_ids, labels = data.sample((per_call, config.batch), self._rng, newest)
             inputs = encoder(obs, task_ids)
             jax.block_until_ready(self._learned)
             self._learned, value = update(config, self._learned, inputs, labels, rate)

@@ -4,9 +4,14 @@ import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
+from handiwork.algos.imitation.filmed import camera_of
+from handiwork.algos.imitation.policy import HEADS, MAX_CHUNK
 from handiwork.data import sources
 from handiwork.data.episodes import Demonstration
+from handiwork.data.lerobot.frames import Frames, has_frames
+from handiwork.data.lerobot.reading import Dataset
 from handiwork.errors import InputError
+from handiwork.files import user_path
 from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
 from handiwork.learn.collector import MAX_ROLLOUT, Collector
 from handiwork.learn.online import OnlineConfig
@@ -18,11 +23,14 @@ from handiwork.policy.loading import ModelLocation, load
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.vision.camera import MAX_FRAME_SKIP
 from handiwork.policy.vision.views import KINITRO, VIEWS
-from handiwork.settings import Between, Positive, Whole
+from handiwork.settings import Between, Location, OneOf, Positive, Whole
+from handiwork.sim.cameras import Camera
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import EPISODE_STEPS, Suite
 
 _BYTES_PER_STEP = 400  # in DAgger's dataset, and in a checkpoint's copy
+_BYTES_PER_FILMED_STEP, _BYTES_PER_FRAME_IN_BATCH = 1_000, 10**6
+_FILMED = "a LeRobot dataset with frames, and no --no-images"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +42,8 @@ class ImitationConfig(NetworkConfig):
 
     learning_rate: Annotated[float, Positive()] = 2e-3
     """Adam's learning rate at the start of training."""
-    batch_size: Annotated[int, Whole(1, 100_000)] = 512
-    """Minibatch size: labelled steps in one gradient update."""
+    batch_size: Annotated[int | None, Whole(1, 100_000)] = None
+    """Minibatch size: labelled steps in one gradient update. 512, or 64 of a dataset's frames."""
     huber_delta: Annotated[float, Positive()] = 0.1
     """Huber loss threshold. Larger errors count linearly, which keeps sudden switches sharp."""
     steps_after_success: Annotated[int | None, Whole(0, EPISODE_STEPS)] = 10
@@ -45,6 +53,11 @@ class ImitationConfig(NetworkConfig):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         return self.tuned("all", "metaworld") if suite.spec.sawyer else self.tuned("all")
+
+    @property
+    def batch(self) -> int:
+        assert self.batch_size
+        return self.batch_size
 
     def network_of(self, start: NetworkPolicy) -> dict[str, Any]:
         if start.heads > 1 or start.squash:
@@ -62,34 +75,89 @@ class BCConfig(ImitationConfig):
     name: ClassVar[str] = "bc"
     example: ClassVar[str] = "--task push --demos DIR"
     common: ClassVar[str] = f"demos {NetworkConfig.common}"
-    structure: ClassVar[tuple[str, ...]] = (*NetworkConfig.structure, "steps_after_success")
+    structure: ClassVar[tuple[str, ...]] = (
+        *NetworkConfig.structure,
+        *("steps_after_success", "images", "camera", "chunk_size", "head", "backbone"),
+    )
+    needs: ClassVar[Needs] = {
+        "camera chunk_size head backbone": (_FILMED, lambda s: s.config.sees),
+        "random_shift": (
+            f"{_FILMED}, and no --backbone",
+            lambda s: s.config.sees and not s.backbone,
+        ),
+        "inputs initialisation noise": ("learning from states", lambda s: not s.config.sees),
+        "huber_delta": ("--head regression", lambda s: s.head != "flow"),
+    }
 
     demos: sources.Demos = None
     """Demonstrations: a folder from `handiwork demos`, a Minari dataset, minari:ID or an .npz."""
     keep_failed: bool = False
     """Also clone the demonstrations that are marked as failed."""
+    images: bool = True
+    """Where a LeRobot dataset has frames, learn from them and the hand's state alone."""
+    camera: Annotated[str | None, CAMERA_NAME] = None
+    """The camera that took the frames. It is needed only where they are not recognised."""
+    chunk_size: Annotated[int | None, Whole(1, MAX_CHUNK)] = None
+    """Action chunking: the actions that are predicted from one frame, and played in turn."""
+    head: Annotated[str | None, OneOf(HEADS)] = None
+    """What gives a chunk: regression, or flow matching, which can represent several ways to act."""
+    backbone: Annotated[str | None, Location()] = None
+    """A frozen, pretrained ResNet-18: timm/resnet18.a1_in1k, or a safetensors file or folder."""
+    random_shift: Annotated[int, Whole(0, 16)] = 1
+    """Data augmentation: move each frame by up to this many pixels, of about 90."""
+
+    @property
+    def sees(self) -> bool:
+        return self.images and self.demos is not None and has_frames(user_path(self.demos))
+
+    def memory_needed(self) -> int:
+        """Frames stay on the disk, so only the steps' own values grow with the dataset."""
+        if not (self.sees and self.demos):
+            return 0
+        steps = Dataset(user_path(self.demos)).total_frames
+        return _BYTES_PER_FILMED_STEP * steps + _BYTES_PER_FRAME_IN_BATCH * (self.batch_size or 0)
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if self.demos is None:
             raise InputError("bc needs --demos DIR; `handiwork demos` records them")
-        return super().defaults(suite, start) | {"envs_per_task": math.ceil(8 / len(suite.tasks))}
+        own = super().defaults(suite, start) | {"envs_per_task": math.ceil(8 / len(suite.tasks))}
+        if not self.sees:
+            return own
+        if start or not suite.spec.cameras:
+            raise InputError(
+                f"{self.demos} has frames, which bc learns from only on Meta-World and with no "
+                "--model-path; --no-images learns from its states"
+            )
+        return own | self.tuned("images")
 
     def default_steps(self, suite: Suite) -> int:
-        return 1_800_000 + 200_000 * len(suite.tasks)
+        tasks = len(suite.tasks)
+        return 200_000 + 50_000 * tasks if self.sees else 1_800_000 + 200_000 * tasks
 
     def check(self, pool: Pool) -> None:
-        self.episodes(pool)
+        episodes = self.episodes(pool)
+        if self.sees:
+            self.frames(episodes)
+
+    def frames(self, episodes: list[Demonstration]) -> tuple[Frames, Camera]:
+        """The dataset's frames, and the view of their camera."""
+        assert self.demos and episodes[0].index is not None
+        frames = Frames(user_path(self.demos))
+        return frames, camera_of(frames, episodes[0].index, self.demos, self.camera)
 
     def episodes(self, pool: Pool) -> list[Demonstration]:
         """The demonstrations to clone."""
         assert self.demos
-        kept = sources.to_learn_from(self.demos, pool, self.keep_failed)
+        kept = sources.to_learn_from(self.demos, pool, self.keep_failed, self.sees)
         return [replace(episode, rows=None) for episode in kept]
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.imitation.bc import BC  # loads JAX
+        from handiwork.algos.imitation.visuomotor import VisuomotorBC
 
-        return BC(self, collector, seed, start)
+        return (
+            VisuomotorBC(self, collector, seed) if self.sees else BC(self, collector, seed, start)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,7 +284,7 @@ class CameraConfig(DAggerConfig):
         learning = self.frames_per_step, self.frame_batch_size, self.eyes_rate_share
         return Vision(cameras, self.frame_skip, self.album_size, *learning, self.spliced_share)
 
-    def memory(self) -> int:
+    def memory_needed(self) -> int:
         return self.vision.memory() + self.buffer_size * _BYTES_PER_STEP
 
     def default_steps(self, suite: Suite) -> int:

@@ -62,7 +62,7 @@ class DAgger(Learner):
         obs, task_ids = np.concatenate(rollout.obs), rollout.task_ids.ravel()
         if first:
             self._dataset.add(np.concatenate(seen), task_ids, self._label(obs, task_ids))
-        updates = math.ceil(config.draws_per_step * len(obs) / config.batch_size)
+        updates = math.ceil(config.draws_per_step * len(obs) / config.batch)
         loss = self._cloner.fit(
             self._dataset, explorer.encoder, updates, progress, config.newest_share
         )

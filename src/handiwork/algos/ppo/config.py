@@ -185,7 +185,7 @@ class PPOConfig(RewardConfig):
         """PPO's learning rate is half DAgger's, and the estimator's stays the same."""
         return Vision((VIEWS[self.camera],), rate_share=1.5) if self.camera else None
 
-    def memory(self) -> int:
+    def memory_needed(self) -> int:
         return self.vision.memory() if self.vision else 0
 
     def highest_log_std_at(self, progress: float) -> float:

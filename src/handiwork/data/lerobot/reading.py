@@ -1,13 +1,14 @@
-"""Reading a LeRobot dataset's states and actions. Its videos are checked, and not decoded."""
+"""Reading a LeRobot dataset's states and actions. Its videos are checked here, and not decoded."""
 
 import difflib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,16 +21,31 @@ from handiwork.files import Arrays, check_version
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import metaworld_task
 
+_HAND = 4  # the first values of a state
 MAX_ROWS = 10**7  # of one table
 _STATES = (lerobot.WHOLE_STATE, "observation.environment_state", lerobot.STATE)  # the first found
 _OPTIONAL = (lerobot.NEXT_WHOLE_STATE, "next.reward", "next.success")
 _VIDEO_TEMPLATE = re.compile(r"videos/([\w/.-]|\{\w+(:0\dd)?\})+\.mp4")
-_AGAIN = "copy or download the dataset again"
+AGAIN = "copy or download the dataset again"
 
 
-def read(folder: Path, pool: Pool | None = None) -> Iterator[Demonstration]:
-    """The episodes. One whose label names no task has that label, or None if all have the same."""
-    dataset = _Dataset(folder)
+class Clip(NamedTuple):
+    """An episode's frames, which end before the frame ``end`` of a video."""
+
+    video: Path
+    end: int
+    length: int
+    episode: int
+
+
+def read(
+    folder: Path, pool: Pool | None = None, hand_only: bool = False
+) -> Iterator[Demonstration]:
+    """The episodes. One whose label names no task has that label, or None if all have the same.
+
+    With ``hand_only``, observations keep the hand's values, and all others are zero.
+    """
+    dataset = Dataset(folder)
     dataset.check_files()
     state = next((name for name in _STATES if name in dataset.features), None)
     if state is None or "action" not in dataset.features:
@@ -41,17 +57,23 @@ def read(folder: Path, pool: Pool | None = None) -> Iterator[Demonstration]:
     missing, unknown = list(pool.tasks if pool else ()), None
     for steps in dataset.episodes(names):
         size = steps[state].size // len(steps[state])
-        if pool and state == lerobot.STATE and size < pool.sizes[0]:
+        if hand_only and size < _HAND:
+            raise InputError(f"{folder} has {size} state values, and the hand has {_HAND}")
+        if pool and not hand_only and state == lerobot.STATE and size < pool.sizes[0]:
             raise InputError(
-                f"{folder} has {size} state values and no {_STATES[1]}; handiwork's learners need "
+                f"{folder} has {size} state values and no {_STATES[1]}; a state policy needs "
                 f"all {pool.sizes[0]} that {pool.tasks[0]} gives"
             )
         task, label = dataset.task_of(steps)
         if task is None and len(dataset.labels) > 1:
             task = unknown = label
         missing = [name for name in missing if name != task]
-        with _reading(folder / "data"):
+        with reading(folder / "data"):
             episode = _episode(task, steps, state)
+        if pool and hand_only:
+            hands = episode.observations[:, :_HAND]
+            blanked = np.pad(hands, ((0, 0), (0, pool.sizes[0] - _HAND)))
+            episode = replace(episode, observations=blanked)
         yield episode
     if missing and unknown:
         raise InputError(
@@ -63,7 +85,7 @@ def read(folder: Path, pool: Pool | None = None) -> Iterator[Demonstration]:
 
 def labels(folder: Path) -> dict[str, str]:
     """The sentence of each task that the dataset identifies."""
-    dataset, found = _Dataset(folder), {}
+    dataset, found = Dataset(folder), {}
     for task, label in map(dataset.task_of, dataset.episodes([])):
         if task:
             found[task] = label
@@ -85,14 +107,15 @@ def _episode(task: str | None, steps: Arrays, state: str) -> Demonstration:
         actions=actions[:count],
         rewards=steps.get("next.reward", np.zeros(count)).ravel()[:count].astype(np.float64),
         successes=successes,
+        index=int(steps["episode_index"].flat[0]),
     )
 
 
-class _Dataset:
+class Dataset:
     def __init__(self, folder: Path) -> None:
         require("lerobot", "reading a LeRobot dataset")
         self._folder = folder
-        with _reading(folder / lerobot.INFO_FILE) as path:
+        with reading(folder / lerobot.INFO_FILE) as path:
             self._info = json.loads(path.read_bytes())
             if not (version := self._info["codebase_version"]).startswith("v3."):
                 raise InputError(
@@ -101,13 +124,13 @@ class _Dataset:
                 )
             self.features = {name: f["dtype"] for name, f in self._info["features"].items()}
             self._totals = int(self._info["total_episodes"]), int(self._info["total_frames"])
-        with _reading(folder / lerobot.TASKS_FILE) as path:
+        with reading(folder / lerobot.TASKS_FILE) as path:
             table = _table(path).to_pydict()
             numbers = table.pop("task_index")  # pandas gives the other column various names
             self.labels = dict(zip(numbers, map(str, next(iter(table.values()))), strict=True))
         self._stated: dict[str, str] = {}  # tasks, by label
         if (notes := folder / lerobot.NOTES_FILE).exists():
-            with _reading(notes):
+            with reading(notes):
                 self._read_notes(notes)
         self._numbered = (
             self._info.get("robot_type") == lerobot.ROBOT and "task_id" in self.features
@@ -128,7 +151,7 @@ class _Dataset:
 
     def task_of(self, steps: Arrays) -> tuple[str | None, str]:
         """An episode's task, if the dataset tells, and its label."""
-        with _reading(self._folder / lerobot.TASKS_FILE):
+        with reading(self._folder / lerobot.TASKS_FILE):
             label = self.labels[steps["task_index"].flat[0]]
         stated = self._stated.get(label)
         task = metaworld_task(stated or label) or stated
@@ -139,7 +162,7 @@ class _Dataset:
     def episodes(self, names: Sequence[str]) -> Iterator[Arrays]:
         names = ["episode_index", "task_index", *["task_id"] * self._numbered, *names]
         for path in sorted(self._folder.glob(lerobot.DATA_TABLES)):
-            with _reading(path):
+            with reading(path):
                 table = _table(path, names)
                 columns = {name: _numbers(path, name, table[name]) for name in names}
             starts = np.flatnonzero(np.diff(columns["episode_index"].ravel(), prepend=-1))
@@ -148,34 +171,55 @@ class _Dataset:
 
     def check_files(self) -> None:
         """Refuse missing and short files before any episode is read."""
-        videos = [name for name, dtype in self.features.items() if dtype == "video"]
-        fields = ("chunk_index", "file_index", "to_timestamp")
-        names = ["length", "data/chunk_index", "data/file_index"]
-        names += [f"videos/{key}/{field}" for key in videos for field in fields]
         rows: dict[Path, int] = {}
-        frames: dict[Path, int] = {}
-        listed = 0
-        for path in sorted(self._folder.glob(lerobot.EPISODE_TABLES)):
-            with _reading(path):
-                for episode in _table(path, names).to_pylist():
-                    table = self._folder / _numbered(lerobot.DATA_PATH, "data", episode)
-                    rows[table], listed = rows.get(table, 0) + episode["length"], listed + 1
-                    for key in videos:
-                        video, end = self._video(key, episode)
-                        frames[video] = max(frames.get(video, 0), end)
-        self._check_count(self._folder / "meta/episodes", listed, self._totals[0], "episodes")
+        listed = list(self._listed(["data/chunk_index", "data/file_index"]))
+        for path, episode in listed:
+            with reading(path):
+                table = self._folder / _numbered(lerobot.DATA_PATH, "data", episode)
+                rows[table] = rows.get(table, 0) + episode["length"]
+        self._check_count(self._folder / "meta/episodes", len(listed), self._totals[0], "episodes")
         self._check_tables(rows)
-        for path, wanted in frames.items():
-            with _reading(path):
-                path.stat()
-            self._check_count(path, ffmpeg.count_frames(path), wanted, "readable frames")
+        frames: dict[Path, int] = {}
+        for key in (name for name, dtype in self.features.items() if dtype == "video"):
+            for video, end, _, number in self.clips(key):
+                if not video.is_file():
+                    raise InputError(f"{video} is missing, and with it episode {number}; {AGAIN}")
+                if video not in frames:
+                    frames[video] = ffmpeg.count_frames(video)
+                if frames[video] < end:
+                    raise InputError(
+                        f"{video} has {frames[video]:,} readable frames, and episode {number} ends "
+                        f"at frame {end:,}; {AGAIN}"
+                    )
+
+    def clips(self, key: str) -> Iterator[Clip]:
+        names = [f"videos/{key}/{name}" for name in ("chunk_index", "file_index", "to_timestamp")]
+        for path, episode in self._listed(names):
+            with reading(path):
+                numbers = int(episode["length"]), int(episode["episode_index"])
+                clip = Clip(*self._video(key, episode), *numbers)
+            yield clip
+
+    @property
+    def total_frames(self) -> int:
+        return self._totals[1]
+
+    def shape_of(self, feature: str) -> list[int]:
+        return list(map(int, self._info["features"][feature]["shape"]))
+
+    def _listed(self, names: Sequence[str]) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Each row of the episode tables, after its file."""
+        for path in sorted(self._folder.glob(lerobot.EPISODE_TABLES)):
+            with reading(path):
+                rows = _table(path, ["episode_index", "length", *names]).to_pylist()
+            yield from ((path, row) for row in rows)
 
     def _check_tables(self, wanted: Mapping[Path, int]) -> None:
         """LeRobot reads whichever tables there are, so their numbers only serve to name a fault."""
         from pyarrow.parquet import read_metadata
 
         def count(path: Path) -> int:
-            with _reading(path):
+            with reading(path):
                 return int(read_metadata(path).num_rows)
 
         if (total := sum(map(count, self._folder.glob(lerobot.DATA_TABLES)))) < self._totals[1]:
@@ -185,7 +229,7 @@ class _Dataset:
 
     def _video(self, key: str, episode: Mapping[str, Any]) -> tuple[Path, int]:
         """The file that holds an episode's frames, and where they end in it."""
-        with _reading(self._folder / lerobot.INFO_FILE) as info:
+        with reading(self._folder / lerobot.INFO_FILE) as info:
             template, fps = self._info["video_path"], float(self._info["fps"])
             plain = _VIDEO_TEMPLATE.fullmatch(template)
             if not plain or ".." in (name := _numbered(template, f"videos/{key}", episode, key)):
@@ -195,7 +239,7 @@ class _Dataset:
     @staticmethod
     def _check_count(path: Path, found: int, wanted: int, unit: str) -> None:
         if found < wanted:
-            raise InputError(f"{path} has {found:,} {unit}, and should have {wanted:,}; {_AGAIN}")
+            raise InputError(f"{path} has {found:,} {unit}, and should have {wanted:,}; {AGAIN}")
 
 
 def _numbered(template: str, group: str, episode: Mapping[str, Any], key: str = "") -> str:
@@ -204,7 +248,7 @@ def _numbered(template: str, group: str, episode: Mapping[str, Any], key: str = 
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[Path]:
+def reading(path: Path) -> Iterator[Path]:
     from pyarrow import ArrowException
 
     try:
@@ -212,7 +256,7 @@ def _reading(path: Path) -> Iterator[Path]:
     except InputError:
         raise
     except FileNotFoundError:
-        raise InputError(f"{path} is missing; {_AGAIN}") from None
+        raise InputError(f"{path} is missing; {AGAIN}") from None
     except KeyError as error:
         raise InputError(f"{path} is damaged: it lacks {error}") from None
     except (

@@ -1,4 +1,4 @@
-"""Data augmentation for frames: noise at every scale, and colour jitter."""
+"""Data augmentation for frames: noise at every scale, colour jitter and random shifts."""
 
 from typing import Any, NamedTuple
 
@@ -38,3 +38,11 @@ class Augmentation:
 def augmented(patches: Any, noise: Any, jitter: Jitter) -> jax.Array:
     gains = jnp.tile(jitter.gains, estimator.PATCH_SIZE // 3)[:, None]
     return patches * noise[jitter.patterns] * gains
+
+
+def shifted(frames: Any, most: int, rng: np.random.Generator) -> Any:
+    """Frames (n, height, width, 3), each moved by up to ``most`` pixels (arXiv 2004.13649)."""
+    (height, width), around = frames.shape[1:3], (most, most)
+    padded = np.pad(frames, ((0, 0), around, around, (0, 0)), "edge")
+    corners = zip(padded, rng.integers(2 * most + 1, size=(len(frames), 2)), strict=True)
+    return np.array([one[top : top + height, left : left + width] for one, (top, left) in corners])

@@ -10,11 +10,13 @@ from handiwork.files import Arrays
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.stored import stored_as
 from handiwork.learn.vision.augmentation import Jitter, augmented
+from handiwork.policy.layers import Shapes
 from handiwork.policy.vision import estimator
-from handiwork.sim.pool import Floats, Ints
+from handiwork.sim.pool import Ints
 from handiwork.wire import HAND_SIZE
 
 _FIXED = ("frame_mean", "hand_mean", "guess_mean", "cell_places")
+_GAINS = {"last": 0.1, "spot": 1.0, "code": 0.1, "head": 1.0}  # of the first weights
 # Loss weights of the two objects' positions and quaternions, and of the goal.
 _LOSS_WEIGHTS = np.array([1, 1, 1, *[0.02] * 4] * 2 + [0.5] * 3, np.float32)
 
@@ -34,18 +36,22 @@ class Batch(NamedTuple):
 
 
 def initial_state(
-    size: tuple[int, ...], frames: Any, obs: Floats, task_ids: Ints, rng: np.random.Generator
+    shapes: Shapes,
+    size: tuple[int, ...],
+    frames: Any,
+    hands: Any,
+    targets: Any,
+    task_ids: Ints,
+    rng: np.random.Generator,
 ) -> State:
-    """The means come from these first frames, as `estimator.patches`, and their observations."""
-    tasks, weights = np.unique(task_ids), {}
-    for name, shape in estimator.shapes(size, len(tasks)).items():
-        gain = name.endswith("kernel") * {"last": 0.1, "spot": 1.0}.get(name[:4], 2**0.5)
+    """The means come from some first frames, and from some hands and targets of every task."""
+    weights = {}
+    for name, shape in shapes.items():
+        gain = name.endswith("kernel") * _GAINS.get(name[:4], 2**0.5)
         weights[name] = gain / np.sqrt(shape[0]) * rng.standard_normal(shape)
     centres = np.indices([side // estimator.CELL for side in size]).reshape(2, -1, 1)
-    targets = [obs[task_ids == task][:, estimator.PREDICTED] for task in tasks]
-    weights["frame_mean"] = np.median(frames, axis=0)
-    weights["hand_mean"] = obs[:, :HAND_SIZE].mean(axis=0)
-    weights["guess_mean"] = np.array([target.mean(axis=0) for target in targets])
+    weights["frame_mean"], weights["hand_mean"] = np.median(frames, axis=0), hands.mean(axis=0)
+    weights["guess_mean"] = np.array([targets[task_ids == t].mean(0) for t in np.unique(task_ids)])
     weights["cell_places"] = (centres - centres.mean(axis=1, keepdims=True)) / 2
     learned = {name: array.astype(np.float32) for name, array in weights.items()}
     fixed = {name: learned.pop(name) for name in _FIXED}

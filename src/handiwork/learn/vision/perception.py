@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from handiwork.files import Tree
 from handiwork.learn.stored import from_stored, to_stored
-from handiwork.learn.vision import estimator_update
 from handiwork.learn.vision.augmentation import Augmentation
-from handiwork.learn.vision.estimator_update import Batch, predict_augmented, update
+from handiwork.learn.vision.estimator_update import Batch, initial_state, predict_augmented, update
 from handiwork.learn.vision.frame_buffer import FrameBuffer
 from handiwork.learn.vision.settings import Vision
 from handiwork.policy.encoder import Float32s
@@ -104,7 +103,8 @@ class _EstimatorLearner:
         which = task_ids, rng.integers(goals, size=len(task_ids))
         frames, obs = self._render(task_ids, self._starts[which]), self._start_obs[which]
         size = camera.window[2:]
-        self._learned = estimator_update.initial_state(size, frames, obs, task_ids, rng)
+        means = frames, obs[:, :HAND_SIZE], obs[:, estimator.PREDICTED], task_ids
+        self._learned = initial_state(estimator.shapes(size, tasks), size, *means, rng)
         self._augmentation = Augmentation(size, rng)
         capacity = math.ceil(vision.capacity * len(envs) / pool.num_envs)
         self._buffer = FrameBuffer(capacity, pose_size, frames.shape[1:], self._render)

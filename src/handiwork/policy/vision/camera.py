@@ -133,5 +133,5 @@ class CameraPolicy(VisionPolicy):
             width = np.size(weights.get("first_bias", ()))
             check_shapes(weights, estimator.shapes(camera.window[2:], len(actor.tasks), width))
             estimators.append(Estimator(camera, weights))
-        skip = check_integer("frame_skip", header["frame_skip"], 1, MAX_FRAME_SKIP)
+        skip = check_integer("frame_skip", header.get("frame_skip", 1), 1, MAX_FRAME_SKIP)
         return cls(actor, tuple(estimators), skip, header["card"])
