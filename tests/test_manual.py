@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _COMMAND = re.compile(r"^(?:PYTHONPATH=examples |python run\.py )?handiwork (.+)$", re.MULTILINE)
 # These need another process or the reader's own data, or have a published size. They are parsed.
 _NEEDS_MORE = re.compile(
-    r"^serve|HOST|capnp:|minari:|lerobot --out|\.npz|--preset (model_|garage)|/best"
+    r"^serve|HOST|capnp:|minari:|lerobot --out|--demos data/|\.npz|--preset (model_|garage)|/best"
 )
 _NO_GOALS = re.compile(r"UR5|-v[0-245]|model_free|algorithm=")  # Meta-World's tasks are -v3
 _TRAIN = "--steps 1 --no-score --no-tensorboard"
