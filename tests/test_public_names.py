@@ -14,7 +14,7 @@ PUBLIC = {
         report save_demos sweep TRPOConfig""",
     "handiwork.tasks": "Frame Vec distance grasp ground_distance near rotated shifted",
     "handiwork.learners": """AlgoConfig Collector Demos Encoder Learner NetworkConfig NetworkPolicy
-        Rollout TrainedPolicy""",
+        Rollout TrainedPolicy fit_differences""",
 }
 
 
