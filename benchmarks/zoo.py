@@ -25,7 +25,7 @@ RECIPES = {
     "mt50-camera": {
         "seeing-50": "train camera --task MT50 --goal-seed 1 --num-goals 200 --no-score --seed 41 "
         "--camera lerobot --second-camera corner --frame-skip 5 --teacher zoo:mt50 "
-        "--model-path zoo:mt50 --steps 6e5 --rollout-steps 10 --frames-per-step 4 "
+        "--model-path zoo:mt50 --steps 1e6 --rollout-steps 10 --frames-per-step 4 "
         "--album-size 100000 --buffer-size 300000 --teacher-share 0.1 --episode-steps 160"
     },
     "mt50-scratch": {"ppo-MT50-seed41": "train ppo --task MT50 --seed 41"},
