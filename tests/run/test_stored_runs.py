@@ -16,6 +16,7 @@ from handiwork.evaluation.recording import Recorder
 from handiwork.evaluation.trials import Trial
 from handiwork.run.config_files import read_stored
 from handiwork.run.trees import load_tree
+from handiwork.sim.variation import DELAY, KEY, MASS, NEUTRAL
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "released-runs"
 ACTIONS = json.loads((SAMPLES / "actions.json").read_text())
@@ -66,6 +67,17 @@ def test_it_opens_acts_alike_and_resumes(name, copied):
     settings = read_stored(run_dir / "config.toml")
     old = upgrades.checkpoint(*state_at(SAMPLES / name, steps), settings)["learner"]
     assert keys(state_at(run_dir, lines[-1]["env_steps"])[0]["learner"]) == keys(old)
+
+
+def test_a_varied_run_keeps_the_physics_of_its_archived_states(tmp_path):
+    run_dir = shutil.copytree(SAMPLES.parent / "run-format-3-varied", tmp_path / "run")
+    state = upgrades.checkpoint(*state_at(run_dir, 220), read_stored(run_dir / "config.toml"))
+    drawn = state["learner"]["archive"]["kept"][:, :-32][:, -len(NEUTRAL) :]  # before 8 actions
+    assert ((drawn[:, MASS] >= 0.5) & (drawn[:, MASS] <= 2)).all() and drawn[:, DELAY].any()
+    assert (np.delete(drawn - NEUTRAL, [MASS, DELAY, KEY], axis=1) == 0).all()
+    flags = "--resume --steps 400 --no-tensorboard --threads 1"
+    assert main(["train", "ppo", "--run-dir", str(run_dir), *flags.split()]) == 0
+    assert metrics(run_dir)[-1]["env_steps"] >= 400
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "bc"])
