@@ -329,7 +329,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
         ("skills --task ur5-bowl-cam --backbone resnet18 --kept-rounds 999", "GB of frames"),
         ("ppo --task ur5-bowl-cam", "ppo learns from states; use UR5-BowlEnv-v0"),
         ("ppo --task ur5-bowl --model-path zoo:bowl", "is a policy of the kind skills"),
-        ("dagger --task ur5-bowl", "cannot act on lone observations"),
+        ("dagger --task ur5-bowl", "labels lone steps, and expert has a memory"),
     ],
 )
 def test_bad_input_is_named_before_training(line, message, skills, tmp_path, capsys, monkeypatch):

@@ -201,7 +201,7 @@ def five_frames(path):
 
 FAULTS = {
     "mp4 is missing": lambda d: (d / VIDEO).unlink(),
-    "mp4 has . readable frames, and should have 8": lambda d: halve(d / VIDEO),
+    "mp4 has 0 readable frames, and episode 0 ends at frame 4": lambda d: halve(d / VIDEO),
     "mp4 has 5 readable frames": lambda d: five_frames(d / VIDEO),
     "file-000.parquet is missing": lambda d: (d / TABLE).unlink(),
     "file-000.parquet is damaged": lambda d: halve(d / TABLE),

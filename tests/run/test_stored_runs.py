@@ -24,6 +24,8 @@ ACTIONS = json.loads((SAMPLES / "actions.json").read_text())
 
 def first_actions(run_dir):
     task = json.loads((run_dir / "result.json").read_text())["task"]
+    if run_dir.name == "camera":  # the rasteriser may change, and what a frame means may not
+        return handiwork.load(run_dir).act(dict(np.load(SAMPLES / "camera-frame.npz")), task)
     trial = Trial.checked(task, episodes=1, max_steps=6, curve=False)
     episode = Recorder(handiwork.load(run_dir), trial).one(trial.suite.tasks[-1], 0)
     # A master acts through its scene's scripts, so only the arm shows what it chose.

@@ -211,7 +211,8 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
         teacher.check_arm(pool.settings.suite.arm)
         for task in pool.tasks:
             teacher.task_id(task)
-        teacher.on(pool).check_standalone()
+        teacher = teacher.on(pool)
+        teacher.check_standalone()
         # A function is told that each state is an episode's first.
         if remembers(teacher.initial_carry(1)) and not isinstance(teacher, FunctionPolicy):
             raise InputError(f"the teacher labels lone steps, and {self.teacher} has a memory")
@@ -224,7 +225,7 @@ class DAggerConfig(ImitationConfig, OnlineConfig):
                 f"{'shown' if needs_goal else 'hidden'}, unlike {pool.settings.suite.name}; "
                 "only the ML suites hide it"
             )
-        return teacher.on(pool)
+        return teacher
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.imitation.dagger import DAgger  # loads JAX

@@ -73,7 +73,8 @@ class Perception:
     def state(self) -> Tree:
         first, *more = (learner.state() for learner in self._learners)
         held = {"steps": self._steps, "predicted": self._predicted, "hands": self._hands}
-        own = {"random": dict(self._rng.bit_generator.state), "held": held}
+        own = {"random": dict(self._rng.bit_generator.state)}
+        own |= {"held": held} if self._vision.frame_skip > 1 else {}
         return first | own | ({"second": more[0]} if more else {})
 
     def restore(self, state: Tree) -> None:
