@@ -26,6 +26,14 @@ def test_a_zoo_policy_is_as_good_as_its_card_says(name, taught):
     assert played["success_rate"] >= policy.card["scores"][0]["success_rate"] - 0.055
 
 
+def test_the_camera_policy_solves_a_task_of_each_tier_under_lerobot():
+    policy, tasks = handiwork.load("zoo:mt50-camera"), "door-open,hammer,push,stick-push"
+    record = json.loads((RESULTS / "zoo-mt50-camera.json").read_text())
+    assert policy.taught and policy.card["scores"] == record["scores"]
+    played = handiwork.evaluate(policy, tasks, protocol="lerobot", episodes=2, frames="fast")
+    assert played["success_rate"] >= 7 / 8
+
+
 @pytest.mark.parametrize(("name", "task"), [("hopper", "Hopper-v5"), ("walker2d", "Walker2d-v5")])
 def test_a_locomotion_expert_earns_what_its_card_says(name, task):
     policy = handiwork.load(f"zoo:{name}")
