@@ -16,11 +16,16 @@ name = "corner4"
 size = 160
 """
 _PPO = "train ppo --camera lerobot --steps 1.5e5 --task"
+_TAUGHT = (
+    "train camera --task MT10 --camera lerobot --goal-seed 1 --frame-skip 5 --frames-per-step 4 "
+    "--rollout-steps 10 --steps 3.5e5"
+)
 # The commands of each, of which the last trains. Demonstrations have the fresh goals from seed 42
 # up, and the protocol those from 1000.
 STUDIES = {
     "zoo": ("MT50", []),
     "bc": ("MT50", [f"demos --task MT50 {_FILMED}", "train bc --demos demos --task MT50"]),
+    "MT10": ("MT10", [_TAUGHT]),
     **{task: (task, [f"{_PPO} {task}"]) for task in ("door-open", "button-press", "push")},
 }
 
@@ -29,7 +34,7 @@ def main(study: str, work: Path, seed: int = 41) -> None:
     """Write results/vision-STUDY.json. Whatever was stopped goes on.
 
     Args:
-        study: zoo for zoo:mt50-camera, bc, door-open, button-press or push.
+        study: zoo for zoo:mt50-camera, bc, MT10, door-open, button-press or push.
         work: Where the runs go.
     """
     (task, lines), model = STUDIES[study], study if STUDIES[study][1] else "zoo:mt50-camera"
