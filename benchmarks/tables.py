@@ -1,8 +1,9 @@
 """Rebuild the tables of the docs from the records; ``--check`` only compares."""
 
 import re
+from collections import ChainMap
 
-from pages import costs, from_others, from_reward, published
+from pages import costs, from_others, from_pixels, from_reward, published
 from pages.cells import PAGE, fill
 
 _ALGORITHMS = "sac", "ppo", "td3", "trpo", "dagger"
@@ -14,7 +15,7 @@ def main() -> None:
     tables = {algorithm: from_reward.training(algorithm) for algorithm in _ALGORITHMS}
     tables["inverse_walking"] = from_others.inverse(*_WALKING)
     tables["inverse_reaching"] = from_others.inverse(*_REACHING)
-    builders = vars(costs) | vars(from_others) | vars(from_reward) | vars(published)
+    builders = ChainMap(*map(vars, (costs, from_others, from_pixels, from_reward, published)))
     for name in re.findall(r"<!-- (\w+) -->", PAGE.read_text(encoding="utf-8")):
         tables[name] = tables.get(name) or builders[name]()
     fill(PAGE, tables)

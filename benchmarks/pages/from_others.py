@@ -9,17 +9,7 @@ from pages.cells import (
     percent,
     read,
     table,
-    with_interval,
 )
-
-
-def seeing() -> str:
-    record, stock = read("zoo-mt10-camera"), read("seeing")
-    fast, (run,) = record["scores"][1], record["runs"]
-    rows = [(t, f"{rate:.0%}", f"{fast['tasks'][t]:.0%}") for t, rate in stock["tasks"].items()]
-    mean = with_interval(stock, stock["episodes_per_task"] * len(stock["tasks"]))
-    rows.append((f"All, after {run['seconds'] / 60:.0f} minutes of training", mean, percent(fast)))
-    return table(("Task", "Over V2, stock frames, 10 goals", "Fast frames, 50 goals"), rows)
 
 
 def zoo() -> str:
@@ -28,6 +18,7 @@ def zoo() -> str:
         ("`zoo:mt10`", "zoo-mt10"),
         ("`zoo:mt10-camera`, with fast frames", "zoo-mt10-camera"),
         ("`zoo:mt50`", "zoo-mt50"),
+        ("`zoo:mt50-camera`, with fast frames", "zoo-mt50-camera"),
         ("`zoo:mt50-scratch`", "zoo-mt50-scratch"),
         ("`expert`", "experts"),
     ):

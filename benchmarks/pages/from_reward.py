@@ -46,6 +46,16 @@ def ablation() -> str:
     return table(("Variant", "Flags", *tasks, "Mean"), rows)
 
 
+def our_median(record: Any) -> float:
+    return statistics.median(run["seconds"] for run in record["ours"])
+
+
+def slower(peer: Any, record: Any) -> tuple[float, float]:
+    """How many times our median a peer took, from and to: it may have passed between checks."""
+    earliest = peer["seconds"] - peer["passed"] * peer["seconds_between_checks"]
+    return earliest / our_median(record), peer["seconds"] / our_median(record)
+
+
 def race() -> str:
     rows = []
     for task, record in read("race")["tasks"].items():
@@ -53,12 +63,11 @@ def race() -> str:
         shown = " / ".join(map(str, times)) + " s", " / ".join(f"{count:,}" for count in steps)
         rows.append((task, "handiwork PPO", *shown, ""))
         for name, peer in record["peers"].items():
-            took, ratio = f"{peer['seconds']:.0f} s", peer["seconds"] / statistics.median(times)
+            took, (low, high) = f"{peer['seconds']:.0f} s", slower(peer, record)
             if not peer["passed"]:
                 took = f"stopped at {took}, with {peer['success_rate']:.0%}"
-            last = (peer["seconds"] - peer["seconds_between_checks"]) / statistics.median(times)
-            slower = f"{last:.0f} to {ratio:.0f}" if peer["passed"] else f"over {ratio:.0f}"
-            rows.append((task, name, took, f"{peer['env_steps']:,}", slower))
+            ratio = f"{low:.0f} to {high:.0f}" if peer["passed"] else f"over {high:.0f}"
+            rows.append((task, name, took, f"{peer['env_steps']:,}", ratio))
     return table(("Task", "Learner", "Time to 90%", "Steps", "÷ our median"), rows)
 
 
