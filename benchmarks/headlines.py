@@ -62,7 +62,8 @@ def main() -> None:
         ),
         "`zoo:mt50`, taught, on goals it never saw": percent(read("zoo-mt50")["scores"][0]),
         "MT50 from one camera under `lerobot`, mean of the tiers": (
-            f"{tiers('zoo')} for `zoo:mt50-camera`, which is taught from the state"
+            f"{tiers('zoo')} for `zoo:mt50-camera`, which is taught from the state; "
+            f"{tiers('bc')} from 50 demonstrations a task alone"
         ),
         "Simulator speed on one thread, over the 50 tasks": simulator(),
     }

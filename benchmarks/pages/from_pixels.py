@@ -30,7 +30,6 @@ def from_frames() -> str:
             ("`train bc`, from 50 demonstrations a task", cloned, cloned["seconds"]),
         )
         for frames in ("stock", "fast")
-        if frames in record
     ]
     return table(("Policy", "Minutes", "Frames", *map(tier_title, (*TIERS, "mean"))), rows)
 
@@ -42,7 +41,7 @@ def from_pixels() -> str:
             f"{own['seconds'] / 60:.1f}",
             *(with_interval(own[kind], 10 * len(own[kind]["tasks"])) for kind in ("stock", "fast")),
         )
-        for task in ("door-open", "push", "MT10")
+        for task in ("door-open", "button-press", "push", "MT10")
         for own in [read(f"vision-{task}")]
     ]
     return table(("Command", "Minutes", "Stock frames", "Fast frames"), rows)
