@@ -1,18 +1,15 @@
 """The tables of policies that see a camera's frames."""
 
-from collections import Counter
 from typing import Any
 
-from handiwork.evaluation.intervals import binomial_interval, interval_of_mean
-from handiwork.evaluation.tiers import TIER_OF, TIERS, tier_title
+from handiwork.evaluation.scores import tier_intervals
+from handiwork.evaluation.tiers import TIERS, tier_title
 from pages.cells import percent, read, table, with_interval
 
 
 def mean_of_tiers(score: Any) -> str:
     """With its 95% interval, for the protocol's ten episodes a task."""
-    rates, tasks = [score["tiers"][tier] for tier in TIERS], Counter(TIER_OF.values())
-    intervals = [binomial_interval(score["tiers"][tier], 10 * tasks[tier]) for tier in TIERS]
-    low, high = interval_of_mean(rates, intervals)
+    low, high = tier_intervals(score["tiers"], 10)["mean"]
     return f"{score['tiers']['mean']:.1%} ({low:.0%} to {high:.0%})"
 
 

@@ -119,14 +119,19 @@ class Episodes:
     def _tiers(self) -> dict[str, Any]:
         if set(tasks := self.trial.suite.tasks) != TIER_OF.keys():
             return {}
-        rates, intervals, goals = {}, {}, self.trial.distinct_goals
+        rates = {}
         for tier in TIERS:
             own = self.successes[[TIER_OF[task] == tier for task in tasks]]
             rates[tier] = float(own.mean())
-            intervals[tier] = binomial_interval(rates[tier], goals * len(own))
-        intervals["mean"] = interval_of_mean([*rates.values()], [*intervals.values()])
         rates["mean"] = sum(rates.values()) / len(TIERS)
-        return {"tiers": rates, "tier_intervals": intervals}
+        return {"tiers": rates, "tier_intervals": tier_intervals(rates, self.trial.distinct_goals)}
+
+
+def tier_intervals(rates: dict[str, float], goals: int) -> dict[str, list[float]]:
+    """Of each tier's rate and of their mean, with that many distinct goals for each task."""
+    tasks = Counter(TIER_OF.values())
+    own = {tier: binomial_interval(rates[tier], goals * tasks[tier]) for tier in TIERS}
+    return own | {"mean": interval_of_mean([rates[tier] for tier in TIERS], [*own.values()])}
 
 
 def score(successes: Floats, returns: Floats, distinct_goals: int) -> Score:
