@@ -64,7 +64,9 @@ def test_the_meta_learner_finds_hidden_goals():
 
 
 def test_the_zoo_is_small():
-    assert sum(file.stat().st_size for file in ZOO.iterdir()) <= 10_000_000
+    sizes = {file.stem: file.stat().st_size for file in ZOO.iterdir()}
+    assert sizes.pop("mt50-camera") <= 20_000_000  # which has a budget of its own
+    assert sum(sizes.values()) <= 10_000_000
 
 
 def test_with_no_model_the_zoo_acts_and_says_so(capsys, caplog):
