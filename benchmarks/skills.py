@@ -8,29 +8,47 @@ from pathlib import Path
 from typing import Any
 
 import tyro
-from records import HANDIWORK, provenance, save, stock_speed
+from records import HANDIWORK, RESULTS, provenance, save, stock_speed
 
 import handiwork
 from handiwork.policy.loading import ZOO
+from handiwork.sim.seeding import reset_seed
 
 GOAL_SEED = 2024
 _BOWL, _SALAD = "--task UR5-BowlRandCamEnv-v0", "--task UR5-SaladRandCamEnv-v0"
 _SILENT = "--check-skills-silency"
-# Each study's seeds, and its commands. MINUTES is as long as Bowl's HRLBC took.
+_PERTURBED = "UR5-BowlPerturbedRandCamEnv-v0"
+_CLONES = "--checkpoint-path ../Bowl-HRLBC-1/skills"
+_RESNET = f"skills {_BOWL} --backbone resnet18 --batch-size 32 --episodes 100 --minutes 3"
+# Each study's seeds, and its commands.
 STUDIES: dict[str, tuple[tuple[int, ...], list[str]]] = {
     "Bowl, state": ((1, 2, 3), ["master --task UR5-BowlEnv-v0"]),
     "SimplePour, state": ((1, 2, 3), ["master --task UR5-SimplePourEnv-v0"]),
+    "SimplePourNoDrops, state": ((1, 2, 3), ["master --task UR5-SimplePourNoDropsEnv-v0"]),
     "Salad, state": ((1,), ["master --task UR5-SaladEnv-v0"]),
     "Bowl, vision": ((1,), [f"master {_BOWL}"]),
     "Salad, vision": ((1,), [f"master {_SALAD}"]),
-    "Bowl, HRLBC": ((1,), [f"skills {_BOWL}", f"master {_BOWL} --checkpoint-path SKILLS"]),
+    "Bowl, HRLBC": (
+        (1,),
+        [
+            f"skills {_BOWL} --steps 7e5",
+            f"master --task {_PERTURBED} --checkpoint-path skills --steps 6e5",
+        ],
+    ),
     "Salad, HRLBC": (
         (1,),
-        [f"skills {_SALAD}", f"master {_SALAD} --checkpoint-path SKILLS {_SILENT}"],
+        [f"skills {_SALAD}", f"master {_SALAD} --checkpoint-path skills {_SILENT}"],
     ),
-    "Bowl, flat PPO": ((1,), ["ppo --task UR5-BowlEnv-v0 --minutes MINUTES"]),
-    "Bowl, flat cloning": ((1,), [f"skills {_BOWL} --architecture flat --minutes MINUTES"]),
+    "Bowl, flat PPO": ((1,), ["ppo --task UR5-BowlEnv-v0 --minutes 10.5"]),
+    "Bowl, flat cloning": ((1,), [f"skills {_BOWL} --architecture flat --steps 7e5"]),
+    "Bowl, HRLBC unperturbed": ((1,), [f"master {_BOWL} {_CLONES}"]),
+    "Bowl, HRLBC with one timescale": ((1,), [f"master {_BOWL} {_CLONES} --timescale 50"]),
+    "Bowl, clones": ((1,), [f"skills {_BOWL}"]),
+    "Bowl, augmented clones": ((1,), [f"skills {_BOWL} --augmentation kinect2_learned"]),
+    "Bowl, ResNet with FiLM": ((1,), [_RESNET]),
+    "Bowl, ResNet with heads": ((1,), [f"{_RESNET} --architecture skills"]),
 }
+_SCORED_PERTURBED = "Bowl, HRLBC", "Bowl, HRLBC unperturbed", "Bowl, flat cloning"
 # The first seed of these goes into the zoo.
 ZOO_NAMES = {
     "Bowl, state": "bowl",
@@ -40,9 +58,13 @@ ZOO_NAMES = {
 }
 
 
-def score(model: Any, task: str) -> dict[str, Any]:
-    result = handiwork.evaluate(model, task, episodes=100, goal_seed=GOAL_SEED)
-    return {key: result[key] for key in ("success_rate", "interval", "episodes", "goal_seed")}
+def score(model: Any, task: str, **how: Any) -> dict[str, Any]:
+    result = handiwork.evaluate(model, task, **{"episodes": 100, "goal_seed": GOAL_SEED} | how)
+    found = {key: result[key] for key in ("success_rate", "interval", "episodes", "goal_seed")}
+    for odd, kind in enumerate(("moved", "dropped") * (task == _PERTURBED)):
+        own = [e for e in result["per_episode"] if reset_seed(GOAL_SEED, e["goal"]) % 2 == odd]
+        found[kind] = sum(episode["success"] for episode in own) / len(own)
+    return found
 
 
 def folder_of(study: str, seed: int, work: Path) -> Path:
@@ -56,12 +78,8 @@ def one_run(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry = {"study": study, "seed": seed, "stock_steps_per_second": stock_speed()}
     entry |= {"commit": about["commit"], "cores": about["hardware"]["cores"]}
     for line in STUDIES[study][1]:
-        if "MINUTES" in line:
-            theirs = json.loads((folder_of("Bowl, HRLBC", 1, work) / "entry.json").read_text())
-            minutes = sum(stage["seconds"] for stage in theirs["stages"]) / 60
-            line = line.replace("MINUTES", f"{minutes:.1f}")
         algorithm, _, task, *_ = line.split()
-        line = f"train {line.replace('SKILLS', 'skills')} --seed {seed} --run-dir {algorithm}"
+        line = f"train {line} --seed {seed} --run-dir {algorithm}"
         if not (outcome := folder / algorithm / "result.json").exists():
             shutil.rmtree(outcome.parent, ignore_errors=True)
             quiet = ["--no-score", "--no-tensorboard"]
@@ -69,7 +87,11 @@ def one_run(study: str, seed: int, work: Path) -> dict[str, Any]:
         result = json.loads(outcome.read_text())
         stage = {"command": f"handiwork {line}", "seconds": round(result["seconds"], 1)}
         stages.append(stage | {"env_steps": result["env_steps"]})
-        stages[-1]["score"] = score(folder / algorithm, task)
+        # A ResNet is slow to play, and its clones' reference order is over in 205 steps.
+        brief = {"episodes": 10, "max_steps": 210} if "resnet18" in line else {}
+        stages[-1]["score"] = score(folder / algorithm, task.replace("Perturbed", ""), **brief)
+    if study in _SCORED_PERTURBED:
+        entry["perturbed"] = score(folder / algorithm, _PERTURBED)
     if seed == 1 and study in ZOO_NAMES:
         card = {"commands": [stage["command"] for stage in stages], "scores": [stages[-1]["score"]]}
         policy = replace(handiwork.load(folder / algorithm), card=card)
@@ -78,7 +100,7 @@ def one_run(study: str, seed: int, work: Path) -> dict[str, Any]:
 
 
 def main(work: Path, studies: tuple[str, ...] = ("scripts", *STUDIES)) -> None:
-    """Write results/skills.json with every run that is finished in work, and the zoo's policies.
+    """Put each run that is finished in work into results/skills.json, and write the zoo's files.
 
     Args:
         work: Where the runs go. Those that are finished there are not repeated.
@@ -94,9 +116,11 @@ def main(work: Path, studies: tuple[str, ...] = ("scripts", *STUDIES)) -> None:
         for seed in STUDIES[study][0] if study != "scripts" else ():
             if not (entry := folder_of(study, seed, work) / "entry.json").exists():
                 entry.write_text(json.dumps(one_run(study, seed, work)))
-        runs = [json.loads(path.read_text()) for path in sorted(work.glob("*/entry.json"))]
-        scripted = json.loads(scripts.read_text()) if scripts.exists() else {}
-        save("skills", record | {"scripts": scripted, "runs": runs})
+        stored = json.loads((RESULTS / "skills.json").read_text())
+        runs = stored["runs"] + [json.loads(path.read_text()) for path in work.glob("*/entry.json")]
+        newest = {(run["study"], run["seed"]): run for run in runs}
+        scripted = json.loads(scripts.read_text()) if scripts.exists() else stored["scripts"]
+        save("skills", record | {"scripts": scripted, "runs": [newest[k] for k in sorted(newest)]})
 
 
 if __name__ == "__main__":

@@ -89,6 +89,18 @@ def test_a_cube_is_held_by_contact_and_falls_when_let_go():
     assert base_model(scene_of("ur5-bowl")).neq == 1  # which couples the fingers
 
 
+def test_a_perturbed_cube_is_moved_or_dropped_once_and_a_second_try_succeeds():
+    history = play("UR5-BowlPerturbedEnv-v0", (3, 0, 1, 3, 0, 1, 2), envs=2)
+    cubes = np.array([step.next_obs[:, 7:10] for step, _ in history])
+    jumps = np.linalg.norm(np.diff(cubes[..., :2], axis=0), axis=2)
+    going = np.array([step.going for step, _ in history[1:]])
+    moves = [np.flatnonzero(going[:, env] & (0.03 < jumps[:, env]))[0] for env in (0, 1)]
+    np.testing.assert_allclose(jumps[moves, [0, 1]], (0.15, 0.08), atol=0.01)
+    assert cubes[moves[0], 0, 2] < 0.04 < 0.08 < cubes[moves[1], 1, 2]
+    assert (cubes[np.add(moves, 1), [0, 1], 2] < 0.04).all()
+    assert sum(step.going * step.rewards for step, _ in history).tolist() == [10, 10]
+
+
 @pytest.mark.parametrize("scene", ["SimplePour", "SimplePourNoDrops"])
 def test_pouring_beside_the_bowl_fails(scene):
     history = play(f"ur5-{scene}", (0, 1, 2, 4), envs=3)
@@ -206,6 +218,7 @@ def test_a_camera_sees_the_cube_where_it_is_and_gives_no_place():
         ("UR5-Paris-Aug-SaladEnv-v0", "UR5-SaladEnv-v0"),
         ("ur5_bowl5randcamenv_v0", "UR5-Bowl5RandCamEnv-v0"),
         (" ur5-simple-pour-no-drops ", "UR5-SimplePourNoDropsEnv-v0"),
+        ("ur5 bowl perturbed randcam", "UR5-BowlPerturbedRandCamEnv-v0"),
         ("UR5-BreakfastCam", "UR5-SaladCamEnv-v0"),
     ],
 )
@@ -216,7 +229,8 @@ def test_names(typed, name):
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [
-        ("UR5-SoupEnv-v0", {}, "choose from Bowl, SimplePour"),
+        ("UR5-SoupEnv-v0", {}, "choose from Bowl, BowlPerturbed, SimplePour"),
+        ("UR5-SaladPerturbedEnv-v0", {}, "choose from Bowl, BowlPerturbed"),
         ("UR5-Bowl99RandCamEnv-v0", {}, "number of views must be"),
         ("push,UR5-BowlEnv-v0", {}, "give UR5-BowlEnv-v0 alone"),
         ("ur5-bowl,ur5-salad", {}, "unknown UR5 scene"),

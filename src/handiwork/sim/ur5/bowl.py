@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from handiwork.sim.pool import Floats
+from handiwork.sim.pool import Floats, Ints
 from handiwork.sim.ur5.names import EPISODE_STEPS
 from handiwork.sim.ur5.scene import (
     BOWL,
@@ -23,6 +23,12 @@ _CUBE = Prop("cube", "cube", 0.5, 1.0, (0.04, 0.065), 0.2, "0.85 0.2 0.15 1")
 _GRASP_HEIGHT = 0.03
 _HOVER_HEIGHT = _GRASP_HEIGHT + 0.08
 _RISE_HEIGHT = _GRASP_HEIGHT + 0.11
+_MARGIN = 0.05  # of the workspace, in which nothing is put
+
+
+def _clearance(scales: Floats) -> float:
+    """The cube's corners, and the open fingers beside it, keep 3 cm from the bowl."""
+    return float(BOWL.radius * scales[0] + 0.055 + 0.03)
 
 
 class Bowl(Scene):
@@ -40,10 +46,8 @@ class Bowl(Scene):
     arm_size = 7
 
     def layout(self, rng: np.random.Generator, scales: Floats) -> Layout:
-        low, high = self.workspace[0] + 0.05, self.workspace[1] - 0.05
-        # The cube's corners, and the open fingers beside it, keep 3 cm from the bowl.
-        least = BOWL.radius * scales[0] + 0.055 + 0.03
-        while apart(*(places := rng.uniform(low[:2], high[:2], (2, 2)))) < least:
+        low, high = self.workspace[0] + _MARGIN, self.workspace[1] - _MARGIN
+        while apart(*(places := rng.uniform(low[:2], high[:2], (2, 2)))) < _clearance(scales):
             pass
         return Layout(rng.uniform((*low[:2], 0.1), high), places, np.zeros(2))
 
@@ -80,3 +84,22 @@ class Bowl(Scene):
     def rehearsal(self, rng: np.random.Generator) -> list[int]:
         """Two hovers, of which the second is mostly over the cube, and then the solution's end."""
         return [int(rng.choice((2, 3))), int(rng.choice((2, 3), p=(0.15, 0.85))), 0, 1, 2]
+
+
+class PerturbedBowl(Bowl):
+    """With an even seed the cube is moved as the gripper sinks to it; with an odd one, dropped."""
+
+    notes = 1  # whether that has happened
+
+    def perturbations(self, world: World, seeds: Ints) -> list[tuple[int, int, Floats]]:
+        (bowl, cube), found = world.places.swapaxes(0, 1), []
+        sinking = (apart(world.tool, cube) < 0.03) & (world.tool[:, 2] < 0.09)
+        due = np.where(seeds % 2, cube[:, 2] > 0.1, sinking) & (world.notes[:, 0] == 0)
+        low, high = self.workspace[0, :2] + _MARGIN, self.workspace[1, :2] - _MARGIN
+        for env in np.flatnonzero(due).tolist():
+            places = np.random.default_rng([seeds[env], 1]).uniform(low, high, (400, 2))
+            places = places[apart(places, bowl[env]) > _clearance(world.scales[env])]
+            metres = 0.08 if seeds[env] % 2 else 0.15
+            found.append((env, 1, places[np.abs(apart(places, cube[env]) - metres).argmin()]))
+        world.notes[due] = 1.0
+        return found

@@ -135,6 +135,9 @@ class UR5Pool(SeededPool):
         if (broken := ~(rows["time"] > self._rows["time"][envs] + 0.9 * STEP_SECONDS)).any():
             raise self._diverged(int(envs[broken.argmax()]))
         world = layout.world(self.scene, rows)
+        for env, prop, place in self.scene.perturbations(world, rows["seed"].astype(np.int64)):
+            layout.put_down(self.scene, rows[env], prop, place)
+            world = layout.world(self.scene, rows)
         successes, failures = self.scene.judge(world)
         failures |= ~successes & (np.abs(rows["joints"] - world.joints) > _TRACKING_LIMIT).any(1)
         self._rows[envs] = rows

@@ -81,3 +81,10 @@ def world(scene: Scene, rows: Rows) -> World:
         drops=drops.reshape(len(rows), drops.shape[1] // 3, 3),
         notes=rows["notes"],
     )
+
+
+def put_down(scene: Scene, row: Any, prop: int, place: Floats) -> None:
+    """Stand a prop on the table, at rest."""
+    height = scene.props[prop].height * row["scales"][prop] / 2
+    row["qpos"][_ARM_JOINTS + 7 * prop :][:7] = *place, height, 1.0, 0.0, 0.0, 0.0
+    row["qvel"][_ARM_JOINTS + 6 * prop :][:6] = 0.0

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.sim.pool import Floats
+from handiwork.sim.pool import Floats, Ints
 
 Mask = NDArray[np.bool_]
 
@@ -103,6 +103,10 @@ class Scene(ABC):
     @abstractmethod
     def rehearsal(self, rng: np.random.Generator) -> list[int]:
         """Skills for one demonstration, which shows each of them from varied starts."""
+
+    def perturbations(self, world: World, seeds: Ints) -> list[tuple[int, int, Floats]]:
+        """After a step: each episode in which a prop is put on the table, that prop, and where."""
+        return []
 
 
 def at_height(places: Floats, heights: Any) -> Floats:

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from handiwork.sim.ur5.bowl import Bowl
+from handiwork.sim.ur5.bowl import Bowl, PerturbedBowl
 from handiwork.sim.ur5.names import read_name
 from handiwork.sim.ur5.pouring import Salad, SimplePour
 from handiwork.sim.ur5.scene import Scene
@@ -12,5 +12,5 @@ from handiwork.sim.ur5.scene import Scene
 def scene_of(task: str) -> Scene:
     name = read_name(task)
     if name.scene == "Bowl":
-        return Bowl()
+        return PerturbedBowl() if name.perturbed else Bowl()
     return SimplePour(name.drops) if name.scene == "SimplePour" else Salad(name.drops)
