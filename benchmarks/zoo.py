@@ -1,11 +1,14 @@
 """Train a zoo policy, score it on the stock simulator, and put it in the package with its card."""
 
 import json
+import os
 import subprocess
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+import numpy as np
 import tyro
 from records import HANDIWORK, provenance, save
 from training import UNSEEN_GOAL_SEED, returns, summary
@@ -15,9 +18,14 @@ from handiwork.policy.interface import Policy
 from handiwork.policy.loading import ZOO
 from handiwork.sim.suites import ALL_TASKS, OFFICIAL_GOAL_SEED
 
+_PATH = {"PYTHONPATH": str(Path(__file__).resolve().parent)}  # for hurried.py
 # The official goals stay unseen, so that a plain `handiwork eval` is a fair test.
 _GOALS = "--task MT50 --goal-seed 1 --num-goals 250 --no-score"
 _WALK = "--hidden-sizes 128 128 --gamma 0.99 --steps-per-update 4 --envs-per-task 8 --threads 1"
+_HURRY = (
+    "--hidden-sizes 128 128 --envs-per-task 8 --steps-per-update 3 --batch-size 128 --threads 1 "
+    "--no-score"
+)
 # By run folder. The last one's final policy goes into the zoo.
 RECIPES = {
     "mt10": {"sac-MT10-seed41": "train sac --task MT10 --seed 41"},
@@ -36,6 +44,17 @@ RECIPES = {
         "--retry-chance 0.85 --gamma 0.998 --learning-rate 4e-4 --critic-warmup 0.08",
     },
     "walker2d": {"walking": f"train sac --task Walker2d-v5 --steps 8e5 {_WALK}"},
+    "ant": {
+        "running": f"train sac --task hurried:HurriedAnt-v5 --steps 1e6 {_HURRY} --gamma 0.98 "
+        "--n-step 2 --target-entropy -0.75",
+        "steadied-ant": "train ppo --task Ant-v5 --model-path running.safetensors --steps 8e5 "
+        "--tremble 0.01 --envs-per-task 16 --rollout-steps 256 --cloning-weight 0 "
+        "--entropy-coefficient 0 --actor-rate-share 0.3 --threads 1 --no-score",
+    },
+    "humanoid": {
+        "striding": f"train sac --task hurried:HurriedHumanoid-v5 --steps 9e5 {_HURRY} "
+        "--tremble 0.01"
+    },
     "hopper": {  # SAC alone hops fast, and falls
         "hopping": f"train sac --task Hopper-v5 --steps 6e5 {_WALK}",
         "steadied": "train ppo --task Hopper-v5 --model-path hopping --steps 6e5 --gamma 0.997 "
@@ -54,6 +73,17 @@ def success_rates(policy: Policy, suite: str, own: Any, line: str) -> list[dict[
     ]
 
 
+def for_usual_task(policy: Any, task: str) -> Any:
+    """A policy from hurried.py's form of a task, ignoring the values that it never saw."""
+    encoder, ((kernel, bias), *others) = policy.encoder, policy.layers
+    seen = len(encoder.mean)
+    rest = gymnasium.make(task).observation_space.shape[0] - seen
+    mean, std = np.pad(encoder.mean, (0, rest)), np.append(encoder.std, [1e9] * rest)
+    first = np.insert(kernel, [seen] * rest, 0.0, axis=0), bias
+    encoder = replace(encoder, mean=mean, std=std, count=0)
+    return replace(policy, tasks=(task,), encoder=encoder, layers=[first, *others])
+
+
 def main(name: str, work: Path) -> None:
     """Write the policy, and results/zoo-NAME.json.
 
@@ -67,10 +97,13 @@ def main(name: str, work: Path) -> None:
         commands.append(f"handiwork {line} --run-dir {folder}")
         if not (work / folder / "result.json").exists():
             flags = [*commands[-1].split()[1:], "--resume", "--no-tensorboard"]
-            subprocess.run([*HANDIWORK, *flags], cwd=work, check=True)
+            subprocess.run([*HANDIWORK, *flags], cwd=work, check=True, env=os.environ | _PATH)
         result = json.loads((work / folder / "result.json").read_text())
         runs.append({"command": commands[-1]} | {k: result[k] for k in ("env_steps", "seconds")})
-    policy = handiwork.load(work / folder)
+        policy = handiwork.load(work / folder)
+        if "hurried:" in line:
+            policy = for_usual_task(policy, f"{name.title()}-v5")
+            policy.save(work / f"{folder}.safetensors")
     if policy.tasks[0] in ALL_TASKS:
         scores = success_rates(policy, name.partition("-")[0], result["score"], line)
     else:
