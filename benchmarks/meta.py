@@ -27,9 +27,12 @@ STUDIES = {
     "ML1:reach none": (1,),
     "ML1:push rl2": (1, 2, 3),
     "ML1:push rl2+search": (1, 2, 3),
+    "ML1:push maml": (1,),
+    "ML1:push pearl": (1,),
     "ML1:push none": (1,),
     "ML10 rl2": (1, 2),
     "ML10 rl2+search": (1, 2),
+    "ML10 rl2+mirrors": (1, 2, 3),
     "ML10 maml": (1,),
     "ML10 pearl": (1,),
     "ML10 none": (1,),
@@ -38,6 +41,8 @@ STUDIES = {
 _ZOO_RUN = "ML10 rl2+search", 1
 # Goals for each training task. The official number is kept for the study that has a target there.
 _TRAINING_GOALS = {"ML10 rl2": 40, "ML10 rl2+search": 40, "ML45 rl2+search": 2}
+_TRAINING_GOALS |= {"ML10 maml": 10, "ML10 pearl": 10}
+_MIRRORS = "--mirror-chance 0.35 --random-shift 0.05 --steps 4.5e6"
 
 
 def folder_of(study: str, seed: int, work: Path) -> Path:
@@ -54,7 +59,7 @@ def trained(study: str, seed: int, work: Path) -> dict[str, Any]:
     if method == "none":
         minutes = trained(f"{task} rl2", 2, work)["seconds"] / 60
         method = f"rl2 --memory none --minutes {minutes:.1f}"
-    method = method.replace("+", " --")
+    method = method.replace("+mirrors", f" {_MIRRORS}").replace("+", " --")
     line, started = f"train {method} --task {task} --seed {seed}", time.perf_counter()
     quiet = ["--run-dir", str(folder), "--no-score", "--no-tensorboard"]
     subprocess.run([*HANDIWORK, *line.split(), *quiet], check=True)
@@ -91,7 +96,7 @@ def adapted_natively(policy: Any, suite: str, split: str, goals: int) -> dict[st
 def scored(study: str, seed: int, work: Path) -> dict[str, Any]:
     entry, task = trained(study, seed, work), study.split()[0]
     policy, single = handiwork.load(folder_of(study, seed, work)), task.startswith("ML1:")
-    in_full = single or (seed == 1 and study.startswith("ML10 rl2"))
+    in_full = single or (seed == 1 and study in ("ML10 rl2", "ML10 rl2+search"))
     if in_full:
         entry["held_out"] = handiwork.evaluate(policy, task, split="test", curve=False)
     else:

@@ -41,7 +41,20 @@ _PLAIN_PPO = {
     "num_epochs": 4,
     "entropy_coefficient": 0.005,
 }
-_PPO_BEFORE_5 = {"reuse_every": 0, "one_hot_scale": 1.0, "success_bonus": 0.0, "guidance": 0.0}
+_PLAIN_META_NETWORKS = {
+    "baseline": "state",
+    "step_episodes": 0,
+    "learns_rates": False,
+    "trends": False,
+}
+_BEFORE_5 = {
+    "ppo": {"reuse_every": 0, "one_hot_scale": 1.0, "success_bonus": 0.0, "guidance": 0.0},
+    "maml": {"random_shift": 0.0}
+    | {"outer_step": "trpo", "inner_gamma": None, "inner_baseline": "state"}
+    | {"learn_rates": False, "further_steps": False},
+    "pearl": {"random_shift": 0.0}
+    | {"new_goals": False, "reward_trends": False, "reward_weight": 0.0, "shove_chance": 0.0},
+}
 _RENAMED_IN_CHECKPOINTS = {
     "footholds": "archive",
     "shoves": "random_moves",
@@ -65,6 +78,7 @@ def _policy(header: Values, arrays: Values) -> tuple[Values, Values]:
     if "hierarchy" in header:
         return header | {"policy": "skills", "revision": header["hierarchy"]}, arrays
     if "meta" in header:
+        header = header | {"network": header["network"] | _PLAIN_META_NETWORKS}
         return {"search": False} | header | {"policy": "meta", "revision": header["meta"]}, arrays
     if header["version"] == 1:
         header = header | {"heads": 1, "squash": False}
@@ -162,7 +176,7 @@ def run_settings(values: Values, version: int, algorithm: str, known: set[str]) 
     if version <= 2 and algorithm == "ppo":
         values = _PLAIN_PPO | values
     if version <= 4:
-        values = {"physics": "exact"} | (_PPO_BEFORE_5 if algorithm == "ppo" else {}) | values
+        values = {"physics": "exact"} | _BEFORE_5.get(algorithm, {}) | values
     if version <= 3 and known:  # every algorithm had our network's settings, if it used them or not
         unused = {"hidden_sizes", "initialisation"} - known
         values = {name: value for name, value in values.items() if name not in unused}

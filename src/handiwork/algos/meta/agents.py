@@ -139,15 +139,20 @@ class RecurrentAgent(RepeatingAgent):
 
 
 class GradientAgent(RepeatingAgent):
-    """It explores with the initial weights, and acts after one gradient step on its episodes."""
+    """It explores with its weights, and acts after a gradient step on the episodes of those.
+
+    With the network's ``step_episodes``, that many episodes make the step lasting, and it explores
+    on from there. Later steps shrink with the root of their number, so that they settle.
+    """
 
     def _begin(self) -> None:
         self._episodes: list[Transition] = []
         self._episode: list[Transition] = []
+        self._exploring, self._steps = self._weights, 0
         self._adapted: Arrays | None = self._weights
 
     def _decide(self, obs: Floats, explore: bool) -> Float32s:
-        weights = self._weights if explore else self._adapted or self._adapt()
+        weights = self._exploring if explore else self._adapted or self._adapt()
         means: Float32s = self._network.means(np, weights, self._preprocessor.inputs(obs))
         return means + self._noise(weights["log_std"]) if explore else means
 
@@ -159,14 +164,18 @@ class GradientAgent(RepeatingAgent):
                 Transition(*map(np.concatenate, zip(*self._episode, strict=True)))
             )
             self._episode, self._adapted = [], None
+            if len(self._episodes) == self._network.step_episodes:
+                self._exploring, self._episodes = self._adapt(), []
+                self._steps += 1
 
     def _adapt(self) -> Arrays:
-        network, weights = self._network, self._weights
+        network, weights = self._network, self._exploring
         inputs = [self._preprocessor.inputs(episode.obs) for episode in self._episodes]
         advantages = network.advantages(inputs, [episode.rewards for episode in self._episodes])
         played = np.concatenate(inputs), np.concatenate([e.actions for e in self._episodes])
         samples = Samples(*played, advantages, network.log_probs(np, weights, *played))
-        adapted: Arrays = network.adapted(np, weights, samples)
+        share = len(inputs) / (network.step_episodes or len(inputs)) / (1 + self._steps) ** 0.5
+        adapted: Arrays = network.adapted(np, weights, samples, share)
         self._adapted = adapted
         return adapted
 
@@ -186,7 +195,7 @@ class LatentAgent(RepeatingAgent):
         return np.tanh(means + self._noise(np.minimum(log_std, 2.0)) if explore else means)
 
     def _learn(self, step: Transition) -> None:
-        self._context.append(self._preprocessor.context(step))
+        self._context.append(self._preprocessor.context(step, self._network.trends))
         if step.ended[0]:
             context, self._context = np.stack(self._context, axis=1), []
             self._evidence += self._network.evidence(Layers(np, self._weights), context)

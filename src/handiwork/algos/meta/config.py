@@ -13,6 +13,11 @@ from handiwork.sim.suites import Suite
 
 _MAX_BATCH = 10_000
 _TRIALS_IN_A_SCORE = 100
+_FOR_PPO = """
+    initialisation unadapted_weight gae_lambda num_epochs num_gradient_steps clip_range
+    entropy_coefficient optimism bounds_penalty
+"""
+_FOR_TRPO = "max_kl conjugate_steps damping backtracks backtrack_ratio"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +27,7 @@ class MetaConfig(NetworkConfig):
     structure: ClassVar[tuple[str, ...]] = (
         *NetworkConfig.structure,
         *("meta_batch", "trial_episodes", "action_repeat", "reward"),
+        *("random_shift", "mirror_chance"),
     )
     needs: ClassVar[Needs] = {
         "least_meta_batch": (
@@ -42,6 +48,10 @@ class MetaConfig(NetworkConfig):
     """Reward shaping: dense is the task's own; compressed is its log, plus a bonus at its top."""
     gamma: Annotated[float, Between(0.0, 0.9999)] = 0.98
     """Discount factor, per environment step."""
+    random_shift: Annotated[float, Between(0.0, 1.0)] = 0.02
+    """Data augmentation: a training trial sees the table shifted by up to this many metres."""
+    mirror_chance: Annotated[float, Between(0.0, 1.0)] = 0.0
+    """Data augmentation: probability that a training trial is mirrored, for each of x and y."""
 
     @property
     def envs_per_trial(self) -> int:
@@ -51,6 +61,10 @@ class MetaConfig(NetworkConfig):
     def episode_decisions(self) -> int:
         assert self.episode_steps
         return self.episode_steps // self.action_repeat
+
+    @property
+    def trial_decisions(self) -> int:
+        return self.trial_episodes * self.episode_decisions
 
     @property
     def stored_decisions(self) -> int:
@@ -125,6 +139,8 @@ class RL2Config(MetaConfig):
     structure: ClassVar[tuple[str, ...]] = (*MetaConfig.structure, "memory", "cells")
     needs: ClassVar[Needs] = {"cells": ("a --memory other than none", lambda s: s.memory != "none")}
 
+    random_shift: Annotated[float, Between(0.0, 1.0)] = 0.0
+    """Data augmentation: a training trial sees the table shifted by up to this many metres."""
     memory: Annotated[str, OneOf(("clues", "gru", "none"))] = "clues"
     """The policy's memory: gru; clues, a GRU with reward summaries; or none, which cannot adapt."""
     search: bool = False
@@ -178,23 +194,51 @@ class RL2Config(MetaConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class MAMLConfig(MetaConfig):
-    """MAML: weights that one policy gradient adapts, found by TRPO through that step."""
+    """MAML: weights that a policy gradient adapts, found by PPO or TRPO through that step."""
 
     name: ClassVar[str] = "maml"
-    needs: ClassVar[Needs] = {"initialisation": ("another algorithm", lambda s: False)}
+    structure: ClassVar[tuple[str, ...]] = (*MetaConfig.structure, "outer_step", "learn_rates")
+    needs: ClassVar[Needs] = {
+        _FOR_PPO: ("--outer-step ppo", lambda s: s.outer_step == "ppo"),
+        _FOR_TRPO: ("--outer-step trpo", lambda s: s.outer_step == "trpo"),
+    }
 
-    least_meta_batch: Annotated[int, Whole(1, _MAX_BATCH)] = 10
+    least_meta_batch: Annotated[int, Whole(1, _MAX_BATCH)] = 20
     """Default meta-batch size, before it is rounded up to a multiple of the number of tasks."""
-    trial_episodes: Annotated[int, Whole(1, 100)] = 10
+    trial_episodes: Annotated[int, Whole(1, 100)] = 3
     """Episodes on one goal before the inner gradient step, and again after it."""
     action_repeat: Annotated[int, Whole(1, 50)] = 5
     """Action repeat (frame skip): steps per decision, in training and when scored."""
-    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.95
-    """Discount factor, per environment step."""
     inner_rate: Annotated[float, Positive(100.0)] = 0.1
     """Inner-loop learning rate: the size of the adaptation step."""
+    learn_rates: bool = True
+    """Learn the inner step's rates too, as in Meta-SGD, starting from --inner-rate."""
+    further_steps: bool = True
+    """Once trained, take an inner step after each --trial-episodes episodes, not one on all."""
+    inner_gamma: Annotated[float | None, Between(0.0, 0.9999)] = 0.85
+    """Discount factor of the inner step's returns, and of TRPO's. None takes --gamma."""
+    inner_baseline: Annotated[str, OneOf(("reward", "state"))] = "reward"
+    """What the linear baseline of those returns is fitted to: the last reward, or the state."""
     initial_log_std: Annotated[float, Between(-10.0, 2.0)] = -0.5
     """Initial log standard deviation of the policy's Gaussian exploration noise."""
+    outer_step: Annotated[str, OneOf(("ppo", "trpo"))] = "ppo"
+    """The outer loop's optimiser: ppo with a critic, as in ProMP; or trpo, as published."""
+    unadapted_weight: Annotated[float, Between(0.0, 100.0)] = 0.5
+    """Weight of PPO's loss on the episodes from before the inner step."""
+    gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
+    """Lambda of generalised advantage estimation (GAE), per environment step."""
+    num_epochs: Annotated[int, Whole(1, 1000)] = 6
+    """Epochs: passes over each meta-batch."""
+    num_gradient_steps: Annotated[int, Whole(1, 10_000)] = 5
+    """Minibatches per epoch, at most."""
+    clip_range: Annotated[float, Positive()] = 0.2
+    """PPO's clip range: how far from 1 the probability ratio still gets a gradient."""
+    entropy_coefficient: Annotated[float, Between(0.0, 10.0)] = 0.01
+    """Weight of the entropy bonus."""
+    optimism: Annotated[float, Between(0.0, 100.0)] = 2.0
+    """Extra weight on large advantages: on the part above one standard deviation."""
+    bounds_penalty: Annotated[float, Between(0.0, 100.0)] = 0.01
+    """Weight of the action bounds loss, which keeps mean actions where noise has an effect."""
     max_kl: Annotated[float, Positive(10.0)] = 0.05
     """TRPO's trust region: the largest KL divergence of the adapted policies. It is annealed."""
     conjugate_steps: Annotated[int, Whole(1, 1000)] = 10
@@ -211,9 +255,12 @@ class MAMLConfig(MetaConfig):
         return self.trial_episodes
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
-        if self.learning_rate:
-            raise InputError("maml has no learning_rate; set inner_rate, or max_kl")
-        return super().defaults(suite, start)
+        values = super().defaults(suite, start)
+        if self.outer_step == "trpo":
+            del values["learning_rate"]
+            if self.learning_rate:
+                raise InputError("maml with trpo has no learning_rate; set inner_rate, or max_kl")
+        return values
 
     def learner(self, collector: Collector, seed: int, start: NetworkPolicy | None) -> Learner:
         from handiwork.algos.meta.maml import MAML  # loads JAX
@@ -229,25 +276,39 @@ class PEARLConfig(MetaConfig):
     structure: ClassVar[tuple[str, ...]] = (
         *MetaConfig.structure,
         *("latent_size", "context_sizes", "buffer_decisions", "critic_layer_norm"),
+        *("new_goals", "reward_trends", "reward_weight", "shove_chance"),
     )
 
     least_meta_batch: Annotated[int, Whole(1, _MAX_BATCH)] = 50
     """Default meta-batch size, before it is rounded up to a multiple of the number of tasks."""
-    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.93
+    trial_episodes: Annotated[int, Whole(1, 100)] = 4
+    """Episodes per trial: how many are played on one goal."""
+    action_repeat: Annotated[int, Whole(1, 50)] = 5
+    """Action repeat (frame skip): steps per decision, in training and when scored."""
+    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.975
     """Discount factor, per environment step."""
-    latent_size: Annotated[int, Whole(1, 256)] = 5
+    new_goals: bool = True
+    """Draw a new goal for each trial. If off, each environment keeps one for the whole run."""
+    reward_trends: bool = True
+    """Add to the context how the reward changed while each action was repeated."""
+    reward_weight: Annotated[float, Between(0.0, 1e3)] = 1.0
+    """Weight of an auxiliary loss: a decoder predicts rewards from the latent, as in VariBAD."""
+    shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
+    """Temporally extended exploration (εz-greedy): probability that a decision starts a random
+    move, in a trial that has not had the full reward."""
+    latent_size: Annotated[int, Whole(1, 256)] = 8
     """Size of the latent task variable."""
     context_sizes: Annotated[tuple[int, ...], Widths()] = (64, 64)
     """Layer widths of the context encoder."""
-    context_batch: Annotated[int, Whole(1, 1024)] = 64
-    """Context batch size: transitions from a goal's latest trial that the encoder is given."""
+    context_batch: Annotated[int, Whole(1, 1024)] = 48
+    """Context batch size: transitions from one trial that the encoder is given."""
     goals_per_update: Annotated[int, Whole(1, 256)] = 16
     """Goals sampled from the meta-batch for each gradient update."""
     batch_per_goal: Annotated[int, Whole(1, 1024)] = 16
     """Batch size per goal: transitions drawn from its replay buffer for SAC's losses."""
     buffer_decisions: Annotated[int, Whole(1, MAX_ROLLOUT)] = 5000
     """Replay buffer size for each goal, in decisions."""
-    steps_per_update: Annotated[float, Between(0.01, 1e6)] = 20.0
+    steps_per_update: Annotated[float, Between(0.01, 1e6)] = 40.0
     """Environment steps per gradient update: the inverse of the update-to-data ratio."""
     kl_weight: Annotated[float, Between(0.0, 1e3)] = 1e-4
     """Weight of the KL divergence between the latent's posterior and its unit Gaussian prior."""
@@ -257,7 +318,7 @@ class PEARLConfig(MetaConfig):
     """Layer normalisation in the critics' hidden layers."""
     initial_temperature: Annotated[float, Positive(1e6)] = 0.02
     """Initial entropy temperature (alpha), which is then tuned automatically."""
-    target_entropy: Annotated[float, Between(-20.0, math.log(2.0))] = 0.0
+    target_entropy: Annotated[float, Between(-20.0, math.log(2.0))] = -0.25
     """Target entropy for tuning the temperature, per action dimension."""
 
     @property

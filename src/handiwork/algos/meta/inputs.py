@@ -14,6 +14,8 @@ from handiwork.sim.pool import Floats
 OBSERVATION_DIM, ACTION_DIM = cast(tuple[int, int], METAWORLD.sizes)
 FEEDBACK_SIZE = ACTION_DIM + 2  # the last action, its reward, and whether an episode just ended
 _FULL_REWARD = 10.0
+_MOVING = [0, 1, 2, 4, 5, 6]  # in an observation: the hand's and the object's positions
+TREND_SIZE = 1 + len(_MOVING)
 
 
 class Transition(NamedTuple):
@@ -48,7 +50,15 @@ class Preprocessor:
             rewards = REWARDS["compressed"](rewards, is_full_reward(rewards))
         return (rewards.mean(axis=-1) / _FULL_REWARD).astype(np.float32)
 
-    def context(self, step: Transition) -> Float32s:
-        """PEARL's context, with a row for each episode: next observation, action and reward."""
-        parts = self.inputs(step.next_obs), step.actions, 4.0 * self.mean_reward(step.rewards) - 2.0
+    def context(self, step: Transition, trends: bool) -> Float32s:
+        """PEARL's context, with a row for each episode: next observation, action and reward.
+
+        The trend is how the reward changed during the action. It follows, alone and then times
+        each move of the hand and the object, which points to where the reward rises.
+        """
+        parts = [self.inputs(step.next_obs), step.actions, 4 * self.mean_reward(step.rewards) - 2]
+        if trends:
+            first, last = np.log(np.maximum(step.rewards[:, [0, -1]], 0.0) + 0.01).T
+            trend = np.tanh(5.0 * (last - first))[:, None]
+            parts += [trend, 2.0 * trend * np.tanh((step.next_obs - step.obs)[:, _MOVING] / 0.02)]
         return np.column_stack(parts).astype(np.float32)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
+from handiwork.algos.meta.augmentation import Augmentation
 from handiwork.algos.meta.config import MetaConfig
 from handiwork.algos.meta.inputs import ACTION_DIM, Preprocessor, Transition
 from handiwork.algos.meta.policy import TrainedMetaPolicy
@@ -17,6 +18,8 @@ from handiwork.learn.wrappers import KeepGoals
 from handiwork.policy.encoder import Encoder, Float32s
 from handiwork.sim.pool import Floats
 
+MOVE_STEPS = 12  # the longest random move
+
 
 class Trials:
     """Learners play through this and not the pool, so no goal, task or ``info`` reaches them.
@@ -24,13 +27,14 @@ class Trials:
     An environment keeps its task, and keeps its goal until `begin` or `assign_goals`.
     """
 
-    def __init__(self, collector: Collector, action_repeat: int) -> None:
-        self._collector, self._repeat = collector, action_repeat
+    def __init__(self, collector: Collector, config: MetaConfig) -> None:
+        self._collector, self._repeat = collector, config.action_repeat
         self.count = collector.pool.num_envs
+        self.augmentation = Augmentation(config, self.count)
 
     @property
     def obs(self) -> Floats:
-        return self._collector.obs
+        return self.augmentation.seen(self._collector.obs)
 
     def begin(self, fresh: Mask | None = None, group: int = 1) -> None:
         """Start trials on new goals. Each ``group`` environments in a row share one."""
@@ -38,6 +42,7 @@ class Trials:
         goals = pool.np_random.integers(pool.num_goals, size=self.count // group)
         fresh = np.ones(self.count, bool) if fresh is None else fresh
         self._collector.restart(fresh, np.repeat(goals, group))
+        self.augmentation.draw(fresh, group, self._collector.obs, pool.np_random)
 
     def assign_goals(self) -> None:
         """Give a task's environments different goals, as far as those go."""
@@ -45,9 +50,10 @@ class Trials:
         self._collector.restart(np.ones(self.count, bool), goals)
 
     def step(self, actions: Float32s) -> Transition:
-        played = self._play(actions, self._repeat)
+        played = self._play(self.augmentation.played(actions), self._repeat)
         ended = played.truncated[-1] | played.terminated[-1]
-        return Transition(played.obs[0], actions, played.rewards.T, played.next_obs[-1], ended)
+        before, after = map(self.augmentation.seen, (played.obs[0], played.next_obs[-1]))
+        return Transition(before, actions, played.rewards.T, after, ended)
 
     def random_observations(self, rng: np.random.Generator) -> Floats:
         """Those of a few random moves, to fit a normaliser to. The trials go on from there."""
@@ -67,7 +73,7 @@ class MetaLearner(Learner):
     def __init__(self, config: MetaConfig, collector: Collector, seed: int) -> None:
         assert config.inputs and config.episode_steps
         self._tasks = collector.pool.tasks  # only to label the policy's file
-        self._trials, self._steps = Trials(collector, config.action_repeat), config.episode_steps
+        self._trials, self._steps = Trials(collector, config), config.episode_steps
         self._rng = np.random.default_rng([seed, 1])
         encoder = Encoder.fit(config.inputs, self._trials.random_observations(self._rng), 1)
         self._preprocessor = Preprocessor(encoder, config.reward, config.action_repeat)
@@ -84,17 +90,20 @@ class MetaLearner(Learner):
         encoder = self._preprocessor.encoder
         return {
             "learned": to_stored(self.train_state),
-            "kept": self.buffers,
+            "kept": self._kept(),
             "scales": np.array([encoder.mean, encoder.std]),
             "random": dict(self._rng.bit_generator.state),
         }
 
     def restore(self, state: Tree) -> None:
         self.train_state = from_stored(self.train_state, state["learned"])
-        for name, array in self.buffers.items():
+        for name, array in self._kept().items():
             array[...] = state["kept"][name]
         self._preprocessor.encoder.mean[:], self._preprocessor.encoder.std[:] = state["scales"]
         self._rng.bit_generator.state = state["random"]
+
+    def _kept(self) -> Arrays:
+        return self.buffers | self._trials.augmentation.arrays
 
 
 def numbers(metrics: dict[str, Any]) -> dict[str, float]:

@@ -1,4 +1,7 @@
-"""MAML (Finn et al., arXiv 1703.03400), with a TRPO outer step through the inner one."""
+"""MAML (Finn et al., arXiv 1703.03400), with an outer step through the inner one.
+
+The published outer step, by TRPO, is here. The default one, by PPO, is in `promp`.
+"""
 
 from functools import partial
 from typing import Any
@@ -7,14 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from handiwork.algos.meta import promp
 from handiwork.algos.meta.config import MAMLConfig
 from handiwork.algos.meta.inputs import ACTION_DIM
 from handiwork.algos.meta.learner import MetaLearner, numbers
 from handiwork.algos.meta.networks import GaussianNetwork, Samples, log_densities
+from handiwork.algos.meta.promp import Episodes
 from handiwork.files import Arrays
 from handiwork.learn.collector import Collector
 from handiwork.learn.trust_region import gaussian_kl, trust_region_step
 from handiwork.policy.layers import initial_weights
+from handiwork.sim.pool import Ints
 
 
 def adapted_policies(network: GaussianNetwork, weights: Any, before: Samples, inputs: Any) -> Any:
@@ -63,34 +69,59 @@ class MAML(MetaLearner):
 
     def __init__(self, config: MAMLConfig, collector: Collector, seed: int) -> None:
         super().__init__(config, collector, seed)
-        self._config, gamma = config, config.gamma**config.action_repeat
-        features = self._preprocessor.encoder.size
-        self.network = GaussianNetwork(features, config.widths, config.inner_rate, gamma)
+        self._config, gamma = (
+            config,
+            config.gamma if config.inner_gamma is None else config.inner_gamma,
+        )
+        sizes = self._preprocessor.encoder.size, config.widths
+        self.network = GaussianNetwork(
+            *(*sizes, config.inner_rate, gamma**config.action_repeat, config.inner_baseline),
+            step_episodes=config.trial_episodes * config.further_steps,
+            learns_rates=config.learn_rates,
+        )
         self.train_state = initial_weights(self.network.shapes(), self._rng, gain=1.0)
         self.buffers = {}
         self.train_state["log_std"] += config.initial_log_std
+        if config.outer_step == "ppo":
+            self.train_state = promp.initial_state(
+                config, self.network, self.train_state, self._rng
+            )
 
     def weights(self) -> Arrays:
-        return {name: np.array(array) for name, array in self.train_state.items()}
+        state = self.train_state
+        actor = state.params["actor"] if self._config.outer_step == "ppo" else state
+        return {name: np.array(array) for name, array in actor.items()}
 
     def iterate(self, progress: float) -> dict[str, float]:
         config, network, weights = self._config, self.network, self.weights()
         assert config.meta_batch
         self._trials.begin(group=config.envs_per_trial)
-        before, reward_before = self._play([weights] * config.meta_batch)
-        adapted = [network.adapted(np, weights, samples) for samples in before]
-        after, reward_after = self._play(adapted)
-        stacked = (Samples(*map(np.array, zip(*each, strict=True))) for each in (before, after))
-        max_kl = np.float32(config.max_kl * config.decay_at(progress))
-        self.train_state, metrics = update(config, network, weights, *stacked, max_kl)
+        before = self._play([weights] * config.meta_batch)
+        samples = self._samples(before)
+        after = self._play([network.adapted(np, weights, one) for one in samples])
+        inner = Samples(*map(np.array, zip(*samples, strict=True)))
+        if config.outer_step == "ppo":
+            order = self._minibatches(config.meta_batch)
+            rate = np.float32(config.learning_rate_at(progress))
+            how = self.train_state, inner, before, after, order, rate
+            self.train_state, metrics = promp.update(config, network, *how)
+        else:
+            outer = Samples(*map(np.array, zip(*self._samples(after), strict=True)))
+            max_kl = np.float32(config.max_kl * config.decay_at(progress))
+            self.train_state, metrics = update(config, network, weights, inner, outer, max_kl)
         return numbers(metrics) | {
-            "metrics/reward_before_adapting": reward_before,
-            "metrics/reward_after_adapting": reward_after,
+            "metrics/reward_before_adapting": float(before.rewards.mean()),
+            "metrics/reward_after_adapting": float(after.rewards.mean()),
             "metrics/log_std": float(weights["log_std"].mean()),
         }
 
-    def _play(self, each: list[Arrays]) -> tuple[list[Samples], float]:
-        """An episode in every environment, with each trial's own weights; and the mean reward."""
+    def _minibatches(self, trials: int) -> Ints:
+        count = min(self._config.num_gradient_steps, trials)
+        passes = [self._rng.permutation(trials) for _ in range(self._config.num_epochs)]
+        return np.array(passes)[:, : trials - trials % count].reshape(-1, trials // count)
+
+    def _play(self, each: list[Arrays]) -> Episodes:
+        """An episode in every environment, with each trial's own weights."""
         network, history = self.network, []
         log_std = np.array([weights["log_std"] for weights in each])[:, None]
         for _ in range(self._config.episode_decisions):
@@ -99,13 +130,17 @@ class MAML(MetaLearner):
             means = np.array([network.means(np, w, x) for w, x in zip(each, inputs, strict=True)])
             actions = means + np.exp(log_std) * self._rng.standard_normal(means.shape, np.float32)
             step = self._trials.step(actions.reshape(-1, ACTION_DIM))
-            rewards = self._preprocessor.mean_reward(step.rewards)
+            rewards = self._preprocessor.mean_reward(step.rewards).reshape(len(each), -1)
             log_probs = log_densities(np, means, log_std, actions)
-            history.append((inputs, actions, rewards.reshape(len(each), -1), log_probs))
-        arrays = [np.stack(part, axis=2) for part in zip(*history, strict=True)]
+            next_inputs = self._preprocessor.inputs(step.next_obs).reshape(inputs.shape)
+            history.append((inputs, actions, rewards, log_probs, next_inputs))
+        return Episodes(*(np.stack(part, axis=2) for part in zip(*history, strict=True)))
+
+    def _samples(self, episodes: Episodes) -> list[Samples]:
+        """Each trial's, with the inner step's advantages."""
         samples = []
-        for inputs, actions, rewards, log_probs in zip(*arrays, strict=True):
-            advantages = network.advantages(list(inputs), list(rewards)).astype(np.float32)
+        for inputs, actions, rewards, log_probs, _ in zip(*episodes, strict=True):
+            advantages = self.network.advantages(list(inputs), list(rewards)).astype(np.float32)
             played = np.concatenate(inputs), np.concatenate(actions)
             samples.append(Samples(*played, advantages, log_probs.ravel()))
-        return samples, float(arrays[2].mean())
+        return samples

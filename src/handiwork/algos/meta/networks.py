@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handiwork.algos.meta import reward_summaries
-from handiwork.algos.meta.inputs import ACTION_DIM, FEEDBACK_SIZE
+from handiwork.algos.meta.inputs import ACTION_DIM, FEEDBACK_SIZE, TREND_SIZE
 from handiwork.policy.layers import Layers, Shapes, shapes_of
 from handiwork.sim.pool import Floats
 
 Weights = Mapping[str, Any]
+
+_RATE_GAIN = 10.0  # so that the logarithm of an inner rate is learned faster than a weight
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,15 @@ class GaussianNetwork:
     widths: tuple[int, ...]
     inner_rate: float
     gamma: float  # per decision
+    baseline: str = "state"
+    step_episodes: int = 0  # for each of several inner steps when it is used; 0 for one on all
+    learns_rates: bool = False  # as in Meta-SGD: a rate for each bias and each row of a kernel
 
     def shapes(self) -> Shapes:
         shapes = shapes_of(lambda net: self._layers(net, np.zeros((1, self.num_features))))
-        return shapes | {"log_std": (ACTION_DIM,)}
+        shapes |= {"log_std": (ACTION_DIM,)}
+        rates = {f"{name}/rate": (rows, *[1] * len(rest)) for name, (rows, *rest) in shapes.items()}
+        return shapes | rates if self.learns_rates else shapes
 
     def means(self, xp: Any, weights: Weights, inputs: Any) -> Any:
         return self._layers(Layers(xp, weights), inputs)[-1]
@@ -91,7 +98,9 @@ class GaussianNetwork:
     def log_probs(self, xp: Any, weights: Weights, inputs: Any, actions: Any) -> Any:
         return log_densities(xp, self.means(xp, weights, inputs), weights["log_std"], actions)
 
-    def adapted(self, xp: Any, weights: Weights, samples: Samples) -> dict[str, Any]:
+    def adapted(
+        self, xp: Any, weights: Weights, samples: Samples, share: float = 1.0
+    ) -> dict[str, Any]:
         """One step up the mean of probability ratio times advantage.
 
         The ratio is 1 where it is taken, but its derivative credits the policy that explored.
@@ -107,13 +116,25 @@ class GaussianNetwork:
             gradients |= {f"{name}/kernel": x.T @ above, f"{name}/bias": above.sum(axis=0)}
             if name != self._names[0]:
                 above = (above @ weights[f"{name}/kernel"].T) * (1 - x**2)
-        return {name: weights[name] + self.inner_rate * grad for name, grad in gradients.items()}
+        if self.learns_rates:
+            gradients = {
+                name: xp.exp(_RATE_GAIN * weights[f"{name}/rate"]) * grad
+                for name, grad in gradients.items()
+            }
+        rate = share * self.inner_rate
+        return {
+            **weights,
+            **{name: weights[name] + rate * grad for name, grad in gradients.items()},
+        }
 
     def advantages(self, inputs: list[Any], rewards: list[Any]) -> Floats:
         """For some episodes of one trial: returns less a linear baseline, standardised."""
         times = np.concatenate([np.arange(len(each)) / len(each) for each in rewards])[:, None]
         returns = np.concatenate([_discounted(each, self.gamma) for each in rewards])
         seen = np.concatenate(inputs)
+        if self.baseline == "reward":  # what is left is mostly the action's own effect
+            last = np.concatenate([np.append(0.0, each[:-1]) for each in rewards])[:, None]
+            seen = np.hstack([100.0 * last, 10.0 * (times == 0)])
         features = np.hstack([seen, seen**2, 10.0 * times ** np.arange(4)])
         ridge = np.eye(features.shape[1])
         fit = np.linalg.solve(features.T @ features + ridge, features.T @ returns)
@@ -140,13 +161,18 @@ class LatentNetwork:
     widths: tuple[int, ...]
     context_widths: tuple[int, ...]
     latent_size: int
+    trends: bool = False
+
+    @property
+    def context_size(self) -> int:
+        return self.num_features + ACTION_DIM + 1 + self.trends * TREND_SIZE
 
     def shapes(self) -> Shapes:
         inputs, latents = np.zeros((1, self.num_features)), np.zeros((1, self.latent_size))
         return self.encoder_shapes() | shapes_of(lambda net: self.actor(net, inputs, latents))
 
     def encoder_shapes(self) -> Shapes:
-        context = np.zeros((1, 1, self.num_features + ACTION_DIM + 1))
+        context = np.zeros((1, 1, self.context_size))
         return shapes_of(lambda net: self.evidence(net, context))
 
     def evidence(self, net: Layers, context: Any) -> Any:

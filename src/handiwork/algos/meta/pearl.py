@@ -1,7 +1,7 @@
 """PEARL (Rakelly et al., arXiv 1903.08254), on our SAC.
 
-Each environment keeps one goal for the whole run, and has its own replay buffer. Unlike the
-paper's, the posterior includes the unit prior, and SAC has no value network.
+Each environment has its own replay buffer. Unlike the paper's, the
+posterior includes the unit prior, and SAC has no value network.
 """
 
 from functools import partial
@@ -13,18 +13,22 @@ import numpy as np
 import optax
 
 from handiwork.algos.meta.config import PEARLConfig
-from handiwork.algos.meta.inputs import ACTION_DIM
-from handiwork.algos.meta.learner import MetaLearner, numbers
+from handiwork.algos.meta.inputs import ACTION_DIM, Transition, is_full_reward
+from handiwork.algos.meta.learner import MOVE_STEPS, MetaLearner, numbers
 from handiwork.algos.meta.networks import LatentNetwork, posterior
 from handiwork.files import Arrays
 from handiwork.learn import actor_critic, sac
 from handiwork.learn.collector import Collector
+from handiwork.learn.exploration import RandomMoves
 from handiwork.learn.networks import dense_layers
 from handiwork.learn.optimisers import descend, fresh_adam
 from handiwork.learn.sac import Recipe
 from handiwork.learn.stored import stored_as
-from handiwork.policy.layers import Layers, initial_weights
+from handiwork.policy.encoder import Float32s
+from handiwork.policy.layers import Layers, initial_weights, shapes_of
+from handiwork.sim.pool import Ints
 
+_DECODER = "decoder"  # whose weights are kept beside the encoder's, and left out of the policy
 _DECISIONS_PER_ROUND = 10
 _TRANSITIONS_PER_CALL = 16_384
 
@@ -40,6 +44,7 @@ class Batch(NamedTuple):
     context: Any  # (goals, context batch, size)
     noise: Any  # (goals, latent)
     plain: actor_critic.Batch  # goal after goal, with no latent in its inputs
+    rewards: Any  # of those transitions, as context holds them
 
 
 def _with_latents(batch: actor_critic.Batch, latents: jax.Array) -> actor_critic.Batch:
@@ -49,11 +54,17 @@ def _with_latents(batch: actor_critic.Batch, latents: jax.Array) -> actor_critic
     )
 
 
+def _decoded(net: Layers, network: LatentNetwork, inputs: Any) -> Any:
+    """The reward that the decoder expects, and perhaps its trend, given next observations and latents."""
+    features = net.perceptron(_DECODER, inputs, network.context_widths)
+    return net.dense(f"{_DECODER}/last", features, 1 + network.trends)
+
+
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def update(
     recipe: Recipe,
     network: LatentNetwork,
-    kl_weight: float,
+    config: PEARLConfig,
     state: State,
     batches: Batch,
     rate: Any,
@@ -69,7 +80,11 @@ def update(
             recipe, critics, joined, sac.critic_targets(recipe, old, fixed)
         )
         kl = (0.5 * (mean**2 + std**2 - 1) - jnp.log(std)).sum(axis=1).mean()
-        return error + kl_weight * kl, (fixed, metrics | {"losses/belief_kl": kl})
+        if config.reward_weight:
+            expected = _decoded(Layers(jnp, encoder), network, joined.next_inputs)
+            metrics["losses/reward_error"] = ((expected - batch.rewards) ** 2).mean()
+            error += config.reward_weight * metrics["losses/reward_error"]
+        return error + config.kl_weight * kl, (fixed, metrics | {"losses/belief_kl": kl})
 
     def step(state: State, batch: Batch) -> tuple[State, actor_critic.Metrics]:
         old = state.sac
@@ -104,22 +119,32 @@ class PEARL(MetaLearner):
             initial_temperature=config.initial_temperature,
             target_entropy=config.target_entropy,
         )
-        self.network = LatentNetwork(size, config.widths, config.context_sizes, latent)
-        encoder = initial_weights(self.network.encoder_shapes(), self._rng, gain=1.0)
+        self.network = LatentNetwork(
+            size, config.widths, config.context_sizes, latent, config.reward_trends
+        )
+        shapes = self.network.encoder_shapes()
+        if config.reward_weight:
+            blank = np.zeros((1, size + latent))
+            shapes |= shapes_of(lambda net: _decoded(net, self.network, blank))
+        encoder = initial_weights(shapes, self._rng, gain=1.0)
         inner = sac.initial_state(self._recipe, size + latent, ACTION_DIM, 1, self._rng)
         self.train_state = State(inner, encoder, fresh_adam(encoder))
         replay = config.buffer_decisions, self._trials.count
         self.buffers = {
             "inputs": np.zeros((*replay, size), np.float32),
-            "outcomes": np.zeros((*replay, size + ACTION_DIM + 1), np.float32),  # as context
+            "outcomes": np.zeros((*replay, self.network.context_size), np.float32),  # as context
             "rewards": np.zeros(replay, np.float32),
             "latents": np.zeros((self._trials.count, latent), np.float32),
             "decisions": np.zeros((), np.int64),
         }
+        self._moves = RandomMoves(self._trials.count, MOVE_STEPS, self._rng)
+        if config.shove_chance:
+            self.buffers |= self._moves.state() | {"solved": np.zeros(self._trials.count, bool)}
         self._trials.assign_goals()
 
     def weights(self) -> Arrays:
-        weights = {name: np.array(array) for name, array in self.train_state.encoder.items()}
+        learned = self.train_state.encoder.items()
+        weights = {name: np.array(a) for name, a in learned if not name.startswith(_DECODER)}
         *hidden, last = dense_layers(self.train_state.sac.acting["actor"])
         layers = {f"actor/layer{index}": layer for index, layer in enumerate(hidden)}
         for name, (kernel, bias) in (layers | {"actor/out": last}).items():
@@ -134,7 +159,7 @@ class PEARL(MetaLearner):
         wanted = max(round(steps / config.steps_per_update), 1)
         each = config.goals_per_update * (config.batch_per_goal + config.context_batch)
         calls = -(-wanted // max(_TRANSITIONS_PER_CALL // each, 1))
-        fixed = self._recipe, self.network, config.kl_weight
+        fixed = self._recipe, self.network, config
         for _ in range(calls):
             batches, rate = self._batches(wanted // calls), config.learning_rate_at(progress)
             jax.block_until_ready(self.train_state)
@@ -145,31 +170,59 @@ class PEARL(MetaLearner):
         """A trial's first episode samples a latent from the prior; later ones, the posterior."""
         config, buffers, rng = self._config, self.buffers, self._rng
         now, episode = int(buffers["decisions"]), config.episode_decisions
+        if config.new_goals and now % config.trial_decisions == 0:
+            self._trials.begin()
         if now % episode == 0:
-            known = min(now % (episode * config.trial_episodes), config.buffer_decisions)
+            known = min(now % config.trial_decisions, config.buffer_decisions)
             context = buffers["outcomes"].take(np.arange(now - known, now), axis=0, mode="wrap")
             mean, std = posterior(self.network.evidence(net, context.swapaxes(0, 1)))
             buffers["latents"][:] = mean + std * rng.standard_normal(mean.shape)
         inputs = self._preprocessor.inputs(self._trials.obs)
         means, log_std = self.network.actor(net, inputs, buffers["latents"])
         noise = np.exp(log_std.clip(*sac.LOG_STD_RANGE)) * rng.standard_normal(means.shape, "f4")
-        step, at = self._trials.step(np.tanh(means + noise)), now % config.buffer_decisions
+        step, at = self._step(np.tanh(means + noise)), now % config.buffer_decisions
         buffers["inputs"][at] = inputs
         buffers["rewards"][at] = self._preprocessor.mean_reward(step.rewards)
-        buffers["outcomes"][at] = self._preprocessor.context(step)
+        buffers["outcomes"][at] = self._preprocessor.context(step, config.reward_trends)
         buffers["decisions"] += 1
+
+    def _step(self, actions: Float32s) -> Transition:
+        config, buffers = self._config, self.buffers
+        if not config.shove_chance:
+            return self._trials.step(actions)
+        buffers["solved"] &= buffers["decisions"] % config.trial_decisions > 0
+        probabilities = ~buffers["solved"] * config.shove_chance
+        step = self._trials.step(self._moves.apply(actions, probabilities, config.action_repeat))
+        self._moves.take_history()
+        buffers["solved"] |= is_full_reward(step.rewards).any(axis=1)
+        return step
+
+    def _times(self, count: int) -> tuple[Ints, Ints]:
+        """The decisions that make each batch's context, and those for SAC."""
+        config, rng, now = self._config, self._rng, int(self.buffers["decisions"])
+        oldest, trial = max(now - config.buffer_decisions, 0), config.trial_decisions
+        shape, episode = (count, config.goals_per_update), config.episode_decisions
+        for_context, for_sac = (*shape, config.context_batch), (*shape, config.batch_per_goal)
+        if not config.new_goals:
+            recent = rng.integers(max(now - trial, oldest), now, for_context)
+            return recent, rng.integers(oldest, now, for_sac)
+        # Only a trial's transitions are known to share a goal. SAC gets one episode's, and context
+        # comes from any others: a latent that knew how the episode went would excuse a failure.
+        chosen = rng.integers(oldest, now, (*shape, 1))
+        (first, end), (low, high) = (
+            np.clip([chosen // span * span, chosen // span * span + span], oldest, now)
+            for span in (trial, episode)
+        )
+        gap = (high - low) * (high - low < end - first)
+        context = rng.integers(first, end - gap, for_context)
+        return context + gap * (context >= low), rng.integers(low, high, for_sac)
 
     def _batches(self, count: int) -> Batch:
         config, buffers, rng = self._config, self.buffers, self._rng
-        now, goals = int(buffers["decisions"]), config.goals_per_update
+        goals = config.goals_per_update
         envs = rng.integers(self._trials.count, size=(count, goals, 1))
 
-        def latest(span: int, each: int) -> Any:
-            back = rng.integers(min(span, now, config.buffer_decisions), size=(count, goals, each))
-            return (now - 1 - back) % config.buffer_decisions, envs
-
-        recent = latest(config.trial_episodes * config.episode_decisions, config.context_batch)
-        drawn = latest(now, config.batch_per_goal)
+        recent, drawn = ((times % config.buffer_decisions, envs) for times in self._times(count))
         inputs, outcomes, rewards = (
             buffers[name][drawn].reshape(count, goals * config.batch_per_goal, -1)
             for name in ("inputs", "outcomes", "rewards")
@@ -180,7 +233,7 @@ class PEARL(MetaLearner):
         plain = actor_critic.Batch(
             inputs=inputs,
             task_ids=np.zeros(rewards.shape, np.int32),
-            actions=outcomes[..., size:-1],
+            actions=outcomes[..., size : size + ACTION_DIM],
             rewards=10.0 * (1.0 - gamma) * rewards,
             discounts=np.full(rewards.shape, gamma, np.float32),
             next_inputs=outcomes[..., :size],
@@ -188,4 +241,9 @@ class PEARL(MetaLearner):
             next_noise=next_noise,
         )
         latent_noise = rng.standard_normal((count, goals, config.latent_size), np.float32)
-        return Batch(buffers["outcomes"][recent], latent_noise, plain)
+        return Batch(
+            buffers["outcomes"][recent],
+            latent_noise,
+            plain,
+            outcomes[..., size + ACTION_DIM :][..., :2],
+        )

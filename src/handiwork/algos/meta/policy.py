@@ -22,8 +22,16 @@ _METHODS: dict[str, tuple[Any, type[RepeatingAgent]]] = {
 _SHARED_KEYS = {"senses": "num_features", "widths": "widths"}
 _NETWORK_KEYS = {
     "rl2": _SHARED_KEYS | {"cells": "cells", "memory": "memory"},
-    "maml": _SHARED_KEYS | {"inner_rate": "inner_rate", "gamma": "gamma"},
-    "pearl": _SHARED_KEYS | {"context_widths": "context_widths", "latent": "latent_size"},
+    "maml": _SHARED_KEYS
+    | {
+        "inner_rate": "inner_rate",
+        "gamma": "gamma",
+        "baseline": "baseline",
+        "learns_rates": "learns_rates",
+        "step_episodes": "step_episodes",
+    },
+    "pearl": _SHARED_KEYS
+    | {"context_widths": "context_widths", "latent": "latent_size", "trends": "trends"},
 }
 
 

@@ -16,7 +16,7 @@ import optax
 from handiwork.algos.meta.agents import Memory
 from handiwork.algos.meta.config import RL2Config
 from handiwork.algos.meta.inputs import is_full_reward
-from handiwork.algos.meta.learner import MetaLearner, numbers
+from handiwork.algos.meta.learner import MOVE_STEPS, MetaLearner, numbers
 from handiwork.algos.meta.networks import RecurrentNetwork, log_densities
 from handiwork.algos.meta.policy import TrainedMetaPolicy
 from handiwork.files import Arrays
@@ -30,7 +30,6 @@ from handiwork.learn.stored import stored_as
 from handiwork.policy.layers import Layers, initial_weights
 
 _VARIANCE_RATE = 0.1
-_MOVE_STEPS = 12
 _LAST_SHIFT = -1.5  # of the log std in a low-noise episode, by the end of training
 
 
@@ -146,10 +145,10 @@ class RL2(MetaLearner):
         variances = np.zeros(trials.count, np.float32)
         self.train_state = State(params, fresh_adam(params), variances, np.int32(0))
         self._memory = Memory(self.network, self._preprocessor, trials.count)
-        self._length = config.trial_episodes * config.episode_decisions
+        self._length = config.trial_decisions
         # First trials are cut short by turns, so that every rollout holds each phase of one.
         left = 1 + rng.permutation(trials.count) * self._length // trials.count
-        self._moves = RandomMoves(trials.count, _MOVE_STEPS, rng)
+        self._moves = RandomMoves(trials.count, MOVE_STEPS, rng)
         flags = {name: np.zeros(trials.count, bool) for name in ("calm", "solved")}
         self.buffers = self._memory.arrays | self._moves.state() | flags | {"left": left}
         trials.begin()
