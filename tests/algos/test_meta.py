@@ -14,11 +14,13 @@ from tiny import META
 import handiwork
 from handiwork import InputError, MAMLConfig, PEARLConfig, RL2Config
 from handiwork.algos.meta import maml, reward_summaries, rl2
+from handiwork.algos.meta.inputs import Preprocessor, Transition
 from handiwork.algos.meta.networks import GaussianNetwork, Samples, posterior
 from handiwork.cli import main
 from handiwork.files import load_arrays, save_arrays
 from handiwork.learn.algorithm import Cadence
 from handiwork.learn.collector import Collector
+from handiwork.policy.encoder import Encoder
 from handiwork.run import config_files
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import PoolSpec, View
@@ -73,10 +75,11 @@ _TOY |= {"hidden_sizes": (32,), "meta_batch": 16}
     [
         (RL2Config(**_TOY, memory="gru", cells=8, learning_rate=5e-3, trial_returns=True), 80, 1.0),
         (RL2Config(**_TOY, memory="none"), 10, 0.5),
-        (MAMLConfig(**_TOY, inner_rate=0.1), 40, 1.0),
+        (MAMLConfig(**_TOY, learning_rate=3e-3), 20, 1.0),
+        (MAMLConfig(**_TOY, outer_step="trpo", inner_baseline="state", trial_episodes=10), 40, 1.0),
         (PEARLConfig(**_TOY, steps_per_update=4, goals_per_update=4, learning_rate=3e-3), 25, 1.0),
     ],
-    ids=["rl2", "no memory", "maml", "pearl"],
+    ids=["rl2", "no memory", "maml", "maml by trpo", "pearl"],
 )
 def test_adapting_finds_the_known_optimum(config, iterations, best):
     learner, _ = toys.learn(config, Lever(16 * config.envs_per_trial), iterations)
@@ -167,7 +170,7 @@ def test_rl2_remembers_across_episodes_and_forgets_between_trials(monkeypatch):
     np.testing.assert_allclose(replayed, batch.log_probs, atol=1e-3)
 
 
-@pytest.mark.parametrize(("method", "steps"), [("rl2", 12), ("maml", 12), ("pearl", 60)])
+@pytest.mark.parametrize(("method", "steps"), [("rl2", 12), ("maml", 12), ("pearl", 12)])
 def test_a_goal_stays_fixed_within_a_trial(method, steps):
     learner, pool = _learner(META[method])
     goals, step = [], pool.step
@@ -179,8 +182,38 @@ def test_a_goal_stays_fixed_within_a_trial(method, steps):
     for env, own in enumerate(trials.T):
         changes = np.flatnonzero(np.diff(own)) + 1
         assert len(set(changes % steps)) <= 1 and (first or not (changes % steps).any()), env
-    assert (len(np.unique(trials[:, 0])) > 1) == (method != "pearl")
+    assert len(np.unique(trials[:, 0])) > 1
     assert method != "maml" or np.array_equal(trials[:, 0], trials[:, 1])
+
+
+def test_pearls_context_is_from_the_same_trial_and_never_from_sacs_episode():
+    learner, _ = _learner(META["pearl"])  # with 3 decisions in an episode, and 16 in its buffer
+    learner.buffers["decisions"] += 42
+    context, drawn = learner._times(200)
+    assert context.min() == drawn.min() == 42 - 16 and context.max() == drawn.max() == 41
+    assert (context // 6 == drawn[..., :1] // 6).all() and not np.ptp(drawn // 3, axis=2).any()
+    assert (context // 3 != drawn[..., :1] // 3).all()
+
+
+def test_an_augmented_trial_is_a_consistent_world():
+    config = replace(META["rl2"], meta_batch=16, mirror_chance=0.5, random_shift=0.1)
+    learner, pool = _learner(config, "ML1:push")
+    trials, true = learner._trials, pool.observations()
+    seen, signs = trials.obs, trials.augmentation.arrays["signs"]
+    assert len(np.unique(signs, axis=0)) == 4 and not seen[:, 11:18].any()
+    np.testing.assert_allclose((seen[:, 4:6] - seen[:, :2]) * signs, true[:, 4:6] - true[:, :2])
+    assert 0.05 < np.abs(seen[:, 5] - true[:, 5]).max() <= 0.1
+    step = trials.step(np.tile(np.float32([1, -1, 0, 0]), (16, 1)))
+    assert (np.sign(step.next_obs[:, :2] - step.obs[:, :2]) == (1, -1)).all()
+
+
+def test_a_rewards_trend_points_to_where_it_rises():
+    preprocessor, obs = (
+        Preprocessor(Encoder.fit("raw", np.zeros((1, 39)), 1), "dense", 2),
+        np.zeros((1, 39)),
+    )
+    step = Transition(obs, np.zeros((1, 4)), np.array([[9.0, 0.1]]), obs + np.eye(39)[1], [False])
+    np.testing.assert_allclose(preprocessor.context(step, True)[0, -7:], (-1, 0, -2, 0, 0, 0, 0))
 
 
 @pytest.mark.parametrize("method", META)
@@ -265,7 +298,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
         ("rl2 --task ML10 --episode-steps 100", "must be a multiple of action_repeat (3)"),
         ("pearl --task ML10 --meta-batch 10000", "would keep 50,000,000 decisions"),
         ("rl2 --task ML10 --search --memory none", "leave one of them out"),
-        ("maml --task ML10 --learning-rate 0.1", "set inner_rate"),
+        ("maml --task ML10 --outer-step trpo --learning-rate 0.1", "set inner_rate"),
         ("rl2 --task ML10 --model-path zoo:mt10", "cannot start from a policy"),
         (f"sac --task push --model-path {SAMPLES}/rl2.safetensors", "of the kind meta; give"),
     ],

@@ -55,7 +55,7 @@ def _with_latents(batch: actor_critic.Batch, latents: jax.Array) -> actor_critic
 
 
 def _decoded(net: Layers, network: LatentNetwork, inputs: Any) -> Any:
-    """The reward that the decoder expects, and perhaps its trend, given next observations and latents."""
+    """The reward and any trend that the decoder expects, from next observations and latents."""
     features = net.perceptron(_DECODER, inputs, network.context_widths)
     return net.dense(f"{_DECODER}/last", features, 1 + network.trends)
 
