@@ -49,6 +49,7 @@ _PLAIN_META_NETWORKS = {
 }
 _BEFORE_5 = {
     "ppo": {"reuse_every": 0, "one_hot_scale": 1.0, "success_bonus": 0.0, "guidance": 0.0},
+    **{name: {"relabel_share": 0.0, "probe_noise": 0.0} for name in ("hype", "hyper")},
     "maml": {"random_shift": 0.0}
     | {"outer_step": "trpo", "inner_gamma": None, "inner_baseline": "state"}
     | {"learn_rates": False, "further_steps": False},
@@ -177,6 +178,8 @@ def run_settings(values: Values, version: int, algorithm: str, known: set[str]) 
         values = _PLAIN_PPO | values
     if version <= 4:
         values = {"physics": "exact"} | _BEFORE_5.get(algorithm, {}) | values
+    if version <= 4 and algorithm in ("hype", "hyper") and values.get("observed") in (None, "None"):
+        values = values | {"observed": 0}  # since None now asks for the default
     if version <= 3 and known:  # every algorithm had our network's settings, if it used them or not
         unused = {"hidden_sizes", "initialisation"} - known
         values = {name: value for name, value in values.items() if name not in unused}

@@ -20,10 +20,17 @@ from handiwork.sim.cameras import Camera
 from handiwork.sim.factory import MAX_ENVS
 from handiwork.sim.pool import Pool
 from handiwork.sim.spec import Reward
-from handiwork.sim.suites import ALL_TASKS, EPISODE_STEPS, MAX_EPISODE_STEPS, OFFICIAL_GOALS, Suite
+from handiwork.sim.suites import (
+    ALL_TASKS,
+    EPISODE_STEPS,
+    MAX_EPISODE_STEPS,
+    OFFICIAL_GOALS,
+    Suite,
+    is_maze,
+)
 from handiwork.user_modules import defined_at
 
-_INPUTS = ("offsets", "differences", "standardised", "raw")
+_INPUTS = ("offsets", "differences", "standardised", "raw", "goal-offset")
 
 # For settings, named with spaces between them: what they need to have an effect, in words and as a
 # test. That is given all the run's resolved settings as attributes, with `suite` and `config`.
@@ -96,7 +103,8 @@ class AlgoConfig(Settings, ABC):
     """Length of a training episode: by default 150 to 250, or a Gymnasium environment's limit."""
     inputs: Annotated[str | None, OneOf(_INPUTS)] = None
     """Input features: offsets (relative positions; Meta-World's default), differences (those that
-    the learner finds to predict its reward), standardised or raw."""
+    the learner finds to predict its reward), standardised, raw, or in an AntMaze
+    goal-offset (with the way to the goal)."""
     learning_rate: Annotated[float | None, Positive()] = None
     """Adam's learning rate at the start."""
     anneal: bool = True
@@ -144,6 +152,8 @@ class AlgoConfig(Settings, ABC):
                 f"{self.name} needs a task id, and {suite.name} gives none; train rl2, maml or "
                 "pearl there, or use an MT suite"
             )
+        if self.inputs == "goal-offset" and not is_maze(suite):
+            raise InputError(f"inputs goal-offset are for an AntMaze, not for {suite.name}")
         if not suite.spec.sawyer and self.inputs == "offsets":
             raise InputError(f"inputs for {suite.name} must be standardised or raw, not offsets")
         if (plain := suite.spec.without_images) and not self.takes_frames:
@@ -290,6 +300,7 @@ class NetworkConfig(AlgoConfig):
         # The policy brings its own statistics, so standardised and raw are alike here.
         plain = "standardised" if self.inputs == "standardised" else "raw"
         encoder = start.encoder
+        plain = "goal-offset" if encoder.features == "goal-offset-1" else plain
         inputs = "offsets" if encoder.hand_made else "differences" if encoder.pairs else plain
         return {"hidden_sizes": start.hidden_sizes, "inputs": inputs}
 

@@ -31,6 +31,12 @@ def offset_features(obs: Floats) -> Floats:
     return np.concatenate([*parts, obs[..., 39:]], axis=-1)
 
 
+def goal_offset_features(obs: Floats) -> Floats:
+    """A maze's observation, which begins with the position and ends with the goal; and the way."""
+    offset = obs[..., -2:] - obs[..., :2]
+    return np.concatenate([obs, offset, np.tanh(offset)], axis=-1)
+
+
 def _as_it_is(obs: Floats) -> Floats:
     return obs
 
@@ -42,7 +48,7 @@ def difference_features(pairs: Pairs, obs: Floats) -> Floats:
 
 
 # Stored policies name their features, so a changed function needs a new name beside the old one.
-FEATURES = {"offsets-1": offset_features, "raw": _as_it_is}
+FEATURES = {"offsets-1": offset_features, "goal-offset-1": goal_offset_features, "raw": _as_it_is}
 _DIFFERENCES = "differences-1:"  # and then the pairs, as in 0-4,4-36
 _PAIRS = re.compile(_DIFFERENCES + r"(\d{1,6}-\d{1,6},?){1,64}")
 
@@ -74,6 +80,10 @@ class Encoder:
         if inputs == "standardised":
             std = np.maximum(obs.std(axis=0), _MIN_STD)
             return cls("raw", obs.mean(axis=0), std, num_tasks, len(obs))
+        if inputs == "goal-offset":
+            values = goal_offset_features(obs)
+            std = np.maximum(values.std(axis=0), _MIN_STD)
+            return cls("goal-offset-1", values.mean(axis=0), std, num_tasks)
         values = offset_features(obs)
         floor = np.full(values.shape[1], _MIN_STD)
         floor[_CHANGES] = 0.01
@@ -127,7 +137,8 @@ class Encoder:
 
     @property
     def observation_size(self) -> int:
-        return len(self.mean) - (4 if self.hand_made else 2 * POINT_SIZE * len(self.pairs))
+        offsets = self.features in ("offsets-1", "goal-offset-1")  # each adds four values
+        return len(self.mean) - (4 if offsets else 2 * POINT_SIZE * len(self.pairs))
 
     @property
     def size(self) -> int:

@@ -300,3 +300,7 @@ def _own_file(word: str) -> str:
 
 def _suite_name(text: str) -> str:
     return re.sub(r"[-_\s]", "", text).upper().removesuffix("V3")
+
+
+def is_maze(suite: Suite) -> bool:
+    return suite.tasks[0].startswith("AntMaze")

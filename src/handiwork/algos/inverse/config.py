@@ -16,7 +16,7 @@ from handiwork.learn.off_policy_config import ActorCriticConfig
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, OneOf, Positive, Whole, Widths
 from handiwork.sim.pool import Pool
-from handiwork.sim.suites import Suite
+from handiwork.sim.suites import Suite, is_maze
 from handiwork.user_modules import import_named
 
 _INNER_METHODS = ("update", "act", "actor", "take_actor", "restart_optimisers", "state", "restore")
@@ -27,15 +27,13 @@ _FOR_REWARD = f"""
     restart_optimisers optimistic gamma tau num_critics critic_layer_norm actor_every
     discriminator_sizes num_discriminators discriminator_rate discriminator_every
     discriminator_steps discriminator_batch_size discriminator_episodes discriminator_window
-    probe_share hold_endings discriminator_restarts discriminator_decay gradient_penalty cost_slope
+    probe_share probe_noise relabel_share
+    hold_endings discriminator_restarts discriminator_decay gradient_penalty cost_slope
     cost_clip reward_form absorbing ending_cost buffer_size {_FOR_SAC} {_FOR_TD3}
 """
+_TABLES = {"Ant": ("many_joints", "ant"), "Humanoid": ("many_joints", "humanoid")}
 BASELINES = ("hype", "mm", "filter", "hype_filter", "bc_reg", "bc")
 MAX_IMAGINED = 50_000_000
-
-
-def is_maze(suite: Suite) -> bool:
-    return suite.tasks[0].startswith("AntMaze")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +64,9 @@ class InverseConfig(ActorCriticConfig):
     """Demonstration steps to use for each task; fewer are refused. By default, all of them."""
     keep_failed: bool = False
     """Also learn from the demonstrations that are marked as failed."""
-    observed: Annotated[int | None, Whole(1, 100_000)] = None
-    """Truncate a Gymnasium observation to this many leading values."""
+    observed: Annotated[int | None, Whole(0, 100_000)] = None
+    """Truncate a Gymnasium observation to this many leading values, or with 0 keep all. By default,
+    Ant's and Humanoid's end after the velocities."""
     hide_places: bool = True
     """Translation invariance: with --inputs offsets, hide absolute positions on the table."""
     expert_share: Annotated[str | None, ShareSchedule()] = None
@@ -97,8 +96,8 @@ class InverseConfig(ActorCriticConfig):
     """Reset the Adam moments of the actor and the critics at each discriminator round."""
     optimistic: bool = False
     """Use Optimistic Adam for the actor, the critics and the discriminator."""
-    gamma: Annotated[float, Between(0.0, 0.9999)] = 0.97
-    """Discount factor."""
+    gamma: Annotated[float | None, Between(0.0, 0.9999)] = None
+    """Discount factor: 0.97, or less for Ant and Humanoid."""
     target_every: Annotated[int, Whole(1, 1000)] = 1
     """SAC: critic updates per target network update."""
     initial_temperature: Annotated[float, Positive(1e6)] = 0.001
@@ -133,7 +132,7 @@ class InverseConfig(ActorCriticConfig):
     discriminator_every: Annotated[int, Whole(1, 10**9)] = 64
     """Policy updates between rounds of discriminator updates."""
     discriminator_steps: Annotated[int | None, Whole(1, 10_000)] = None
-    """Discriminator updates per round: by default 1 on Meta-World and 4 elsewhere."""
+    """Discriminator updates per round: by default 1 on Meta-World and 4 or 8 elsewhere."""
     discriminator_batch_size: Annotated[int, Whole(1, 100_000)] = 256
     """Discriminator minibatch size: this many expert samples, and as many policy samples."""
     discriminator_episodes: Annotated[int, Whole(0, 100)] = 0
@@ -142,6 +141,10 @@ class InverseConfig(ActorCriticConfig):
     """Without fresh episodes, the discriminator samples this many latest steps of each task."""
     probe_share: Annotated[float | None, Between(0.0, 1.0)] = None
     """Fraction of the discriminator's policy samples that are policy actions in expert states."""
+    relabel_share: Annotated[float | None, Between(0.0, 1.0)] = None
+    """Fraction of a minibatch's expert transitions whose action is replaced by the policy's."""
+    probe_noise: Annotated[float | None, Between(0.0, 1.0)] = None
+    """Standard deviation of the noise that is added to the policy's actions in expert states."""
     hold_endings: bool = True
     """For the discriminator, pad a truncated demonstration by repeating its last steps."""
     discriminator_restarts: bool = False
@@ -158,19 +161,22 @@ class InverseConfig(ActorCriticConfig):
     """Reward normalisation: raw (minus the cost), scaled, or bounded (Meta-World's default)."""
     absorbing: bool = True
     """Absorbing states: a termination repeats its last reward for ever, so it gains nothing."""
-    ending_cost: Annotated[float, Between(0.0, 1e6)] = 6.0
+    ending_cost: Annotated[float | None, Between(0.0, 1e6)] = None
     """Termination penalty, which applies only if no demonstration ends in a termination."""
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         if self.demos is None:
             raise InputError(f"{self.name} needs --demos; `handiwork demos` records them")
         tables = "all", "metaworld" if suite.spec.sawyer else "gymnasium"
-        values = HyPEConfig.tuned(*tables, *["maze"] * is_maze(suite))
+        values = HyPEConfig.tuned(*tables, *_TABLES.get(suite.tasks[0].partition("-")[0], ()))
+        values |= HyPEConfig.tuned(*["maze"] * is_maze(suite))
         td3 = (self.inner or values["inner"]).strip().lower() == "td3"
         envs_per_task = math.ceil(values.pop("num_envs") / len(suite.tasks))
         return values | {"envs_per_task": envs_per_task, "bc_weight": float(td3 and self.hybrid)}
 
     def resolved(self, suite: Suite, start: NetworkPolicy | None = None) -> Self:
+        if self.observed and is_maze(suite):
+            raise InputError(f"observed would hide the goal of {suite.name}; leave it out")
         if self.observed and suite.spec.sawyer:
             raise InputError(f"observed is for Gymnasium environments, not for {suite.name}")
         config = super().resolved(suite, start)
@@ -185,6 +191,11 @@ class InverseConfig(ActorCriticConfig):
     def batch(self) -> int:
         assert self.batch_size
         return self.batch_size
+
+    @property
+    def kept(self) -> int | None:
+        """Where a slice of an observation ends."""
+        return self.observed or None
 
     @property
     def hybrid(self) -> bool:
@@ -213,7 +224,7 @@ class InverseConfig(ActorCriticConfig):
 
     def expert(self, pool: Pool) -> Expert:
         assert self.demos
-        return Expert(self.demos, pool, self.keep_failed, self.demo_steps, self.observed)
+        return Expert(self.demos, pool, self.keep_failed, self.demo_steps, self.kept)
 
     def own_inner_learner(self) -> Any:
         """The user's class that ``inner`` names, or None for sac and td3."""

@@ -74,6 +74,7 @@ class Discriminator:
         costs = np.asarray(cost(self._config, self.learned.members, pairs))
         if self._config.reward_form == "raw":
             return -costs
+        assert self._config.gamma is not None
         mean, std = self.mean_and_std
         rewards = (mean - costs) / std
         if self._config.reward_form == "bounded":

@@ -67,6 +67,7 @@ class HyPE(Learner):
 
     def _use_demonstrations(self, expert: Expert) -> None:
         self._expert = expert
+        assert self._config.ending_cost is not None
         self._ending_cost = self._config.ending_cost * expert.steps.discounts.min()
         probability = self._config.reset_chance
         self._wrappers = [ExpertResets(expert, probability, self._rng)] if probability else []
@@ -143,8 +144,14 @@ class HyPE(Learner):
 
     def _relabelled_pairs(self, task_ids: Ints) -> tuple[Float32s, Float32s]:
         """The policy's actions in expert states, which its own episodes reach only late."""
-        inputs, actions = self._expert_pairs(task_ids)
-        return inputs, self._inner.act(np.concatenate(inputs)).reshape(actions.shape)
+        inputs, _ = self._expert_pairs(task_ids)
+        return inputs, self._probe(inputs)
+
+    def _probe(self, inputs: Float32s) -> Float32s:
+        actions = self._inner.act(np.concatenate(inputs)).reshape(*inputs.shape[:2], -1)
+        if noise := self._config.probe_noise:
+            actions = actions + noise * self._rng.standard_normal(actions.shape, np.float32)
+        return actions.clip(-1.0, 1.0)
 
     def _collect(self, act: Act) -> Rollout:
         rollout = self._collector.collect(act, self._config.rollout_steps, wrappers=self._wrappers)
@@ -153,11 +160,11 @@ class HyPE(Learner):
         return rollout
 
     def _without_rewards(self, rollout: Rollout) -> Rollout:
-        obs, next_obs = (a[..., : self._config.observed] for a in (rollout.obs, rollout.next_obs))
+        obs, next_obs = (a[..., : self._config.kept] for a in (rollout.obs, rollout.next_obs))
         return rollout._replace(obs=obs, next_obs=next_obs, rewards=np.zeros_like(rollout.rewards))
 
     def _inputs(self, obs: Floats, task_ids: Ints) -> Float32s:
-        return self._encoder(obs[..., : self._config.observed], task_ids)
+        return self._encoder(obs[..., : self._config.kept], task_ids)
 
     def _explore(self, obs: Floats, task_ids: Ints) -> Float32s:
         return self._inner.act(self._inputs(obs, task_ids))
@@ -204,6 +211,8 @@ class HyPE(Learner):
         expert = self._expert.sample(task_ids[:, :count], self._rng)
         steps = joined_batches(expert, self._experience(task_ids[:, count:]))
         inputs, gamma = self._encoder(steps.obs, task_ids), np.float32(config.gamma)
+        if relabelled := round((config.relabel_share or 0.0) * count):
+            steps.actions[:, :relabelled] = self._probe(inputs[:, :relabelled])
         rewards = self._discriminator.rewards(inputs, steps.actions)
         if config.absorbing:
             rewards = np.where(steps.discounts > 0, rewards, rewards / (1 - gamma))

@@ -296,8 +296,8 @@ class PEARLConfig(MetaConfig):
     shove_chance: Annotated[float | None, Between(0.0, 0.1)] = None
     """Temporally extended exploration (εz-greedy): probability that a decision starts a random
     move, in a trial that has not had the full reward."""
-    latent_size: Annotated[int, Whole(1, 256)] = 8
-    """Size of the latent task variable."""
+    latent_size: Annotated[int | None, Whole(1, 256)] = None
+    """Size of the latent task variable: 5, or 8 for several tasks."""
     context_sizes: Annotated[tuple[int, ...], Widths()] = (64, 64)
     """Layer widths of the context encoder."""
     context_batch: Annotated[int, Whole(1, 1024)] = 48

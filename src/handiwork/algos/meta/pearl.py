@@ -108,6 +108,7 @@ class PEARL(MetaLearner):
 
     def __init__(self, config: PEARLConfig, collector: Collector, seed: int) -> None:
         super().__init__(config, collector, seed)
+        assert config.latent_size
         self._config, size, latent = config, self._preprocessor.encoder.size, config.latent_size
         self._recipe = Recipe(
             widths=config.widths,
@@ -240,7 +241,7 @@ class PEARL(MetaLearner):
             noise=noise,
             next_noise=next_noise,
         )
-        latent_noise = rng.standard_normal((count, goals, config.latent_size), np.float32)
+        latent_noise = rng.standard_normal((count, goals, self.network.latent_size), np.float32)
         return Batch(
             buffers["outcomes"][recent],
             latent_noise,
