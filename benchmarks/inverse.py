@@ -19,11 +19,12 @@ from handiwork.data.sources import load_demos
 METHODS = {
     "hype": ("train hype", 1.0),
     "hyper": ("train hyper", 0.5),
+    "hype at half": ("train hype", 0.5),
     "mm": ("train hype --preset mm", 1.0),
     "filter": ("train hype --preset filter", 1.0),
-    "hype_filter": ("train hype --preset hype_filter", 1.0),
+    "td3+bc": ("train td3bc --steps 4e6", 0.0),
     "bc": ("train bc", 0.0),
-    "fresh": ("train sac --hidden-sizes 128 128 --steps-per-update 4 --reward HYPE", 2.0),
+    "fresh": ("train sac --hidden-sizes 128 128 --batch-size 128 --reward HYPE", 1.0),
 }
 # Each of the paper's stabilisers, switched from our default to its other state.
 STABILISERS = {
@@ -52,14 +53,18 @@ class Study:
     steps: int = 200_000
 
 
+_CONTROLS = ("hype at half", "bc")
+_IN_MAZES = ("hype", "td3+bc", "bc")
 _FIGURE = ("hype", "hyper", "mm", "filter")
 STUDIES = {
-    "Hopper-v5": Study(_FIGURE, ("bc", "fresh", *STABILISERS), "zoo:hopper", _WALKS, steps=120_000),
-    "Walker2d-v5": Study(_FIGURE, ("bc",), "zoo:walker2d", _WALKS),
-    "Ant-v5": Study(_FIGURE, ("bc",), "zoo:ant", _WALKS),
+    "Hopper-v5": Study(
+        _FIGURE, (*_CONTROLS, "fresh", *STABILISERS), "zoo:hopper", _WALKS, steps=120_000
+    ),
+    "Walker2d-v5": Study(_FIGURE, _CONTROLS, "zoo:walker2d", _WALKS),
+    "Ant-v5": Study(_FIGURE, ("bc", "fresh"), "zoo:ant", _WALKS),
     "Humanoid-v5": Study((), ("hype", "bc"), "zoo:humanoid", _WALKS, 0.025),
-    "AntMaze_UMaze-v4": Study((), ("hype", "bc"), None, tremble=0.0),
-    "AntMaze_Large-v4": Study((), ("hype", "bc"), None, tremble=0.0),
+    "AntMaze_UMaze-v4": Study((), _IN_MAZES, None, tremble=0.0, steps=60_000),
+    "AntMaze_Large-v4": Study((), _IN_MAZES, None, tremble=0.0, steps=60_000),
 }
 
 
@@ -115,6 +120,7 @@ def command_of(method: str, task: str, study: Study, demos: str, seed: int) -> s
     line = line.replace("HYPE", f"{task}-hype-{seed}") + f" --task {task} --seed {seed}"
     line += f" --demos {demos}" * ("--reward" not in line)
     line += f" --steps {share * study.steps:.0f}" * bool(share)
+    line += " --inputs goal-offset" * (study.expert is None and method != "hype")
     if method in study.methods:
         every = share * study.steps / _CURVE_POINTS
         line += f" --eval-every {every:.0f} --eval-episodes {_CURVE_EPISODES}"

@@ -62,7 +62,7 @@ def teaching() -> str:
 def walkers() -> str:
     rows = [
         (f"`zoo:{name}`", *("{mean_return:,.0f} ± {std_return:,.0f}".format(**s) for s in scores))
-        for name in ("hopper", "walker2d")
+        for name in ("hopper", "walker2d", "ant", "humanoid")
         for scores in [read(f"zoo-{name}")["scores"]]
     ]
     return table(("Policy", "Return ± standard deviation", "With 1% random actions"), rows)

@@ -212,6 +212,42 @@ SHRUNK_MODELS = (
 )
 
 
+def shrunk_flags(tmp_path, task, models):
+    env = gymnasium.make(f"gymnasium_robotics:{task}", max_episode_steps=30)
+    np.savez(tmp_path / "d.npz", **toys.demonstrations(env, lambda _: 0 * env.action_space.low, 2))
+    settings = SHRUNK + SHRUNK_MODELS * models
+    flags = f"--{settings.replace(' ', ' --').replace('=', ' ').replace('_', '-')}".split()
+    flags += ["--demos", str(tmp_path / "d.npz"), "--run-dir", str(tmp_path / "run")]
+    return [*flags, "--no-score", "--no-tensorboard", "--resume", "--eval-every", "None"]
+
+
+@pytest.mark.parametrize(("task", "seen"), [("Ant-v5", 27), ("AntMaze_UMaze-v4", 31)])
+def test_an_ants_policy_takes_whole_observations_and_heeds_the_chosen_part(tmp_path, task, seen):
+    assert (
+        main(
+            [
+                "train",
+                "hype",
+                "--task",
+                task,
+                "--steps",
+                "200",
+                *shrunk_flags(tmp_path, task, False),
+            ]
+        )
+        == 0
+    )
+    policy, obs = (
+        handiwork.load(tmp_path / "run"),
+        sources.load_demos(tmp_path / "d.npz")[0].observations[0],
+    )
+    heeded = (policy.act(obs + np.eye(len(obs))) != policy.act(obs + 0 * np.eye(len(obs)))).any(
+        axis=1
+    )
+    assert np.flatnonzero(heeded).tolist() == list(range(seen))
+    assert policy.encoder.features == ("goal-offset-1" if "Maze" in task else "raw")
+
+
 @pytest.mark.parametrize(
     ("words", "task", "expected"),
     [
@@ -226,12 +262,7 @@ SHRUNK_MODELS = (
     ],
 )
 def test_the_authors_lines_train_save_and_resume(tmp_path, words, task, expected):
-    env = gymnasium.make(f"gymnasium_robotics:{task}", max_episode_steps=30)
-    np.savez(tmp_path / "d.npz", **toys.demonstrations(env, lambda _: 0 * env.action_space.low, 2))
-    settings = SHRUNK + SHRUNK_MODELS * ("hyper" in words)
-    flags = f"--{settings.replace(' ', ' --').replace('=', ' ').replace('_', '-')}".split()
-    flags += ["--demos", str(tmp_path / "d.npz"), "--run-dir", str(tmp_path / "run")]
-    flags += ["--no-score", "--no-tensorboard", "--resume", "--eval-every", "None"]
+    flags = shrunk_flags(tmp_path, task, "hyper" in words)
     for steps in 200, 300:
         more = f"overrides.total_env_steps={steps} overrides.discriminator.lr=1e-4 log_frequency=1"
         assert main(["train", *words.split(), *more.split(), *flags]) == 0

@@ -34,12 +34,15 @@ def test_the_camera_policy_solves_a_task_of_each_tier_under_lerobot():
     assert played["success_rate"] >= 7 / 8
 
 
-@pytest.mark.parametrize(("name", "task"), [("hopper", "Hopper-v5"), ("walker2d", "Walker2d-v5")])
-def test_a_locomotion_expert_earns_what_its_card_says(name, task):
-    policy = handiwork.load(f"zoo:{name}")
+@pytest.mark.parametrize(
+    ("name", "error"), [("hopper", 0.03), ("walker2d", 0.03), ("ant", 0.12), ("humanoid", 0.03)]
+)
+def test_a_locomotion_expert_earns_what_its_card_says(name, error):
+    policy, task = handiwork.load(f"zoo:{name}"), f"{name.capitalize()}-v5"
     assert policy.card["scores"] == json.loads((RESULTS / f"zoo-{name}.json").read_text())["scores"]
     played = handiwork.evaluate(policy, task, episodes=2, threads=1)
-    assert played["mean_return"] == pytest.approx(policy.card["scores"][0]["mean_return"], rel=0.03)
+    # Ant's mean includes a few falls, so its other episodes lie above it.
+    assert played["mean_return"] == pytest.approx(policy.card["scores"][0]["mean_return"], error)
 
 
 @pytest.mark.parametrize("name", ["bowl", "pour", "salad", "bowl-hrlbc"])

@@ -94,7 +94,7 @@ def test_a_perturbed_cube_is_moved_or_dropped_once_and_a_second_try_succeeds():
     cubes = np.array([step.next_obs[:, 7:10] for step, _ in history])
     jumps = np.linalg.norm(np.diff(cubes[..., :2], axis=0), axis=2)
     going = np.array([step.going for step, _ in history[1:]])
-    moves = [np.flatnonzero(going[:, env] & (0.03 < jumps[:, env]))[0] for env in (0, 1)]
+    moves = [np.flatnonzero(going[:, env] & (jumps[:, env] > 0.03))[0] for env in (0, 1)]
     np.testing.assert_allclose(jumps[moves, [0, 1]], (0.15, 0.08), atol=0.01)
     assert cubes[moves[0], 0, 2] < 0.04 < 0.08 < cubes[moves[1], 1, 2]
     assert (cubes[np.add(moves, 1), [0, 1], 2] < 0.04).all()

@@ -3,6 +3,7 @@
 import math
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Self
 
@@ -31,7 +32,12 @@ _FOR_REWARD = f"""
     hold_endings discriminator_restarts discriminator_decay gradient_penalty cost_slope
     cost_clip reward_form absorbing ending_cost buffer_size {_FOR_SAC} {_FOR_TD3}
 """
-_TABLES = {"Ant": ("many_joints", "ant"), "Humanoid": ("many_joints", "humanoid")}
+_TABLES = {  # of defaults, by the start of a task's name
+    "Ant-": ("many_joints", "ant"),
+    "Humanoid-": ("many_joints", "humanoid"),
+    "AntMaze": ("maze",),
+    "AntMaze_UMaze": ("small_maze",),
+}
 BASELINES = ("hype", "mm", "filter", "hype_filter", "bc_reg", "bc")
 MAX_IMAGINED = 50_000_000
 
@@ -108,8 +114,9 @@ class InverseConfig(ActorCriticConfig):
     """SAC: target entropy per action dimension."""
     total_entropy: Annotated[float | None, Between(-1e4, 1e4)] = None
     """SAC: target entropy summed over the action dimensions, instead of --target-entropy."""
-    q_weight: Annotated[float, Between(0.0, 1e6)] = 2.5
-    """TD3: weight of the normalised Q value in the actor's loss (TD3+BC's alpha)."""
+    q_weight: Annotated[float | None, Between(0.0, 1e6)] = None
+    """TD3: weight of the normalised Q value in the actor's loss (TD3+BC's alpha): 2.5, or in
+    a maze 0.1."""
     exploration_noise: Annotated[float, Between(0.0, 10.0)] = 0.1
     """TD3: standard deviation of the Gaussian exploration noise."""
     policy_noise: Annotated[float, Between(0.0, 10.0)] = 0.2
@@ -168,8 +175,8 @@ class InverseConfig(ActorCriticConfig):
         if self.demos is None:
             raise InputError(f"{self.name} needs --demos; `handiwork demos` records them")
         tables = "all", "metaworld" if suite.spec.sawyer else "gymnasium"
-        values = HyPEConfig.tuned(*tables, *_TABLES.get(suite.tasks[0].partition("-")[0], ()))
-        values |= HyPEConfig.tuned(*["maze"] * is_maze(suite))
+        own = (names for start, names in _TABLES.items() if suite.tasks[0].startswith(start))
+        values = HyPEConfig.tuned(*tables, *chain(*own))
         td3 = (self.inner or values["inner"]).strip().lower() == "td3"
         envs_per_task = math.ceil(values.pop("num_envs") / len(suite.tasks))
         return values | {"envs_per_task": envs_per_task, "bc_weight": float(td3 and self.hybrid)}
