@@ -17,6 +17,7 @@ from handiwork import InputError
 from handiwork.cli import main
 from handiwork.data import sources
 from handiwork.reports import imitation, runs
+from handiwork.run import config_files
 from handiwork.sim.pool import Pool
 
 ROOT = Path(__file__).parents[2]
@@ -274,6 +275,25 @@ def test_the_authors_lines_train_save_and_resume(tmp_path, words, task, expected
     (episode, _) = sources.load_demos(tmp_path / "d.npz")
     actions = handiwork.load(tmp_path / "run").act(episode.observations)
     assert np.isfinite(handiwork.load_reward(tmp_path / "run")(episode.observations, actions)).all()
+
+
+@pytest.mark.parametrize(
+    "preset",  # those that the test above leaves out
+    [
+        *(
+            f"model_free_{name}"
+            for name in ("walker", "humanoid", "antmaze_diverse", "antmaze_play")
+        ),
+        *(f"model_based_{name}" for name in ("walker", "hopper", "ant", "antmaze_diverse")),
+    ],
+)
+def test_each_published_preset_trains_its_discriminator(tmp_path, preset):
+    algorithm = "hyper" if "based" in preset else "hype"
+    task = config_files.read_preset(preset, algorithm)["task"]
+    flags = shrunk_flags(tmp_path, task, algorithm == "hyper")
+    assert main(["train", algorithm, "--preset", preset, "--steps", "150", *flags]) == 0
+    assert np.isfinite(toys.metrics(tmp_path / "run")[-1]["losses/cost_gap"])
+    assert handiwork.load(tmp_path / "run").tasks == (task,)
 
 
 @pytest.mark.parametrize(("version", "scale"), [(1, (0.0, 1.0)), (2, (0.5, 2.0))])
