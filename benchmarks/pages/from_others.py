@@ -11,6 +11,11 @@ from pages.cells import (
     table,
 )
 
+_INVERSE_METHODS = (
+    *("hype", "hype with cloning", "mm", "filter", "hyper", "hype at half", "fresh"),
+    *("td3+bc", "bc"),
+)
+
 
 def zoo() -> str:
     rows = []
@@ -77,12 +82,12 @@ def inverse(*tasks: str) -> str:
         form = "{:.0%}" if measure == "success_rate" else "{:,.0f}"
         if expert:
             rows.append((task, "the expert", "", form.format(expert[measure]), "", ""))
-        for method in ("hype", "td3+bc", "mm", "hyper", "hype at half", "bc"):
+        for method in _INVERSE_METHODS:
             if not (runs := [run for run in record["runs"] if run["method"] == method]):
                 continue
             scores = [run["score"][measure] for run in runs]
             mean = statistics.mean(scores) / (expert[measure] if measure == "mean_return" else 1)
-            steps = "0" if method == "bc" else f"{round(runs[0]['env_steps'], -3):,}"
+            steps = "0" if method.endswith("bc") else f"{round(runs[0]['env_steps'], -3):,}"
             minutes = f"{max(run['seconds'] for run in runs) / 60:.1f}"
             shown = " / ".join(map(form.format, scores))
             rows.append((task, method, steps, shown, f"{mean:.0%}", minutes))
@@ -110,6 +115,15 @@ def skills() -> str:
             rows.append((f"{study}: the clones in the reference order", *_staged([stages[:1]])))
         rows.append((study, *_staged(runs)))
     return table(("Policy", "Steps", "Success by seed", "Minutes"), rows)
+
+
+def perturbed() -> str:
+    rows = [
+        (run["study"], percent(score), *(f"{score[kind]:.0%}" for kind in ("moved", "dropped")))
+        for run in read("skills")["runs"]
+        if (score := run.get("perturbed"))
+    ]
+    return table(("Policy", "Success", "Cube moved", "Cube dropped"), rows)
 
 
 def _staged(runs: list[Any]) -> tuple[str, str, str]:

@@ -47,7 +47,7 @@ _PLAIN_META_NETWORKS = {
     "learns_rates": False,
     "trends": False,
 }
-_BEFORE_5 = {
+_BEFORE_5: dict[str, Values] = {
     "ppo": {"reuse_every": 0, "one_hot_scale": 1.0, "success_bonus": 0.0, "guidance": 0.0},
     **{name: {"relabel_share": 0.0, "probe_noise": 0.0} for name in ("hype", "hyper")},
     "maml": {"random_shift": 0.0}

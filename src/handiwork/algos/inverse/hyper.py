@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.algos.inverse.config import HyPERConfig, is_maze
+from handiwork.algos.inverse.config import HyPERConfig
 from handiwork.algos.inverse.dynamics import Dynamics, Examples
 from handiwork.algos.inverse.hype import HyPE, joined_batches
 from handiwork.algos.inverse.schedules import length_at
@@ -20,6 +20,7 @@ from handiwork.learn.replay import Replay, Transitions
 from handiwork.policy.encoder import Float32s
 from handiwork.policy.network import forward
 from handiwork.sim.pool import Floats, Ints
+from handiwork.sim.suites import is_maze
 
 _ROLLOUTS_PER_CALL = 2048
 _POSITION_BINS = 50  # along each side of a maze

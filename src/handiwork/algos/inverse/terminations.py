@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from handiwork.algos.inverse.config import is_maze
 from handiwork.policy.encoder import Float32s
-from handiwork.sim.suites import Suite
+from handiwork.sim.suites import Suite, is_maze
 
 Rule = Callable[[Float32s], NDArray[np.bool_]]
 

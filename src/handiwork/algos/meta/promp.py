@@ -113,7 +113,7 @@ def loss(
         unadapted, _ = _ppo_loss(config, network, params["actor"], params["critic"], before)
         return total + config.unadapted_weight * unadapted, metrics
 
-    return jax.tree.map(jnp.mean, jax.vmap(one)(*trials))  # type: ignore[no-any-return]
+    return jax.tree.map(jnp.mean, jax.vmap(one)(*trials))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
