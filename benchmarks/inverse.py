@@ -62,7 +62,7 @@ STUDIES = {
     ),
     "Walker2d-v5": Study(_FIGURE, _CONTROLS, "zoo:walker2d", _WALKS),
     "Ant-v5": Study(_FIGURE, ("bc", "fresh"), "zoo:ant", _WALKS),
-    "Humanoid-v5": Study((), ("hype", "bc"), "zoo:humanoid", _WALKS, 0.025),
+    "Humanoid-v5": Study((), ("hype", "bc"), "zoo:humanoid", _WALKS, 0.025, 500_000),
     "AntMaze_UMaze-v4": Study((), _IN_MAZES, None, tremble=0.0, steps=60_000),
     "AntMaze_Large-v4": Study((), _IN_MAZES, None, tremble=0.0, steps=60_000),
 }

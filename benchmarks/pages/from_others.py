@@ -12,7 +12,7 @@ from pages.cells import (
 )
 
 _INVERSE_METHODS = (
-    *("hype", "hype with cloning", "mm", "filter", "hyper", "hype at half", "fresh"),
+    *("hype", "mm", "filter", "hyper", "hype at half", "fresh"),
     *("td3+bc", "bc"),
 )
 

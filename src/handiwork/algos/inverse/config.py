@@ -103,7 +103,7 @@ class InverseConfig(ActorCriticConfig):
     optimistic: bool = False
     """Use Optimistic Adam for the actor, the critics and the discriminator."""
     gamma: Annotated[float | None, Between(0.0, 0.9999)] = None
-    """Discount factor: 0.97, or less for Ant and Humanoid."""
+    """Discount factor: 0.97, or 0.85 for Ant."""
     target_every: Annotated[int, Whole(1, 1000)] = 1
     """SAC: critic updates per target network update."""
     initial_temperature: Annotated[float, Positive(1e6)] = 0.001
