@@ -87,14 +87,15 @@ def one_run(study: str, seed: int, work: Path) -> dict[str, Any]:
         result = json.loads(outcome.read_text())
         stage = {"command": f"handiwork {line}", "seconds": round(result["seconds"], 1)}
         stages.append(stage | {"env_steps": result["env_steps"]})
+        usual = task.replace("Perturbed", "")
         # A ResNet is slow to play, and its clones' reference order is over in 205 steps.
         brief = {"episodes": 10, "max_steps": 210} if "resnet18" in line else {}
-        stages[-1]["score"] = score(folder / algorithm, task.replace("Perturbed", ""), **brief)
+        stages[-1]["score"] = score(folder / algorithm, usual, **brief)
     if study in _SCORED_PERTURBED:
         entry["perturbed"] = score(folder / algorithm, _PERTURBED)
     if seed == 1 and study in ZOO_NAMES:
         card = {"commands": [stage["command"] for stage in stages], "scores": [stages[-1]["score"]]}
-        policy = replace(handiwork.load(folder / algorithm), card=card)
+        policy = replace(handiwork.load(folder / algorithm), card=card, task=usual)
         policy.save(ZOO / f"{ZOO_NAMES[study]}.safetensors")
     return entry | {"stages": stages}
 
