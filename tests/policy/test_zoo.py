@@ -88,7 +88,7 @@ def test_with_no_model_the_zoo_acts_and_says_so(capsys, caplog):
 
 @pytest.mark.parametrize("name", ["zoo:", "zoo:mt25", "zoo:../zoo/mt10"])
 def test_an_unknown_name_lists_the_real_ones(name):
-    with pytest.raises(InputError, match="hopper, ml10, mt10, mt10-camera, mt50"):
+    with pytest.raises(InputError, match="hopper, humanoid, ml10, mt10, mt10-camera, mt50"):
         handiwork.load(name)
 
 
