@@ -162,7 +162,7 @@ def test_a_bad_line_gets_one_line(line, message, capsys):
         "hype --demos d --baseline bc --gamma 0.5",
         "hyper --demos d --decay-horizon 5",
         "rl2 --task ML1:push --memory none --cells 4",
-        "maml --task ML1:push --initialisation he-uniform",
+        "maml --task ML1:push --outer-step trpo --initialisation he-uniform",
         "pearl --task ML1:push --meta-batch 4 --least-meta-batch 8",
         "skills --task ur5-bowl-cam --architecture flat --idle-steps 3",
         "master --task ur5-bowl --augmentation cutout",
