@@ -34,7 +34,7 @@ _SMALL = {
     "train dagger": "--envs-per-task 2 --episode-steps 12",
     "train rl2": "--meta-batch 4 --episode-steps 6",
     "train maml": "--meta-batch 1 --episode-steps 10",
-    "train pearl": "--meta-batch 2 --episode-steps 6",
+    "train pearl": "--meta-batch 2 --episode-steps 10",
     "train hype": "--bc-init-steps 1 --rollout-updates 1",
     "train hyper": "--pretrain-updates 1",
     "train camera": "--envs-per-task 1 --episode-steps 4",

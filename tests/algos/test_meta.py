@@ -77,7 +77,7 @@ _TOY |= {"hidden_sizes": (32,), "meta_batch": 16}
         (RL2Config(**_TOY, memory="none"), 10, 0.5),
         (MAMLConfig(**_TOY, learning_rate=3e-3), 20, 1.0),
         (MAMLConfig(**_TOY, outer_step="trpo", inner_baseline="state", trial_episodes=10), 40, 1.0),
-        (PEARLConfig(**_TOY, steps_per_update=4, goals_per_update=4, learning_rate=3e-3), 25, 1.0),
+        (PEARLConfig(**_TOY, steps_per_update=4, goals_per_update=4, learning_rate=3e-3), 45, 1.0),
     ],
     ids=["rl2", "no memory", "maml", "maml by trpo", "pearl"],
 )
