@@ -29,6 +29,17 @@ def clipped_surrogate(
     }
 
 
+def bounds_loss(means: jax.Array) -> jax.Array:
+    """The squared excess of mean actions over [-1, 1]."""
+    return (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
+
+
+def clipped_apart(gradients: dict[str, Any], max_norm: float) -> dict[str, Any]:
+    """The actor's and the critic's, each by its own norm."""
+    limit = optax.clip_by_global_norm(max_norm)
+    return {name: limit.update(part, ())[0] for name, part in gradients.items()}
+
+
 def descend_at_rates(
     params: dict[str, Any], adam: Any, gradients: Any, rates: dict[str, Any], **options: Any
 ) -> tuple[dict[str, Any], Any]:

@@ -132,7 +132,27 @@ class MetaConfig(NetworkConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RL2Config(MetaConfig):
+class MetaPPOConfig(MetaConfig):
+    """What RL² and MAML share, since both learn by PPO."""
+
+    gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
+    """Lambda of generalised advantage estimation (GAE), per environment step."""
+    num_epochs: Annotated[int, Whole(1, 1000)] = 4
+    """Epochs: passes over each rollout."""
+    num_gradient_steps: Annotated[int, Whole(1, 10_000)] = 4
+    """Minibatches per epoch, at most."""
+    clip_range: Annotated[float, Positive()] = 0.2
+    """PPO's clip range: how far from 1 the probability ratio still gets a gradient."""
+    entropy_coefficient: Annotated[float, Between(0.0, 10.0)] = 0.01
+    """Weight of the entropy bonus."""
+    optimism: Annotated[float, Between(0.0, 100.0)] = 2.0
+    """Extra weight on large advantages: on the part above one standard deviation."""
+    bounds_penalty: Annotated[float, Between(0.0, 100.0)] = 0.01
+    """Weight of the action bounds loss, which keeps mean actions where noise has an effect."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RL2Config(MetaPPOConfig):
     """RL²: recurrent PPO, whose memory lasts across the episodes of a trial."""
 
     name: ClassVar[str] = "rl2"
@@ -153,20 +173,6 @@ class RL2Config(MetaConfig):
     """Rollout length per environment, in chunks of --chunk-decisions."""
     trial_returns: bool = False
     """Compute returns over a whole trial, without bootstrapping at the end of each episode."""
-    gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
-    """Lambda of generalised advantage estimation (GAE), per environment step."""
-    num_epochs: Annotated[int, Whole(1, 1000)] = 4
-    """Epochs: passes over each rollout."""
-    num_gradient_steps: Annotated[int, Whole(1, 10_000)] = 4
-    """Minibatches per epoch, at most."""
-    clip_range: Annotated[float, Positive()] = 0.2
-    """PPO's clip range: how far from 1 the probability ratio still gets a gradient."""
-    entropy_coefficient: Annotated[float, Between(0.0, 10.0)] = 0.01
-    """Weight of the entropy bonus."""
-    optimism: Annotated[float, Between(0.0, 100.0)] = 2.0
-    """Extra weight on large advantages: on the part above one standard deviation."""
-    bounds_penalty: Annotated[float, Between(0.0, 100.0)] = 0.01
-    """Weight of the action bounds loss, which keeps mean actions where noise has an effect."""
     initial_log_std: Annotated[float, Between(-10.0, 2.0)] = -0.3
     """Initial log standard deviation of the policy's Gaussian exploration noise."""
     calm_share: Annotated[float, Between(0.0, 1.0)] = 0.5
@@ -193,7 +199,7 @@ class RL2Config(MetaConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MAMLConfig(MetaConfig):
+class MAMLConfig(MetaPPOConfig):
     """MAML: weights that a policy gradient adapts, found by PPO or TRPO through that step."""
 
     name: ClassVar[str] = "maml"
@@ -225,20 +231,10 @@ class MAMLConfig(MetaConfig):
     """The outer loop's optimiser: ppo with a critic, as in ProMP; or trpo, as published."""
     unadapted_weight: Annotated[float, Between(0.0, 100.0)] = 0.5
     """Weight of PPO's loss on the episodes from before the inner step."""
-    gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.92
-    """Lambda of generalised advantage estimation (GAE), per environment step."""
     num_epochs: Annotated[int, Whole(1, 1000)] = 6
     """Epochs: passes over each meta-batch."""
     num_gradient_steps: Annotated[int, Whole(1, 10_000)] = 5
     """Minibatches per epoch, at most."""
-    clip_range: Annotated[float, Positive()] = 0.2
-    """PPO's clip range: how far from 1 the probability ratio still gets a gradient."""
-    entropy_coefficient: Annotated[float, Between(0.0, 10.0)] = 0.01
-    """Weight of the entropy bonus."""
-    optimism: Annotated[float, Between(0.0, 100.0)] = 2.0
-    """Extra weight on large advantages: on the part above one standard deviation."""
-    bounds_penalty: Annotated[float, Between(0.0, 100.0)] = 0.01
-    """Weight of the action bounds loss, which keeps mean actions where noise has an effect."""
     max_kl: Annotated[float, Positive(10.0)] = 0.05
     """TRPO's trust region: the largest KL divergence of the adapted policies. It is annealed."""
     conjugate_steps: Annotated[int, Whole(1, 1000)] = 10

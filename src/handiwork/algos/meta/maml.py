@@ -15,12 +15,12 @@ from handiwork.algos.meta.config import MAMLConfig
 from handiwork.algos.meta.inputs import ACTION_DIM
 from handiwork.algos.meta.learner import MetaLearner, numbers
 from handiwork.algos.meta.networks import GaussianNetwork, Samples, log_densities
+from handiwork.algos.meta.ppo_parts import minibatches
 from handiwork.algos.meta.promp import Episodes
 from handiwork.files import Arrays
 from handiwork.learn.collector import Collector
 from handiwork.learn.trust_region import gaussian_kl, trust_region_step
 from handiwork.policy.layers import initial_weights
-from handiwork.sim.pool import Ints
 
 
 def adapted_policies(network: GaussianNetwork, weights: Any, before: Samples, inputs: Any) -> Any:
@@ -69,10 +69,8 @@ class MAML(MetaLearner):
 
     def __init__(self, config: MAMLConfig, collector: Collector, seed: int) -> None:
         super().__init__(config, collector, seed)
-        self._config, gamma = (
-            config,
-            config.gamma if config.inner_gamma is None else config.inner_gamma,
-        )
+        self._config = config
+        gamma = config.gamma if config.inner_gamma is None else config.inner_gamma
         sizes = self._preprocessor.encoder.size, config.widths
         self.network = GaussianNetwork(
             *(*sizes, config.inner_rate, gamma**config.action_repeat, config.inner_baseline),
@@ -101,7 +99,7 @@ class MAML(MetaLearner):
         after = self._play([network.adapted(np, weights, one) for one in samples])
         inner = Samples(*map(np.array, zip(*samples, strict=True)))
         if config.outer_step == "ppo":
-            order = self._minibatches(config.meta_batch)
+            order = minibatches(config, config.meta_batch, self._rng)
             rate = np.float32(config.learning_rate_at(progress))
             how = self.train_state, inner, before, after, order, rate
             self.train_state, metrics = promp.update(config, network, *how)
@@ -114,11 +112,6 @@ class MAML(MetaLearner):
             "metrics/reward_after_adapting": float(after.rewards.mean()),
             "metrics/log_std": float(weights["log_std"].mean()),
         }
-
-    def _minibatches(self, trials: int) -> Ints:
-        count = min(self._config.num_gradient_steps, trials)
-        passes = [self._rng.permutation(trials) for _ in range(self._config.num_epochs)]
-        return np.array(passes)[:, : trials - trials % count].reshape(-1, trials // count)
 
     def _play(self, each: list[Arrays]) -> Episodes:
         """An episode in every environment, with each trial's own weights."""

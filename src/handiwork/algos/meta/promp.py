@@ -11,15 +11,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from handiwork.algos.meta.config import MAMLConfig
 from handiwork.algos.meta.networks import GaussianNetwork, Samples, log_densities
+from handiwork.algos.meta.ppo_parts import critic_values
 from handiwork.files import Arrays
 from handiwork.learn.advantages import generalised_advantages
 from handiwork.learn.networks import Mlp, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
-from handiwork.learn.ppo import Metrics, clipped_surrogate, run_minibatches
+from handiwork.learn.ppo import (
+    Metrics,
+    bounds_loss,
+    clipped_apart,
+    clipped_surrogate,
+    run_minibatches,
+)
 from handiwork.learn.stored import stored_as
 
 _PLACES = 7  # the first inputs: the hand, the fingers' gap and the object
@@ -58,10 +64,6 @@ def initial_state(
     return State(params, fresh_adam(params))
 
 
-def _values(config: MAMLConfig, critic: Any, inputs: Any) -> jax.Array:
-    return jnp.asarray(Mlp(config.widths, 1, layer_norm=True).apply(critic, inputs))[..., 0]
-
-
 def _peaks(episodes: Episodes) -> jax.Array:
     """Each trial's highest reward, and where things were then. It hints at the hidden goal."""
     found = jnp.concatenate(
@@ -78,8 +80,10 @@ def _targets(config: MAMLConfig, critic: Any, episodes: Episodes, peaks: Any, ad
 
     gamma, decay = config.gamma**config.action_repeat, config.gae_lambda**config.action_repeat
     now = critic_inputs(episodes.inputs, jnp.roll(episodes.rewards, 1, 2).at[..., 0].set(0.0))
-    values = _values(config, critic, now)
-    next_values = _values(config, critic, critic_inputs(episodes.next_inputs, episodes.rewards))
+    values = critic_values(config, critic, now)
+    next_values = critic_values(
+        config, critic, critic_inputs(episodes.next_inputs, episodes.rewards)
+    )
     rewards, going = 5.0 * (1.0 - gamma) * episodes.rewards, jnp.zeros(values.T.shape, bool)
     by_time = rewards.T, values.T, next_values.T, going, going
     advantages = generalised_advantages(*by_time, gamma, decay).T
@@ -98,8 +102,10 @@ def _ppo_loss(
     means = network.means(jnp, actor, episodes.inputs)
     log_ratios = log_densities(jnp, means, log_std, episodes.actions) - episodes.log_probs
     total, metrics = clipped_surrogate(log_ratios, targets.advantages, config.clip_range)
-    error = 0.5 * ((_values(config, critic, targets.critic_inputs) - targets.returns) ** 2).mean()
-    total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
+    error = (
+        0.5 * ((critic_values(config, critic, targets.critic_inputs) - targets.returns) ** 2).mean()
+    )
+    total += config.bounds_penalty * bounds_loss(means)
     total += error - config.entropy_coefficient * log_std.sum()
     return total, metrics | {"losses/value_function": error}
 
@@ -131,11 +137,10 @@ def update(
     targets = partial(_targets, config, state.params["critic"], peaks=_peaks(before))
     trials = inner, targets(before, adapted=False), targets(after, adapted=True)
     gradient = jax.grad(partial(loss, config, network), has_aux=True)
-    limit = optax.clip_by_global_norm(_MAX_NORM)
 
     def step(state: State, chosen: Any) -> tuple[State, Metrics]:
         gradients, metrics = gradient(state.params, jax.tree.map(lambda a: a[chosen], trials))
-        clipped = {name: limit.update(part, ())[0] for name, part in gradients.items()}
+        clipped = clipped_apart(gradients, _MAX_NORM)
         return State(*descend(state.params, state.adam, clipped, rate)), metrics
 
     return run_minibatches(step, state, order, _TARGET_KL)[:2]

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from handiwork.algos.meta.agents import Memory
 from handiwork.algos.meta.config import RL2Config
@@ -19,13 +18,20 @@ from handiwork.algos.meta.inputs import is_full_reward
 from handiwork.algos.meta.learner import MOVE_STEPS, MetaLearner, numbers
 from handiwork.algos.meta.networks import RecurrentNetwork, log_densities
 from handiwork.algos.meta.policy import TrainedMetaPolicy
+from handiwork.algos.meta.ppo_parts import critic_values, minibatches
 from handiwork.files import Arrays
 from handiwork.learn.advantages import generalised_advantages
 from handiwork.learn.collector import Collector
 from handiwork.learn.exploration import RandomMoves
 from handiwork.learn.networks import Mlp, initial_params
 from handiwork.learn.optimisers import descend, fresh_adam
-from handiwork.learn.ppo import Metrics, clipped_surrogate, run_minibatches
+from handiwork.learn.ppo import (
+    Metrics,
+    bounds_loss,
+    clipped_apart,
+    clipped_surrogate,
+    run_minibatches,
+)
 from handiwork.learn.stored import stored_as
 from handiwork.policy.layers import Layers, initial_weights
 
@@ -58,8 +64,7 @@ class Batch(NamedTuple):
 
 
 def _values(config: RL2Config, critic: Any, inputs: Any, hidden: Any) -> jax.Array:
-    network = Mlp(config.widths, 1, layer_norm=True)
-    return jnp.asarray(network.apply(critic, jnp.concatenate([inputs, hidden], axis=-1)))[..., 0]
+    return critic_values(config, critic, jnp.concatenate([inputs, hidden], axis=-1))
 
 
 def replayed(network: RecurrentNetwork, actor: Any, chunks: Batch) -> jax.Array:
@@ -86,7 +91,7 @@ def loss(
     total, metrics = clipped_surrogate(log_ratios, advantages, config.clip_range)
     values = _values(config, params["critic"], chunks.inputs, chunks.hidden)
     value_loss = 0.5 * (~chunks.overridden * (values - returns) ** 2).mean()
-    total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
+    total += config.bounds_penalty * bounds_loss(means)
     total += value_loss - config.entropy_coefficient * log_std.sum()
     return total, metrics | {"losses/value_function": value_loss, "metrics/log_std": log_std.mean()}
 
@@ -114,11 +119,10 @@ def update(
 
     samples = jax.tree.map(chunked, (batch, scaled, values + advantages))
     gradient = jax.grad(partial(loss, config, network), has_aux=True)
-    limit = optax.clip_by_global_norm(config.max_grad_norm)
 
     def step(state: State, chosen: Any) -> tuple[State, Metrics]:
         gradients, metrics = gradient(state.params, jax.tree.map(lambda a: a[:, chosen], samples))
-        clipped = {name: limit.update(part, ())[0] for name, part in gradients.items()}
+        clipped = clipped_apart(gradients, config.max_grad_norm)
         params, adam = descend(state.params, state.adam, clipped, rate)
         return state._replace(params=params, adam=adam), metrics
 
@@ -164,10 +168,7 @@ class RL2(MetaLearner):
         config, weights = self._config, self.weights()
         steps = [self._decide(weights, progress) for _ in range(config.stored_decisions)]
         batch = Batch(*map(np.array, zip(*steps, strict=True)))
-        chunks = config.rollout_chunks * self._trials.count
-        count = min(config.num_gradient_steps, chunks)
-        passes = [self._rng.permutation(chunks) for _ in range(config.num_epochs)]
-        order = np.array(passes)[:, : chunks - chunks % count].reshape(-1, chunks // count)
+        order = minibatches(config, config.rollout_chunks * self._trials.count, self._rng)
         rate = np.float32(config.learning_rate_at(progress))
         state = self.train_state
         self.train_state, metrics = update(config, self.network, state, batch, order, rate)

@@ -18,7 +18,13 @@ from handiwork.learn.advantages import generalised_advantages, moments_by_task
 from handiwork.learn.explorer import Anchors
 from handiwork.learn.networks import Mlp, Params, initial_params
 from handiwork.learn.optimisers import fresh_adam
-from handiwork.learn.ppo import Metrics, clipped_surrogate, descend_at_rates, run_minibatches
+from handiwork.learn.ppo import (
+    Metrics,
+    bounds_loss,
+    clipped_surrogate,
+    descend_at_rates,
+    run_minibatches,
+)
 from handiwork.learn.stored import stored_as
 
 _RETURN_STATISTICS_RATE = 0.2
@@ -148,7 +154,7 @@ def loss(
     assert config.entropy_coefficient is not None
     total = policy_loss - config.entropy_coefficient * entropy + value_loss
     if config.bounds_penalty:
-        total += config.bounds_penalty * (jax.nn.relu(jnp.abs(means) - 1.0) ** 2).sum(-1).mean()
+        total += config.bounds_penalty * bounds_loss(means)
     if anchors := samples.anchors:
         total += cloning_weight * (anchors.known * ((means - anchors.outputs) ** 2).sum(-1)).mean()
     return total, metrics | {"losses/entropy_loss": entropy, "losses/value_function": value_loss}
