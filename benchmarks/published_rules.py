@@ -11,7 +11,7 @@ from training import summary
 _GARAGE = "sac --preset garage --eval-every None --checkpoint-every None --task"
 STUDIES = {
     "MT10": "sac --task MT10",
-    "MT50": "sac --task MT50",
+    "MT50": "sac --task MT50 --steps 1.5e7 --hidden-sizes 384 384 --steps-per-update 32",
     "MT-PPO": "ppo --preset metaworld --task MT10",
     "MT-TRPO": "trpo --preset metaworld --task MT10",
     "MT-SAC": "sac --preset metaworld --task MT10",
