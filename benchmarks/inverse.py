@@ -19,7 +19,6 @@ from handiwork.data.sources import load_demos
 METHODS = {
     "hype": ("train hype", 1.0),
     "hyper": ("train hyper", 0.5),
-    "hype at half": ("train hype", 0.5),
     "mm": ("train hype --preset mm", 1.0),
     "filter": ("train hype --preset filter", 1.0),
     "td3+bc": ("train td3bc --steps 4e6", 0.0),
@@ -46,21 +45,18 @@ _CURVE_POINTS, _CURVE_EPISODES, _RETURN = 8, 3, "charts/mean_evaluation_return"
 @dataclass(frozen=True)
 class Study:
     methods: tuple[str, ...]  # with seeds 1, 2 and 3
-    once: tuple[str, ...] = ("bc",)  # with seed 1
+    once: tuple[str, ...] = ("bc",)  # with seed 1, but "fresh" with seed 2
     expert: str | None = "expert"  # a MODEL; the maze's guide is not one
     recording: str = "--episodes 10"
     tremble: float = 0.01
     steps: int = 200_000
 
 
-_CONTROLS = ("hype at half", "bc")
 _IN_MAZES = ("hype", "td3+bc", "bc")
 _FIGURE = ("hype", "hyper", "mm", "filter")
 STUDIES = {
-    "Hopper-v5": Study(
-        _FIGURE, (*_CONTROLS, "fresh", *STABILISERS), "zoo:hopper", _WALKS, steps=120_000
-    ),
-    "Walker2d-v5": Study(_FIGURE, _CONTROLS, "zoo:walker2d", _WALKS),
+    "Hopper-v5": Study(_FIGURE, ("bc", "fresh", *STABILISERS), "zoo:hopper", _WALKS, steps=120_000),
+    "Walker2d-v5": Study(_FIGURE, ("bc",), "zoo:walker2d", _WALKS),
     "Ant-v5": Study(_FIGURE, ("bc", "fresh"), "zoo:ant", _WALKS),
     "Humanoid-v5": Study((), ("hype", "bc"), "zoo:humanoid", _WALKS, 0.025, 500_000),
     "AntMaze_UMaze-v4": Study((), _IN_MAZES, None, tremble=0.0, steps=60_000),
@@ -142,7 +138,7 @@ def main(task: str, work: Path, methods: tuple[str, ...] = (), seeds: tuple[int,
     record |= {"task": task, "demonstrations": about}
     record["command"] = f"python benchmarks/inverse.py --task {task} --work DIR"
     for method in methods or (*study.methods, *study.once):
-        for seed in seeds or ((1, 2, 3) if method in study.methods else (1,)):
+        for seed in seeds or ((1, 2, 3) if method in study.methods else (1 + (method == "fresh"),)):
             folder = work / f"{task}-{method.replace(' ', '-')}-{seed}"
             if not (folder / "entry.json").exists():
                 line = command_of(method, task, study, demos, seed)

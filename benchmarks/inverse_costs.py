@@ -4,36 +4,48 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import tyro
 from records import HANDIWORK, provenance, save, stock_speed
 
-# Flags, the step from which to time, and the published budget. Model fits are cut short, and no
-# discriminator round falls due, so a whole run takes longer.
-_SHORT_FITS = "--fit-updates 50 --learning-starts 1125"
-PRESETS = {
-    "model_free_walker": ("hype --steps 5000", 2000, 1_000_000),
-    "model_based_walker": (f"hyper --steps 1200 {_SHORT_FITS}", 1150, 150_000),
+from handiwork.run.config_files import read_preset
+
+# For each family: its command, and the step from which to time. Model fits and pretraining are
+# cut short, and no discriminator round falls due, so a whole run takes longer.
+_FAMILIES = {
+    "model_free": ("hype --steps 1600", 500),
+    "model_based": ("hyper --steps 1180 --fit-updates 10 --learning-starts 1125", 1145),
 }
+_NAMES = "hopper", "walker", "ant", "humanoid", "antmaze_play", "antmaze_diverse"
+_QUIET = "--threads 1 --log-every 10 --eval-every None --no-score --no-tensorboard"
 
 
-def main(demos: Path) -> None:
-    """Write results/inverse-costs.json.
+def cost(family: str, name: str) -> dict[str, Any]:
+    (flags, first), preset = _FAMILIES[family], f"{family}_{name}"
+    settings = read_preset(preset, flags.split()[0])
+    if "maze" in name:
+        flags += " --bc-init-steps 10" + " --pretrain-updates 10" * (family == "model_based")
+    # A step costs the same whoever made the demonstrations, so random ones do.
+    lines = (
+        f"demos --task {settings['task']} --model-path random --episodes 8 --out demos",
+        f"train {flags} --preset {preset} --demos demos --keep-failed --demo-steps None "
+        f"--run-dir run {_QUIET}",
+    )
+    with tempfile.TemporaryDirectory() as work:
+        for line in lines:
+            subprocess.run([*HANDIWORK, *line.split()], cwd=work, check=True)
+        logged = Path(work, "run", "metrics.jsonl").read_text().splitlines()
+    begin, *_, end = (row for row in map(json.loads, logged) if row["env_steps"] >= first)
+    pace = (end["seconds"] - begin["seconds"]) / (end["env_steps"] - begin["env_steps"])
+    return {"env_steps": settings["steps"], "hours": round(pace * settings["steps"] / 3600, 1)}
 
-    Args:
-        demos: At least 64,000 steps of Walker2d-v5, such as inverse.py records.
-    """
-    record, hours = provenance() | {"stock_steps_per_second": stock_speed()}, {}
-    for preset, (flags, first, budget) in PRESETS.items():
-        line = f"train {flags} --preset {preset} --threads 1 --log-every 10 --eval-every None"
-        with tempfile.TemporaryDirectory() as run_dir:
-            more = "--no-score", "--no-tensorboard", "--demos", demos, "--run-dir", run_dir
-            subprocess.run([*HANDIWORK, *line.split(), *more], check=True)
-            lines = Path(run_dir, "metrics.jsonl").read_text().splitlines()
-        begin, *_, end = (row for row in map(json.loads, lines) if row["env_steps"] >= first)
-        schedule = (end["seconds"] - begin["seconds"]) / (end["env_steps"] - begin["env_steps"])
-        hours[preset] = {"env_steps": budget, "hours": round(schedule * budget / 3600, 1)}
-    save("inverse-costs", record | {"presets": hours})
+
+def main() -> None:
+    """Write results/inverse-costs.json."""
+    record = provenance() | {"stock_steps_per_second": stock_speed()}
+    presets = {f"{family}_{name}": cost(family, name) for family in _FAMILIES for name in _NAMES}
+    save("inverse-costs", record | {"presets": presets})
 
 
 if __name__ == "__main__":

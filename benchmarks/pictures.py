@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import tyro
 from matplotlib import colormaps
+from pages.cells import read
+from pages.from_others import COMPARED, COMPARED_ON, inverse_curves
 from PIL import Image
 from records import HANDIWORK, RESULTS
 
@@ -55,7 +57,23 @@ def cameras(runs: Path) -> None:
     Image.fromarray(strip).save(IMAGES / "cameras.png", optimize=True)
 
 
-PICTURES = {draw.__name__: draw for draw in (zoo, stack, ur5, mt50, cameras)}
+def inverse(runs: Path) -> None:
+    for task, axes in zip(COMPARED_ON, curves.new_panels(COMPARED_ON), strict=True):
+        for number, (method, label) in enumerate(COMPARED.items()):
+            steps, returns = inverse_curves(task, method)
+            band = curves.Band(steps, returns.mean(0), returns.min(0), returns.max(0))
+            curves.draw(axes, band, number, label)
+        record = read(f"inverse-{task}")
+        cloned = next(run["score"] for run in record["runs"] if run["method"] == "bc")
+        level = cloned["mean_return"] / record["demonstrations"]["expert"]["mean_return"]
+        axes.axhline(level, c="grey", ls="dashed", label="Cloning")
+        curves.name_axes(axes, "env_steps", curves.RETURN, "Return ÷ the expert's")
+        axes.set_ylim(0.0, 1.25)
+    curves.legend(axes)
+    (IMAGES / "inverse.svg").write_bytes(curves.save(axes, "svg"))
+
+
+PICTURES = {draw.__name__: draw for draw in (zoo, stack, ur5, mt50, cameras, inverse)}
 
 
 def main(runs: Path, only: tuple[str, ...] = tuple(PICTURES)) -> None:

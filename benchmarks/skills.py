@@ -18,7 +18,7 @@ GOAL_SEED = 2024
 _BOWL, _SALAD = "--task UR5-BowlRandCamEnv-v0", "--task UR5-SaladRandCamEnv-v0"
 _SILENT = "--check-skills-silency"
 _PERTURBED = "UR5-BowlPerturbedRandCamEnv-v0"
-_CLONES = "--checkpoint-path ../Bowl-HRLBC-1/skills"
+_CLONES = "--checkpoint-path zoo:bowl-hrlbc"  # the clones of "Bowl, HRLBC"
 _RESNET = f"skills {_BOWL} --backbone resnet18 --batch-size 32 --episodes 100 --minutes 3"
 # Each study's seeds, and its commands.
 STUDIES: dict[str, tuple[tuple[int, ...], list[str]]] = {
@@ -45,6 +45,7 @@ STUDIES: dict[str, tuple[tuple[int, ...], list[str]]] = {
     "Bowl, HRLBC with one timescale": ((1,), [f"master {_BOWL} {_CLONES} --timescale 50"]),
     "Bowl, clones": ((1,), [f"skills {_BOWL}"]),
     "Bowl, augmented clones": ((1,), [f"skills {_BOWL} --augmentation kinect2_learned"]),
+    "Bowl, clones with dropout": ((1,), [f"skills {_BOWL} --augmentation dropout"]),
     "Bowl, ResNet with FiLM": ((1,), [_RESNET]),
     "Bowl, ResNet with heads": ((1,), [f"{_RESNET} --architecture skills"]),
 }

@@ -4,17 +4,19 @@ import re
 import statistics
 from typing import Any
 
+import numpy as np
+
 from handiwork.evaluation.scores import percentages
+from handiwork.sim.pool import Floats
 from pages.cells import (
     percent,
     read,
     table,
 )
 
-_INVERSE_METHODS = (
-    *("hype", "mm", "filter", "hyper", "hype at half", "fresh"),
-    *("td3+bc", "bc"),
-)
+COMPARED = {"hype": "HyPE", "hyper": "HyPER", "mm": "Moment matching", "filter": "FILTER"}
+COMPARED_ON = "Hopper-v5", "Walker2d-v5", "Ant-v5"
+_INVERSE_METHODS = *COMPARED, "fresh", "td3+bc", "bc"
 
 
 def zoo() -> str:
@@ -94,12 +96,46 @@ def inverse(*tasks: str) -> str:
     return table(("Task", "Method", "Real steps", "By seed", "Mean", "Longest, minutes"), rows)
 
 
-def inverse_costs() -> str:
+def inverse_curves(task: str, method: str) -> tuple[Floats, Floats]:
+    """The steps of the evaluations, and each seed's returns there as fractions of the expert's."""
+    record = read(f"inverse-{task}")
+    curves = [np.array(run["curve"]).T for run in record["runs"] if run["method"] == method]
+    steps = np.linspace(0, curves[0][0, -1], 9)[1:]  # checkpoints add evaluations in between
+    returns = np.array([np.interp(steps, *curve) for curve in curves])
+    return steps, returns / record["demonstrations"]["expert"]["mean_return"]
+
+
+def inverse_steps() -> str:
+    def first(task: str, method: str) -> str:
+        steps, returns = inverse_curves(task, method)
+        reached = steps[returns.mean(axis=0) >= 0.8]
+        return f"{round(reached[0], -3):,.0f}" if len(reached) else "never"
+
+    rows = [(task, *(first(task, m) for m in COMPARED)) for task in COMPARED_ON]
+    return table(("Steps to 80% of the expert", *COMPARED.values()), rows)
+
+
+def stabilisers() -> str:
+    runs = [run for run in read("inverse-Hopper-v5")["runs"] if run["seed"] == 1]
     rows = [
-        (f"`{name}`", f"{each['env_steps']:,}", each["hours"])
-        for name, each in read("inverse-costs")["presets"].items()
+        (
+            "none" if run["method"] == "hype" else run["method"],
+            "{mean_return:,.0f} ± {std_return:,.0f}".format(**run["score"]),
+            f"{run['seconds'] / 60:.1f}",
+        )
+        for run in sorted(runs, key=lambda run: run["method"] != "hype")
+        if run["method"] == "hype" or run["method"] not in _INVERSE_METHODS
     ]
-    return table(("Preset", "Steps", "Hours on one core, at least"), rows)
+    return table(("Change from our defaults", "Return ± standard deviation", "Minutes"), rows)
+
+
+def inverse_costs() -> str:
+    rows: dict[str, list[str]] = {}
+    for preset, each in read("inverse-costs")["presets"].items():
+        cell = f"{each['hours']} for {each['env_steps']:,} steps"
+        rows.setdefault(preset.split("_", 2)[2], []).append(cell)
+    header = "Hours on one core, at least", "`model_free_X`", "`model_based_X`"
+    return table(header, [(f"`{name}`", *cells) for name, cells in rows.items()])
 
 
 def skills() -> str:
@@ -180,6 +216,15 @@ def ml10() -> str:
     return table(
         ("Task", *(f"{run['study'].split()[1]}, seed {run['seed']}" for run in runs)), rows
     )
+
+
+def search() -> str:
+    rows = [
+        (suite, record["goals"], *map(percent, record["scores"].values()))
+        for suite in ("ML10", "ML45")
+        for record in [read(f"search-{suite}")]
+    ]
+    return table(("Held out", "Goals a task", "No search", "The replay alone", "All of it"), rows)
 
 
 def protocols() -> str:
