@@ -47,7 +47,7 @@ def report(tmp_path, *arguments):
 
 
 def written(path, seed, points):
-    path.mkdir()
+    path.mkdir(parents=True)
     (path / "config.toml").write_text(f'algorithm = "ppo"\ntask = "push-v3"\nseed = {seed}\n')
     keys = ("env_steps", "seconds", curves.SUCCESS, "charts/push-v3_success_rate")
     lines = (dict(zip(keys, (x, 6 * x, y, y), strict=True)) for x, y in points)
@@ -67,6 +67,16 @@ def test_hand_worked_means_and_intervals(tmp_path):
     np.testing.assert_allclose(np.array(band)[:, -1], [20, 0.9, np.nan, np.nan])
     minutes, rates = tables.success_map(group)
     assert (minutes[-1], rates["push-v3"][0], rates["push-v3"][-1]) == (2.0, 0.0, 0.9)
+
+
+def test_a_folder_of_sweeps_gives_all_their_runs_and_nothing_within_a_run(tmp_path):
+    for seed, name in enumerate(["a", "one/b", "study/two/c", "a/sequence/turn", ".trash/d"]):
+        written(tmp_path / name, seed, [(0, 0.0)])
+    (tmp_path / "one/site").mkdir()
+    (tmp_path / "one/site/config.toml").write_text('title = "no run"')
+    (tmp_path / "study/loop").symlink_to(tmp_path)
+    (group,) = find_groups([str(tmp_path)])
+    assert sorted(run.name for run in group.runs) == ["a", "b", "c"]
 
 
 def test_a_seed_counts_once_and_a_setting_that_one_run_lacks_differs(tmp_path):

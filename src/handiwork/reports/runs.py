@@ -13,13 +13,14 @@ import numpy as np
 from handiwork.errors import InputError
 from handiwork.files import is_locked, user_path
 from handiwork.run.digests import FILE_SETTINGS
-from handiwork.run.folder import CONFIG_FILE, as_columns, read_metrics, read_result
+from handiwork.run.folder import CONFIG_FILE, METRICS_FILE, as_columns, read_metrics, read_result
 from handiwork.run.logger import STEPS_TO_SUCCESS
 from handiwork.run.record import Record
 from handiwork.sim.pool import Floats
 from handiwork.sim.suites import EPISODE_STEPS
 
 MAX_RUNS = 1000
+_LEVELS = 4  # of folders in which runs are sought
 _LINES = 200  # of each kind in a run's metrics; a curve has fewer points still
 
 
@@ -68,19 +69,28 @@ class Group:
     duplicates: list[StoredRun]  # further runs of those seeds, which are not independent
 
 
+def _runs_under(folder: Path, level: int = 0) -> list[Path]:
+    """Nothing is sought within a run, whose earlier results and turns are part of it."""
+    # Deeper down, other programs keep a config.toml too. Path's own tests raise on a long name.
+    marks = (CONFIG_FILE, METRICS_FILE) if level > 1 else (CONFIG_FILE,)
+    if all(os.path.isfile(folder / mark) for mark in marks):  # noqa: PTH113
+        return [folder]
+    if level == _LEVELS or not os.path.isdir(folder):  # noqa: PTH112
+        return []
+    return [run for inner in sorted(folder.glob("[!.]*/")) for run in _runs_under(inner, level + 1)]
+
+
 def find_groups(names: Sequence[str]) -> list[Group]:
-    """Each name is a run's folder, or a folder with runs directly inside it."""
+    """Each name is a run's folder, or a folder above runs, such as one that holds sweeps."""
     paths: dict[Path, Path] = {}
     for name in names:
         given = user_path(name)
         given = given.parent if given.name == CONFIG_FILE else given
-        inside = []
-        if os.path.isfile(given / CONFIG_FILE):  # noqa: PTH113 (Path's raises on a long name)
-            inside = [given]
-        elif os.path.isdir(given):  # noqa: PTH112
-            inside = sorted(file.parent for file in given.glob(f"*/{CONFIG_FILE}"))
-        if not inside:
-            raise InputError(f"there is no run at {name}; give a run's folder, or one above runs")
+        if not (inside := _runs_under(given)):
+            raise InputError(
+                f"there is no run at {name}; give a run's folder, or one up to {_LEVELS} levels "
+                "above runs"
+            )
         paths |= {path.resolve(): path for path in inside}
     if not 1 <= len(paths) <= MAX_RUNS:
         raise InputError(f"a report takes 1 to {MAX_RUNS:,} runs, not {len(paths):,}")
