@@ -183,7 +183,7 @@ def test_running_crashed_and_old_runs_show_what_there_is(tmp_path, visit):
     assert page.locator(".runs tr", has_text="stopped").count() == 2
     assert page.locator(".plots img").count() == 2 and "damaged" in page.inner_text(".clips")
     page = visit(report(tmp_path, SAMPLES, "--no-clips"))
-    assert page.locator(".runs tr", has_text="finished").count() == 8
+    assert page.locator(".runs tr", has_text="finished").count() == 8 + 17 + 1  # and in folders
 
 
 def test_a_figure_names_what_differs_as_text(tmp_path):
