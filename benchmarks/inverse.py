@@ -45,11 +45,16 @@ _CURVE_POINTS, _CURVE_EPISODES, _RETURN = 8, 3, "charts/mean_evaluation_return"
 @dataclass(frozen=True)
 class Study:
     methods: tuple[str, ...]  # with seeds 1, 2 and 3
-    once: tuple[str, ...] = ("bc",)  # with seed 1, but "fresh" with seed 2
+    once: tuple[str, ...] = ("bc",)  # with one seed
     expert: str | None = "expert"  # a MODEL; the maze's guide is not one
     recording: str = "--episodes 10"
     tremble: float = 0.01
     steps: int = 200_000
+
+    def seeds_of(self, method: str) -> tuple[int, ...]:
+        if method in self.methods:
+            return 1, 2, 3
+        return (2,) if method == "fresh" else (1,)
 
 
 _IN_MAZES = ("hype", "td3+bc", "bc")
@@ -138,7 +143,7 @@ def main(task: str, work: Path, methods: tuple[str, ...] = (), seeds: tuple[int,
     record |= {"task": task, "demonstrations": about}
     record["command"] = f"python benchmarks/inverse.py --task {task} --work DIR"
     for method in methods or (*study.methods, *study.once):
-        for seed in seeds or ((1, 2, 3) if method in study.methods else (1 + (method == "fresh"),)):
+        for seed in seeds or study.seeds_of(method):
             folder = work / f"{task}-{method.replace(' ', '-')}-{seed}"
             if not (folder / "entry.json").exists():
                 line = command_of(method, task, study, demos, seed)

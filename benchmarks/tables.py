@@ -7,7 +7,7 @@ from pages import costs, from_others, from_pixels, from_reward, published
 from pages.cells import PAGE, fill
 
 _ALGORITHMS = "sac", "ppo", "td3", "trpo", "dagger"
-_WALKING = "Hopper-v5", "Walker2d-v5", "Ant-v5", "Humanoid-v5"
+_WALKING = *from_others.COMPARED_ON, "Humanoid-v5"
 _REACHING = "assembly-v3", "basketball-v3", "pick-place-v3", "AntMaze_UMaze-v4", "AntMaze_Large-v4"
 
 

@@ -66,9 +66,13 @@ def teaching() -> str:
     return table(("Policy", *record["task"].split(","), "Mean"), rows)
 
 
+def _return(score: dict[str, Any]) -> str:
+    return "{mean_return:,.0f} ± {std_return:,.0f}".format(**score)
+
+
 def walkers() -> str:
     rows = [
-        (f"`zoo:{name}`", *("{mean_return:,.0f} ± {std_return:,.0f}".format(**s) for s in scores))
+        (f"`zoo:{name}`", *map(_return, scores))
         for name in ("hopper", "walker2d", "ant", "humanoid")
         for scores in [read(f"zoo-{name}")["scores"]]
     ]
@@ -120,7 +124,7 @@ def stabilisers() -> str:
     rows = [
         (
             "none" if run["method"] == "hype" else run["method"],
-            "{mean_return:,.0f} ± {std_return:,.0f}".format(**run["score"]),
+            _return(run["score"]),
             f"{run['seconds'] / 60:.1f}",
         )
         for run in sorted(runs, key=lambda run: run["method"] != "hype")
