@@ -12,6 +12,7 @@ from handiwork.learn.allocation import shares
 from handiwork.learn.collector import Collector
 from handiwork.learn.explorer import Explorer
 from handiwork.learn.off_policy_config import OffPolicyConfig
+from handiwork.learn.policy_reuse import PolicyReuse
 from handiwork.learn.replay import Replay, reward_scales
 from handiwork.learn.stored_transitions import StoredTransitions
 from handiwork.policy.encoder import Float32s
@@ -44,6 +45,8 @@ class OffPolicyLearner(Learner):
         first = first.since(len(first.obs)) if self._repeat > 1 else first
         self._replay = Replay(config.buffer_size, tasks, config.n_step, self._gamma, first)
         self._log_std = np.zeros((tasks, actions), np.float32)  # typical, in the last rollout
+        envs = collector.pool.num_envs
+        self._reuse = PolicyReuse(envs, tasks, self._rng) if config.reuse_chance else None
         if explorer.start:
             self.agent.start_from(explorer.start.layers, explorer.start.log_std.mean(axis=0))
 
@@ -56,9 +59,10 @@ class OffPolicyLearner(Learner):
         warming = explorer.start is not None and config.warms_critic(progress)
         started = self._collector.env_steps >= config.learning_starts
         act = self._act_as_start if warming else self._act if started else self._act_at_random
-        rollout, _ = explorer.explore(
-            act, config.rollout_steps // self._repeat, False, self._repeat
-        )
+        if self._reuse:
+            self._reuse.probabilities = (config.reuse_chance or 0.0) * (1.0 - explorer.solved())
+        actions, more = config.rollout_steps // self._repeat, [self._reuse] if self._reuse else []
+        rollout, _ = explorer.explore(act, actions, False, self._repeat, *more)
         self._replay.add(rollout)
         explorer.adapt(rollout)
         if self._collector.env_steps < config.learning_starts or not self._replay.sizes.all():
@@ -79,15 +83,18 @@ class OffPolicyLearner(Learner):
             "explorer": self._explorer.state(),
             "replay": self._replay.state(),
             "log_std": self._log_std,
-        }
+        } | ({"reuse": self._reuse.state()} if self._reuse else {})
 
     def restore(self, state: Tree) -> None:
         self.agent.restore(state["learned"])
         self._explorer.restore(state["explorer"])
         self._replay.restore(state["replay"])
         self._log_std[:] = state["log_std"]
+        if self._reuse:
+            self._reuse.restore(state["reuse"])
 
     def _act(self, obs: Floats, task_ids: Ints) -> Float32s:
+        task_ids = self._reuse.acting(task_ids) if self._reuse else task_ids
         inputs = self._explorer.encoder(obs, task_ids)
         actions, self._log_std[task_ids] = self.agent.explore(inputs, task_ids)
         return actions

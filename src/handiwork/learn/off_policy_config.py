@@ -61,10 +61,11 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
     structure: ClassVar[tuple[str, ...]] = (
         *RewardConfig.structure,
         *("num_critics", "multi_head", "buffer_size", "n_step", "gamma", "scale_rewards"),
-        "action_repeat",
+        *("action_repeat", "reuse_chance"),
     )
     needs: ClassVar[Needs] = {
-        "multi_head solved_batch_fraction": ("several tasks", lambda s: len(s.suite.tasks) > 1)
+        "multi_head solved_batch_fraction": ("several tasks", lambda s: len(s.suite.tasks) > 1),
+        "reuse_chance": ("several tasks", lambda s: len(s.suite.tasks) > 1 or not s.reuse_chance),
     }
 
     learning_rate: Annotated[float, Positive()] = 1e-3
@@ -83,6 +84,8 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
     2 under the official protocol."""
     action_repeat: Annotated[int | None, Whole(1, 50)] = None
     """Action repeat: steps that each action is held for in training."""
+    reuse_chance: Annotated[float | None, Between(0.0, 1.0)] = None
+    """Policy reuse: the fraction of a failing task's steps in which another task's policy acts."""
     multi_head: bool = False
     """Multi-head networks: give the actor and each critic an output layer per task."""
     scale_rewards: bool = True
@@ -90,7 +93,7 @@ class OffPolicyConfig(ActorCriticConfig, RewardConfig):
 
     def defaults(self, suite: Suite, start: NetworkPolicy | None) -> dict[str, Any]:
         values = self.tuned("metaworld" if suite.spec.sawyer else "gymnasium")
-        values |= {"action_repeat": 1, "n_step": 3}
+        values |= {"action_repeat": 1, "n_step": 3, "reuse_chance": 0.0}
         if suite.spec.sawyer:
             values["envs_per_task"] = max(4, math.ceil(32 / len(suite.tasks)))
         return values | (self.tuned("imitation") if taught_all(start, suite) else {})
