@@ -17,7 +17,7 @@ RUNS = {
     "ppo": (toys.TINY["ppo"], "reach,push", 400),
     "sac": (replace(toys.TINY["sac"], shove_chance=0), "Pendulum-v1", 400),  # has worker processes
     "trpo": (tiny.TRPO, "reach,push", 400),
-    "td3": (tiny.TD3, "reach,push", 400),
+    "td3": (replace(tiny.TD3, reuse_chance=0.5), "reach,push", 400),
     "iql": (handiwork.IQLConfig(hidden_sizes=(16,), batch_size=8), "reach,push", 4000),
     "td3bc": (handiwork.TD3BCConfig(hidden_sizes=(16,), batch_size=8), "reach,push", 4000),
     "bc": (tiny.BC, "reach,push", 5000),

@@ -42,6 +42,19 @@ def test_each_task_finds_its_optimum_whatever_its_reward_scale(settings):
     assert metrics["entropy"] == pytest.approx(4 * -0.5, abs=0.2)
 
 
+def test_with_policy_reuse_a_task_is_played_with_the_other_ones_actions():
+    best, seen = np.array([[0.7] * 4, [-0.7] * 4]), []
+
+    def reward(actions, tasks):
+        seen.append(actions[tasks == 0].mean(axis=1))
+        return -((actions - best[tasks]) ** 2).sum(1)
+
+    learner, _ = learn(reward, 100, gamma=0.5, reuse_chance=0.3)
+    assert (np.concatenate(seen[-100:]) < 0).mean() == pytest.approx(0.3, abs=0.08)
+    _, actions = learner.policy().step(None, np.zeros((2, 39)), np.arange(2))
+    np.testing.assert_allclose(actions, best, atol=0.15)
+
+
 def test_each_task_tunes_its_own_temperature():
     # Under reward -k a², the best policy is Gaussian with variance temperature / 2k.
     k, entropy = np.array([1.0, 4.0]), -0.3

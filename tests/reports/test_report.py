@@ -70,13 +70,13 @@ def test_hand_worked_means_and_intervals(tmp_path):
 
 
 def test_a_folder_of_sweeps_gives_all_their_runs_and_nothing_within_a_run(tmp_path):
-    for seed, name in enumerate(["a", "one/b", "study/two/c", "a/sequence/turn", ".trash/d"]):
+    for seed, name in enumerate(["a", "one/b", "study/two/c", "a/turn", ".trash/d", ".e"]):
         written(tmp_path / name, seed, [(0, 0.0)])
     (tmp_path / "one/site").mkdir()
     (tmp_path / "one/site/config.toml").write_text('title = "no run"')
     (tmp_path / "study/loop").symlink_to(tmp_path)
     (group,) = find_groups([str(tmp_path)])
-    assert sorted(run.name for run in group.runs) == ["a", "b", "c"]
+    assert sorted(run.name for run in group.runs) == [".e", "a", "b", "c"]
 
 
 def test_a_seed_counts_once_and_a_setting_that_one_run_lacks_differs(tmp_path):

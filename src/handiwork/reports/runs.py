@@ -75,9 +75,10 @@ def _runs_under(folder: Path, level: int = 0) -> list[Path]:
     marks = (CONFIG_FILE, METRICS_FILE) if level > 1 else (CONFIG_FILE,)
     if all(os.path.isfile(folder / mark) for mark in marks):  # noqa: PTH113
         return [folder]
-    if level == _LEVELS or not os.path.isdir(folder):  # noqa: PTH112
+    hidden = level and folder.name.startswith(".")  # such as .git or .venv
+    if hidden or level == _LEVELS or not os.path.isdir(folder):  # noqa: PTH112
         return []
-    return [run for inner in sorted(folder.glob("[!.]*/")) for run in _runs_under(inner, level + 1)]
+    return [run for inner in sorted(folder.glob("*/")) for run in _runs_under(inner, level + 1)]
 
 
 def find_groups(names: Sequence[str]) -> list[Group]:
