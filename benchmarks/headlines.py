@@ -54,6 +54,7 @@ def main() -> None:
         "MT50 by any means, from scratch with PPO, by seed": trained("ppo-MT50"),
         "MT10 by any means, from scratch with PPO, by seed": trained("ppo-MT10"),
         "MT10 under the published rules, with SAC, by seed": published("MT10", "97.2% at 20M"),
+        "MT50 under the published rules, with SAC, by seed": published("MT50", "90.9% at 100M"),
         "One PPO policy for each of the 50 tasks, by any means": f"{single_means()[0]:.1%}",
         f"Time to 90% on {listed(read('race')['tasks'])}": race(),
         "MT50 taught by the scripted experts with DAgger, by seed": trained("dagger-MT50"),

@@ -9,10 +9,9 @@ from records import HANDIWORK, provenance, save, stock_speed
 from training import summary
 
 _GARAGE = "sac --preset garage --eval-every None --checkpoint-every None --task"
-_MT50 = "sac --task MT50 --steps 1.2e7 --hidden-sizes 384 384 --steps-per-update 64"
 STUDIES = {
     "MT10": "sac --task MT10",
-    "MT50": f"{_MT50} --reuse-chance 0.3",
+    "MT50": "sac --task MT50",
     "MT-PPO": "ppo --preset metaworld --task MT10",
     "MT-TRPO": "trpo --preset metaworld --task MT10",
     "MT-SAC": "sac --preset metaworld --task MT10",

@@ -1,6 +1,7 @@
 """Training under the benchmark's published rules."""
 
 import json
+import tomllib
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -130,3 +131,18 @@ def test_a_resumed_run_keeps_its_protocol_and_goes_on_exactly(tmp_path):
         train(tmp_path / "a", config, resume=True, protocol=None)
     resumed, whole = train(tmp_path / "a", config, resume=True), train(tmp_path / "b", config)
     assert toys.outcome(resumed.run_dir) == toys.outcome(whole.run_dir)
+
+
+@pytest.mark.parametrize(
+    "flags, expected",
+    [
+        ("--task MT10", (3_000_000, [256, 256], 48, 0)),
+        ("--task MT50", (12_000_000, [384, 384], 64, 0.3)),
+        ("--task MT50 --preset metaworld", (100_000_000, [400, 400, 400], 50, 0)),
+    ],
+)
+def test_sacs_recipe_grows_with_the_tasks_and_stays_out_of_a_baseline(flags, expected, capsys):
+    assert main(f"train sac {flags} --protocol official --print-config".split()) == 0
+    run = tomllib.loads(capsys.readouterr().out)
+    own = (run["sac"][name] for name in ("hidden_sizes", "steps_per_update", "reuse_chance"))
+    assert (run["steps"], *own) == expected

@@ -17,6 +17,8 @@ from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import Suite
 
+_MANY_TASKS = 25
+
 
 @dataclass(frozen=True, kw_only=True)
 class SACConfig(OffPolicyConfig):
@@ -73,6 +75,14 @@ class SACConfig(OffPolicyConfig):
         if self.demos and suite.spec.sawyer and marks_success(self.demos):
             shown |= self.tuned("demos_with_success")
         return {"num_critics": 2} | super().defaults(suite, start) | shown | sparse
+
+    def for_official(self, suite: Suite) -> Self:
+        many = self.tuned("official_many_tasks") if len(suite.tasks) > _MANY_TASKS else {}
+        return super(SACConfig, self.with_defaults(many)).for_official(suite)
+
+    def official_steps(self, suite: Suite) -> int:
+        tasks = len(suite.tasks)
+        return 240_000 * tasks if tasks > _MANY_TASKS else super().official_steps(suite)
 
     def check(self, pool: Pool) -> None:
         self._demonstrations(pool)
