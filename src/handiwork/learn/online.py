@@ -14,6 +14,8 @@ from handiwork.settings import Between, Location, Positive, Rule, Whole
 from handiwork.sim.spec import Reward
 from handiwork.sim.suites import Suite
 
+MANY_TASKS = 25  # past this many, the defaults are those tuned on MT50
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnlineConfig(NetworkConfig):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from handiwork.errors import InputError
 from handiwork.learn.algorithm import Learner, Needs, passed
 from handiwork.learn.collector import MAX_ROLLOUT, Collector
-from handiwork.learn.online import RewardConfig, taught_all
+from handiwork.learn.online import MANY_TASKS, RewardConfig, taught_all
 from handiwork.learn.vision.settings import CAMERA_NAME, GOALS, Vision, check_has_cameras
 from handiwork.policy.network import NetworkPolicy
 from handiwork.policy.vision.views import VIEWS
@@ -127,7 +127,7 @@ class PPOConfig(RewardConfig):
         tables, fewest_envs = ["metaworld", *["one_task"] * (tasks == 1)], 6
         if taught_all(start, suite):
             tables, fewest_envs = ["gymnasium", "fine_tuning"], 4
-        elif tasks > 25:
+        elif tasks > MANY_TASKS:
             tables.append("many_tasks")
         tables += ["learned_reward"] * bool(self.reward_file)
         return self.tuned(*tables) | {"envs_per_task": max(fewest_envs, math.ceil(64 / tasks))}

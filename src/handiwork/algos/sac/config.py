@@ -11,13 +11,12 @@ from handiwork.errors import InputError
 from handiwork.learn.algorithm import Learner, Needs, NetworkConfig
 from handiwork.learn.collector import Collector
 from handiwork.learn.off_policy_config import OffPolicyConfig
+from handiwork.learn.online import MANY_TASKS
 from handiwork.learn.stored_transitions import StoredTransitions, marks_success, rewarded_episodes
 from handiwork.policy.network import NetworkPolicy
 from handiwork.settings import Between, Positive, Whole
 from handiwork.sim.pool import Pool
 from handiwork.sim.suites import Suite
-
-_MANY_TASKS = 25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,12 +76,12 @@ class SACConfig(OffPolicyConfig):
         return {"num_critics": 2} | super().defaults(suite, start) | shown | sparse
 
     def for_official(self, suite: Suite) -> Self:
-        many = self.tuned("official_many_tasks") if len(suite.tasks) > _MANY_TASKS else {}
+        many = self.tuned("official_many_tasks") if len(suite.tasks) > MANY_TASKS else {}
         return super(SACConfig, self.with_defaults(many)).for_official(suite)
 
     def official_steps(self, suite: Suite) -> int:
         tasks = len(suite.tasks)
-        return 240_000 * tasks if tasks > _MANY_TASKS else super().official_steps(suite)
+        return 240_000 * tasks if tasks > MANY_TASKS else super().official_steps(suite)
 
     def check(self, pool: Pool) -> None:
         self._demonstrations(pool)
