@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import toys
 
 import handiwork
-from handiwork.algos.ppo.archive import StateArchive
-from handiwork.learn.collector import Collector, Endings
+from handiwork.algos.ppo.archive import GuidedArchive, StateArchive
+from handiwork.learn.collector import Collector, Endings, Step
 
 
 def test_a_saved_state_goes_on_bit_for_bit_in_another_environment():
@@ -47,3 +50,72 @@ def test_episodes_from_archived_states_are_short_and_count_towards_no_success_ra
     assert (rollout.obs[1] != start).any(axis=1).all()
     np.testing.assert_array_equal(rollout.obs[21], start)
     assert [episode.length for episode in collector.recent[0]] == [80] * 8
+
+
+def guided_cells(task, steps):
+    """What an expert's first episode leaves in a guided archive, after the 21 cells of reward."""
+    collector = Collector(handiwork.make(task, 1, num_goals=1))
+    archive, expert = GuidedArchive(collector, 20), handiwork.load("expert")
+    rollout = collector.collect(lambda obs, _: expert.act(obs, task), steps, wrappers=[archive])
+    archive.commit()
+    stored = archive.state()
+    cells = np.repeat(np.arange(stored["added"].size), np.minimum(stored["added"][0], 8))
+    pool, first = collector.pool, np.array([0])
+    found = [
+        (cell - 21, pool.set_states(first, state[None], 5)[0])
+        for cell, state in zip(cells, stored["kept"], strict=True)
+        if cell >= 21
+    ]
+    return found, rollout
+
+
+def test_the_three_states_before_a_first_success_are_archived():
+    found, rollout = guided_cells("reach", 80)
+    pool, successes = handiwork.make("reach", 1, num_goals=1), []
+    pool.reset()
+    for actions in rollout.actions:
+        successes.append(pool.step(np.clip(actions, -1, 1))[4]["success"][0])
+    winning = successes.index(1)
+    assert 3 < winning < 70
+    assert [cell for cell, _ in found] == [0, 1, 2]
+    for back, obs in found:
+        np.testing.assert_array_equal(obs, rollout.obs[winning - back, 0])
+
+
+def test_each_height_of_an_object_in_the_hand_has_a_cell():
+    found, _ = guided_cells("pick-place", 100)
+    held = [(cell - 3, obs) for cell, obs in found if cell >= 3]
+    assert len({level for level, _ in held}) > 5
+    for level, obs in held:
+        assert np.linalg.norm(obs[:3] - [0, 0, 0.03] - obs[4:7]) < 0.03
+        assert level == min(np.ceil((obs[6] - 0.032) / 0.012).clip(0), 14)
+
+
+def test_a_success_does_not_archive_the_states_of_the_episode_before():
+    collector = Collector(handiwork.make("reach", 2))
+    archive, going = GuidedArchive(collector, 20), np.ones(2, bool)
+    step = Step(None, None, None, np.zeros(2), ~going, None)
+    for _ in range(3):
+        archive.after_action(step, going)
+    archive.start_episodes(collector, Endings(np.array([True, False]), None, None, None))
+    archive.after_action(step, going)
+    archive.after_action(step._replace(successes=going), going)
+    assert archive.visits[0, 21:24].tolist() == [2, 1, 1]
+
+
+def test_an_archive_of_reward_levels_alone_is_restored_whole_into_a_guided_one():
+    collector = Collector(handiwork.make("reach,push", 2))
+    plain, guided = StateArchive(collector.pool, 20), GuidedArchive(collector, 20)
+    plain.visit(np.arange(4), np.array([0.0, 5.0, 1.0, 9.5]), np.zeros(4, bool))
+    plain.commit()
+    guided.restore(plain.state())
+    np.testing.assert_array_equal(guided.visits, np.pad(plain.visits, [(0, 0), (0, 18)]))
+    np.testing.assert_array_equal(guided.state()["kept"], plain.state()["kept"])
+
+
+def test_a_guided_run_resumes_bit_for_bit(tmp_path):
+    config = replace(toys.TINY["ppo"], anneal=False, noise_fade=0.0, repeat_until=1.0)
+    toys.train(tmp_path / "whole", config, task="push", steps=600)
+    for steps in 300, 600:
+        toys.train(tmp_path / "parts", config, task="push", steps=steps, resume=True)
+    assert toys.outcome(tmp_path / "parts") == toys.outcome(tmp_path / "whole")

@@ -9,7 +9,7 @@ import toys
 import handiwork
 from handiwork import InputError, cluster
 from handiwork.algos.ppo import remote
-from handiwork.algos.ppo.archive import StateArchive
+from handiwork.algos.ppo.archive import GuidedArchive
 from handiwork.algos.ppo.bonus import SuccessBonus
 from handiwork.learn.collector import Collector
 from handiwork.learn.exploration import RandomMoves
@@ -19,7 +19,7 @@ from handiwork.run.logger import MetricsLogger
 
 def collector():
     made = Collector(handiwork.make("reach,push", 3, num_goals=1, max_episode_steps=70))
-    return made, StateArchive(made.pool, 20)
+    return made, GuidedArchive(made, 20)
 
 
 def test_workers_collect_what_one_pool_would_and_may_die(dask, tmp_path, monkeypatch):
@@ -39,11 +39,12 @@ def test_workers_collect_what_one_pool_would_and_may_die(dask, tmp_path, monkeyp
             for name in ours._fields:  # BLAS rounds a part of a batch differently
                 np.testing.assert_allclose(getattr(theirs, name), getattr(ours, name), atol=2e-2)
             assert overridden.shape == (15, 6) and not overridden.any()
+            near.commit()
+            far.commit()
     assert there.env_steps == here.env_steps == 540
     assert list(map(len, there.recent)) == list(map(len, here.recent)) > [2, 2]
     assert there.success_rates().tolist() == here.success_rates().tolist()
-    assert far.visits.sum() == near.visits.sum()
-    far.commit()
+    assert far.visits.sum() == pytest.approx(near.visits.sum()) and far.visits[:, 21:].any()
     far.plan(np.ones(2))
     assert far.has_plan.all()
 

@@ -15,10 +15,14 @@ _FINGERS = np.array([0.0, 0.0, -0.03])  # from the observed hand
 _PER_METRE_LIFTED, _HIGH_ENOUGH = 500.0, 0.15
 
 
+def finger_distances(obs: Floats) -> Floats:
+    """From between the fingers to the object."""
+    return np.linalg.norm(obs[..., 0:3] + _FINGERS - obs[..., 4:7], axis=-1)
+
+
 def guiding_rewards(rollout: Rollout, weights: Floats, repeat: int) -> Floats:
     """For nearing the object and for raising it. Letting it fall takes the latter back."""
     before, after = rollout.obs, rollout.next_obs
-    distances = np.linalg.norm(after[..., 0:3] + _FINGERS - after[..., 4:7], axis=-1)
     lifted = np.minimum(after[..., 6], _HIGH_ENOUGH) - np.minimum(before[..., 6], _HIGH_ENOUGH)
-    paid = repeat * np.exp(-distances / _REACH) + _PER_METRE_LIFTED * lifted
+    paid = repeat * np.exp(-finger_distances(after) / _REACH) + _PER_METRE_LIFTED * lifted
     return weights[rollout.task_ids] * paid

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.algos.ppo import remote
-from handiwork.algos.ppo.archive import StateArchive
+from handiwork.algos.ppo.archive import new_archive
 from handiwork.algos.ppo.bonus import SuccessBonus, bonuses, unlearned
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.ppo.guidance import STUCK_AFTER, guiding_rewards
@@ -27,6 +27,7 @@ from handiwork.sim.pool import Floats, Ints
 
 _EXPLORE_UNTIL = 0.8  # of the budget; later, too little is left to learn something new
 _MOVES_WHEN_STUCK = 0.015  # a probability per step
+_MORE_BONUS_WHEN_STUCK = 5.0  # times the usual one
 _MOST_DECAY = 0.4  # of a failing task's log std
 
 
@@ -40,7 +41,8 @@ class PPO(Learner):
         self._rng, self._collector, pool = explorer.rng, collector, collector.pool
         self._perception = Perception(config.vision, pool, seed) if config.vision else None
         resets = config.foothold_chance and isinstance(pool, Resumable)
-        self._archive = StateArchive(pool, config.foothold_steps) if resets else None
+        guided = bool(config.guidance)
+        self._archive = new_archive(collector, config.foothold_steps, guided) if resets else None
         sizes = explorer.encoder.size, pool.choices or explorer.action_size, explorer.num_tasks
         self.learned = initial_state(config, *sizes, self._rng)
         if start := explorer.start:
@@ -137,6 +139,7 @@ class PPO(Learner):
         config, collector, explorer = self._config, self._collector, self._explorer
         policy, archive, repeat = self._actor(), self._archive, config.repeat_at(progress)
         extra = bonuses(config.success_bonus or 0.0, explorer.success_rates(), progress)
+        extra *= 1.0 + _MORE_BONUS_WHEN_STUCK * self._stuck(progress)
         estimated: list[Floats] = []
 
         def act(obs: Floats, task_ids: Ints) -> Float32s:

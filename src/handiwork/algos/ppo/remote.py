@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from handiwork.algos.ppo.archive import Candidates, StateArchive
+from handiwork.algos.ppo.archive import Candidates, GuidedArchive, StateArchive, new_archive
 from handiwork.algos.ppo.bonus import SuccessBonus
 from handiwork.files import Arrays, grouped, under
 from handiwork.learn import remote
@@ -30,7 +30,8 @@ def collect(
     options = options | {"longest": moves.longest}
     shared: Arrays = {"probabilities": moves.probabilities}
     if archive:
-        options["archive_steps"], shared["visits"] = archive.episode_steps, archive.visits
+        options["archive"] = archive.episode_steps, isinstance(archive, GuidedArchive)
+        shared["visits"] = archive.visits
     per_env = _per_env(moves, archive)
     replies = remote.collect(_collect_part, collector, policy, options, per_env, shared, sizes)
     _restore(moves, archive, remote.whole(replies, "own"))
@@ -53,8 +54,8 @@ def _collect_part(
     moves.probabilities = arrays["probabilities"]
     wrappers = [moves, *episode_rules(collector, *options["rules"])]
     wrappers.append(SuccessBonus(np.array(options["bonuses"])))
-    if "archive_steps" in options:
-        wrappers.append(archive := StateArchive(collector.pool, options["archive_steps"]))
+    if "archive" in options:
+        wrappers.append(archive := new_archive(collector, *options["archive"]))
         archive.visits[:] = arrays["visits"]
     _restore(moves, archive, under("own", arrays))
     rollout = collector.collect(
