@@ -1,4 +1,4 @@
-from dataclasses import replace
+import signal
 
 import numpy as np
 import pytest
@@ -113,9 +113,18 @@ def test_an_archive_of_reward_levels_alone_is_restored_whole_into_a_guided_one()
     np.testing.assert_array_equal(guided.state()["kept"], plain.state()["kept"])
 
 
-def test_a_guided_run_resumes_bit_for_bit(tmp_path):
-    config = replace(toys.TINY["ppo"], anneal=False, noise_fade=0.0, repeat_until=1.0)
-    toys.train(tmp_path / "whole", config, task="push", steps=600)
-    for steps in 300, 600:
-        toys.train(tmp_path / "parts", config, task="push", steps=steps, resume=True)
+@pytest.mark.parametrize("stop", [200, 400])
+def test_a_run_resumes_bit_for_bit_as_guidance_begins_and_after(tmp_path, monkeypatch, stop):
+    monkeypatch.setattr("handiwork.algos.ppo.learner.STUCK_AFTER", 200)
+    config = toys.TINY["ppo"]
+    settings, plan, cells = {"task": "push", "steps": 600, "resume": True}, StateArchive.plan, []
+    monkeypatch.setattr(
+        StateArchive, "plan", lambda own, p: (cells.append(own.visits.size), plan(own, p))
+    )
+    toys.train(tmp_path / "whole", config, **settings)
+    assert (cells[0], cells[-1]) == (21, 39)
+    toys.stop_at(monkeypatch, stop, signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        toys.train(tmp_path / "parts", config, **settings)
+    toys.train(tmp_path / "parts", config, **settings)
     assert toys.outcome(tmp_path / "parts") == toys.outcome(tmp_path / "whole")

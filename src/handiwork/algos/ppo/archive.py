@@ -140,9 +140,3 @@ class GuidedArchive(StateArchive):
     def commit(self) -> None:
         super().commit()
         self._earlier.clear()
-
-
-def new_archive(collector: Collector, episode_steps: int, guided: bool) -> StateArchive:
-    if guided:
-        return GuidedArchive(collector, episode_steps)
-    return StateArchive(collector.pool, episode_steps)

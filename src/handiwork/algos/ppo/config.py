@@ -87,8 +87,8 @@ class PPOConfig(RewardConfig):
     """Extra reward for each step of success, on a task that still fails after 30% of training."""
     guidance: Annotated[float | None, Between(0.0, 100.0)] = None
     """Reward shaping for a task that still fails after 200,000 steps: the weight of a reward for
-    nearing and raising the object. Random moves and a larger success bonus begin then too. Above
-    0, lifted objects and the states just before a success are also archived. 1 on a single task."""
+    nearing and raising the object. Random moves, a larger success bonus and more kinds of archived
+    states begin then too. 1 on a single task."""
     one_hot_scale: Annotated[float | None, Between(1.0, 100.0)] = None
     """Learn as if the task's one-hot were this much larger, so that tasks part ways sooner."""
     optimism: Annotated[float | None, Between(0.0, 100.0)] = None

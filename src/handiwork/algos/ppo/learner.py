@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handiwork.algos.ppo import remote
-from handiwork.algos.ppo.archive import new_archive
+from handiwork.algos.ppo.archive import GuidedArchive, StateArchive
 from handiwork.algos.ppo.bonus import SuccessBonus, bonuses, unlearned
 from handiwork.algos.ppo.config import PPOConfig
 from handiwork.algos.ppo.guidance import STUCK_AFTER, guiding_rewards
@@ -41,8 +41,7 @@ class PPO(Learner):
         self._rng, self._collector, pool = explorer.rng, collector, collector.pool
         self._perception = Perception(config.vision, pool, seed) if config.vision else None
         resets = config.foothold_chance and isinstance(pool, Resumable)
-        guided = bool(config.guidance)
-        self._archive = new_archive(collector, config.foothold_steps, guided) if resets else None
+        self._archive = StateArchive(pool, config.foothold_steps) if resets else None
         sizes = explorer.encoder.size, pool.choices or explorer.action_size, explorer.num_tasks
         self.learned = initial_state(config, *sizes, self._rng)
         if start := explorer.start:
@@ -61,6 +60,7 @@ class PPO(Learner):
     def iterate(self, progress: float) -> dict[str, float]:
         config = self._config
         self._limit_noise(progress)
+        self._widen_archive()
         before = self._collector.env_steps
         stuck = self._stuck(progress)
         self._explorer.least_move_chance = _MOVES_WHEN_STUCK * stuck
@@ -95,15 +95,24 @@ class PPO(Learner):
         self._explorer.restore(state["explorer"])
         if self._perception:
             self._perception.restore(state["perception"])
+        self._widen_archive()
         if self._archive and "archive" in state:
             self._archive.restore(state["archive"])
 
     def _stuck(self, progress: float) -> Floats:
         """From 0 to 1: how much guidance each task gets."""
-        explorer = self._explorer
-        late = self._collector.env_steps >= STUCK_AFTER * explorer.num_tasks
-        guided = bool(self._config.guidance) and late and progress < _EXPLORE_UNTIL
-        return guided * unlearned(explorer.success_rates())
+        guided = self._guidance_began() and progress < _EXPLORE_UNTIL
+        return guided * unlearned(self._explorer.success_rates())
+
+    def _guidance_began(self) -> bool:
+        late = self._collector.env_steps >= STUCK_AFTER * self._explorer.num_tasks
+        return bool(self._config.guidance) and late
+
+    def _widen_archive(self) -> None:
+        """Only with guidance, since the further cells would slow the easier tasks."""
+        if type(plain := self._archive) is StateArchive and self._guidance_began():
+            self._archive = GuidedArchive(self._collector, plain.episode_steps)
+            self._archive.restore(plain.state())
 
     def _limit_noise(self, progress: float) -> None:
         config, params = self._config, self.learned.params

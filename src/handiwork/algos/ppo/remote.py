@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from handiwork.algos.ppo.archive import Candidates, GuidedArchive, StateArchive, new_archive
+from handiwork.algos.ppo.archive import Candidates, GuidedArchive, StateArchive
 from handiwork.algos.ppo.bonus import SuccessBonus
 from handiwork.files import Arrays, grouped, under
 from handiwork.learn import remote
@@ -55,7 +55,9 @@ def _collect_part(
     wrappers = [moves, *episode_rules(collector, *options["rules"])]
     wrappers.append(SuccessBonus(np.array(options["bonuses"])))
     if "archive" in options:
-        wrappers.append(archive := new_archive(collector, *options["archive"]))
+        steps, guided = options["archive"]
+        archive = GuidedArchive(collector, steps) if guided else StateArchive(collector.pool, steps)
+        wrappers.append(archive)
         archive.visits[:] = arrays["visits"]
     _restore(moves, archive, under("own", arrays))
     rollout = collector.collect(
