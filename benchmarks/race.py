@@ -87,15 +87,22 @@ def peer(name: str, task: str, limit: float, started: float) -> None:
 
 
 def main(
-    tasks: tuple[str, ...] = ("door-open-v3", "push-v3"), against: tuple[str, ...] = tuple(PEERS)
+    tasks: tuple[str, ...] = ("door-open-v3", "push-v3"),
+    against: tuple[str, ...] = tuple(PEERS),
+    seconds: float | None = None,
 ) -> None:
+    """Write results/race.json, again after each peer.
+
+    Args:
+        seconds: Stop each peer after this long, and not at 40 times our median.
+    """
     record = provenance("stable-baselines3", "sbx-rl", "torch") | {"tasks": {}}
     for task in tasks:
         warming = ["train", "ppo", "--task", task, "--steps", "1", "--no-score"]
         with tempfile.TemporaryDirectory() as run_dir:
             subprocess.run([*HANDIWORK, *warming, "--run-dir", run_dir], check=True)
         speed, runs = stock_speed(), [ours(task, seed) for seed in (41, 42, 43)]
-        limit = PATIENCE * statistics.median(run["seconds"] for run in runs)
+        limit = seconds or PATIENCE * statistics.median(run["seconds"] for run in runs)
         peers: dict[str, Any] = {}
         record["tasks"][task] = {"stock_steps_per_second": speed, "ours": runs, "peers": peers}
         for name in against:
