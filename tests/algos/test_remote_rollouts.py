@@ -39,12 +39,14 @@ def test_workers_collect_what_one_pool_would_and_may_die(dask, tmp_path, monkeyp
             for name in ours._fields:  # BLAS rounds a part of a batch differently
                 np.testing.assert_allclose(getattr(theirs, name), getattr(ours, name), atol=2e-2)
             assert overridden.shape == (15, 6) and not overridden.any()
-            near.commit()
-            far.commit()
+            assert far.visits.sum() == near.visits.sum()
+            for archive in near, far:
+                archive.commit()
+                archive.visits[:] = archive.visits.round()  # whole counts add up exactly
     assert there.env_steps == here.env_steps == 540
     assert list(map(len, there.recent)) == list(map(len, here.recent)) > [2, 2]
     assert there.success_rates().tolist() == here.success_rates().tolist()
-    assert far.visits.sum() == pytest.approx(near.visits.sum()) and far.visits[:, 21:].any()
+    assert far.visits[:, 21:].any()
     far.plan(np.ones(2))
     assert far.has_plan.all()
 

@@ -64,7 +64,7 @@ class PPO(Learner):
         before = self._collector.env_steps
         stuck = self._stuck(progress)
         self._explorer.least_move_chance = _MOVES_WHEN_STUCK * stuck
-        rollout, overridden, estimated = self._explore(progress)
+        rollout, overridden, estimated = self._explore(progress, stuck)
         if config.guidance and stuck.any():
             more = config.guidance * guiding_rewards(rollout, stuck, config.repeat_at(progress))
             rollout = rollout._replace(rewards=rollout.rewards + more)
@@ -143,12 +143,12 @@ class PPO(Learner):
         schedule = fraction * rate, rate, config.cloning_at(progress), config.repeat_at(progress)
         return Schedule(*map(np.float32, schedule))
 
-    def _explore(self, progress: float) -> tuple[Rollout, Mask, list[Floats]]:
+    def _explore(self, progress: float, stuck: Floats) -> tuple[Rollout, Mask, list[Floats]]:
         """Also give the actions that were random moves, and what a camera's actor was given."""
         config, collector, explorer = self._config, self._collector, self._explorer
         policy, archive, repeat = self._actor(), self._archive, config.repeat_at(progress)
         extra = bonuses(config.success_bonus or 0.0, explorer.success_rates(), progress)
-        extra *= 1.0 + _MORE_BONUS_WHEN_STUCK * self._stuck(progress)
+        extra *= 1.0 + _MORE_BONUS_WHEN_STUCK * stuck
         estimated: list[Floats] = []
 
         def act(obs: Floats, task_ids: Ints) -> Float32s:
