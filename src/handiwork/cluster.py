@@ -162,10 +162,9 @@ def _begun(call: Callable[[], Any]) -> Future[Any]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Dask logs tracebacks for faults that we report in a line."""
-    levels = {
-        log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))
-    }
+    """Dask and its event loop log tracebacks for faults that we report in a line."""
+    names = "distributed", "distributed.client", "tornado.application", "asyncio"
+    levels = {log: log.level for log in map(logging.getLogger, names)}
     for log in levels:
         log.setLevel(logging.CRITICAL + 1)
     try:

@@ -91,6 +91,36 @@ def test_another_version_and_a_lost_scheduler(dask, tmp_path, capsys):
     assert err.endswith(f"lost the connection to the scheduler at {dask.address}\n")
 
 
+SENT_TOO_LATE = """
+import sys, threading, psutil
+from handiwork.cluster import joined
+from handiwork.errors import HandiworkError
+
+def lose_the_scheduler():
+    submitted.wait()
+    psutil.Process(int(sys.argv[2])).kill()
+    cluster.client.scheduler_comm.comm.abort()
+
+try:
+    with joined(sys.argv[1]) as cluster:
+        submitted = threading.Event()
+        cluster.client.loop.add_callback(lose_the_scheduler)  # holds up the loop that sends jobs
+        job = cluster.submit(int)
+        submitted.set()
+        cluster.ask(job.result)
+except HandiworkError as error:
+    sys.exit(str(error))
+"""
+
+
+def test_a_scheduler_lost_between_submitting_a_job_and_sending_it(dask):
+    command = [sys.executable, "-c", SENT_TOO_LATE, dask.address, str(dask.scheduler.pid)]
+    assert subprocess.run(command, capture_output=True, text=True).stderr.splitlines() == [
+        f"the scheduler at {dask.address} has no workers; waiting for one",
+        f"lost the connection to the scheduler at {dask.address}",
+    ]
+
+
 def test_an_address_with_no_scheduler(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("handiwork.cluster._CONNECT_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent, socket.socket() as closed:
