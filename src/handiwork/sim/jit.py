@@ -1,7 +1,7 @@
 """Compiling with Numba, with the result kept in our cache.
 
 Numba's own cache is a pickle that it trusts, and it misses edits to the files that a function
-calls into. So we keep the optimised LLVM code as text, which loads in milliseconds.
+calls into. So we keep the machine code, as an object file that loads in milliseconds.
 """
 
 import ctypes
@@ -79,12 +79,12 @@ def compile_to_c(function: Callable[..., Any], signature: Any) -> int:
 
     def translate() -> Arrays:
         compiled = compile_now(function, signature)
-        texts = {"name": compiled.native_name, "code": compiled.inspect_llvm()}
-        return {key: np.frombuffer(text.encode(), np.uint8) for key, text in texts.items()}
+        parts = {"name": compiled.native_name.encode(), "code": assemble(compiled.inspect_llvm())}
+        return {key: np.frombuffer(part, np.uint8) for key, part in parts.items()}
 
     name, folder = _entry(function)
-    texts = stored(name, translate, folder)
-    return load_code(texts["code"].tobytes().decode(), texts["name"].tobytes().decode())
+    parts = stored(name, translate, folder)
+    return load_code(parts["code"].tobytes(), parts["name"].tobytes().decode())
 
 
 def uncompiled(function: Callable[..., Any]) -> bool:
@@ -106,14 +106,30 @@ def compile_nogil(function: Callable[..., None]) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_ssize_t] * count)(address)
 
 
-def load_code(code: str, name: str) -> int:
-    """The address of the function ``name`` in some LLVM code."""
+def assemble(code: str) -> bytes:
+    """Some LLVM code as an object file."""
+    objects: list[bytes] = []
     with global_compiler_lock:
-        rtsys.initialize(cpu_target.target_context)  # defines the symbols that Numba's code uses
-        # For this processor, as Numba optimised it.
-        target = llvm.Target.from_triple(llvm.get_process_triple())
-        machine = target.create_target_machine(*PROCESSOR, jit=True)
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)
+        engine = _new_engine(code)
+        engine.set_object_cache(notify_func=lambda _, content: objects.append(content))
+        engine.finalize_object()
+        engine.close()
+    return objects[0]
+
+
+def load_code(code: bytes, name: str) -> int:
+    """The address of the function ``name`` in an object file."""
+    with global_compiler_lock:
+        engine = _new_engine("")
+        engine.set_object_cache(getbuffer_func=lambda _: code)
         engine.finalize_object()
         _engines.append(engine)
         return engine.get_function_address(name)
+
+
+def _new_engine(code: str) -> Any:
+    rtsys.initialize(cpu_target.target_context)  # defines the symbols that Numba's code uses
+    # For this processor, as Numba optimised it.
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    machine = target.create_target_machine(*PROCESSOR, jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)

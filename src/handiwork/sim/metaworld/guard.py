@@ -10,7 +10,7 @@ import sys
 import llvmlite.binding as llvm
 from numba import types
 
-from handiwork.sim.jit import load_code
+from handiwork.sim.jit import assemble, load_code
 from handiwork.sim.metaworld import capi  # noqa: F401  (loads the library)
 
 MESSAGE_BYTES = 256
@@ -86,7 +86,7 @@ def _define() -> None:
     code = _CODE.format(
         key=key, longjmp=longjmp, length=MESSAGE_BYTES, failed=FAILED, substeps=EXACT_SUBSTEPS
     )
-    llvm.add_symbol(advance.symbol, load_code(code, advance.symbol))
+    llvm.add_symbol(advance.symbol, load_code(assemble(code), advance.symbol))
 
 
 _define()
