@@ -1,5 +1,6 @@
 """Running our functions in fresh Python processes, which talk to their parent through pipes."""
 
+import gc
 import json
 import os
 import subprocess
@@ -156,6 +157,7 @@ def in_processes(
 
 
 def _main(function: str, *arguments: Any) -> None:
+    gc.set_threshold(100_000)  # importing makes many objects, and next to no garbage
     # The replies end only when the process does, so any traceback is written by then.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", closefd=False)
     # On Windows, loading SciPy inspects standard input, and waits for any thread that reads it.

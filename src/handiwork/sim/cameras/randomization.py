@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from handiwork.files import Arrays
 from handiwork.sim.cameras import FARTHEST, Camera
@@ -18,18 +17,24 @@ from handiwork.sim.variation import CAMERA_POSE, KEY, LIGHT_DIRECTION, TEXTURE, 
 _FINEST, _COARSEST = 0.01, 0.2  # metres: the side of a texture's cells
 
 
+def _rotations(vectors: Floats) -> Floats:
+    from scipy.spatial.transform import Rotation  # a slow import, which most runs never need
+
+    return Rotation.from_rotvec(vectors).as_matrix()
+
+
 def light_turns(drawn: Floats) -> Floats:
     """Rotations (n, 3, 3) by the drawn angle, each about a level axis of its own."""
     heading = 2.0 * np.pi * uniform(drawn[:, KEY], LIGHT_DIRECTION, 0)
     axes = np.column_stack([np.cos(heading), np.sin(heading), np.zeros(len(drawn))])
-    return Rotation.from_rotvec(axes * drawn[:, LIGHT_DIRECTION, None]).as_matrix()
+    return _rotations(axes * drawn[:, LIGHT_DIRECTION, None])
 
 
 def moved_cameras(views: Floats, drawn: Floats) -> Floats:
     """Poses (n, 12), a matrix and then a place, moved along and turned about each axis."""
     shares = 2.0 * uniform(drawn[:, KEY, None], CAMERA_POSE, np.arange(6)) - 1.0
     shifts, turns = np.hsplit(shares * drawn[:, CAMERA_POSE, None], 2)
-    axes = Rotation.from_rotvec(turns).as_matrix() @ views[:, :9].reshape(-1, 3, 3)
+    axes = _rotations(turns) @ views[:, :9].reshape(-1, 3, 3)
     return np.hstack([axes.reshape(-1, 9), views[:, 9:] + shifts])
 
 

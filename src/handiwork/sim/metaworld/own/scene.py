@@ -1,10 +1,10 @@
 """A user's bodies, put on Meta-World's table beside its arm."""
 
+import html
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 import mujoco
 
@@ -37,7 +37,7 @@ def build_spec(own: Definition, robot: Robot | None = None) -> Any:
     alone = scene.compiled()
     whole = {"mocap", "hand", "leftpad"} <= set(mjcf.names(alone, "body"))
     _check(own, alone, whole)
-    shared = escape(mjcf.stock_assets().as_posix(), {'"': "&quot;"})
+    shared = html.escape(mjcf.stock_assets().as_posix())
     world = scene if whole else mjcf.Document.of(_WORLD.format(shared=shared), Path(), "", None)
     spec = robot.put_in(world) if robot else world.spec()
     if "goal" not in (alone.site(index).name for index in range(alone.nsite)):
