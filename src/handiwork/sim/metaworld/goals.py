@@ -7,6 +7,7 @@ import numpy as np
 
 from handiwork.files import Arrays
 from handiwork.sim.metaworld.placing import placed_goals
+from handiwork.sim.metaworld.scenes import load_model
 from handiwork.sim.metaworld.stock import draw_goal, new_goal_sampler
 from handiwork.sim.pool import Floats
 from handiwork.sim.spec import PoolSpec
@@ -50,7 +51,7 @@ def _draw(tasks: _Stream, seed: int, rounds: int) -> Arrays:
     for later_rounds in reversed(range(rounds)):
         for task in tasks:
             if task not in samplers:
-                samplers[task] = new_goal_sampler(task, stream)
+                samplers[task] = new_goal_sampler(task, load_model(task), stream)
             drawn[task] += [draw_goal(samplers[task]) for _ in range(OFFICIAL_GOALS)]
             if not later_rounds:
                 del samplers[task]

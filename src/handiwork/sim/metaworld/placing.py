@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from handiwork.errors import InputError
+from handiwork.sim.metaworld.scenes import load_model
 from handiwork.sim.metaworld.stock import draw_goal, new_env, new_goal_sampler, start_episode
 from handiwork.sim.pool import Floats
 from handiwork.sim.spec import PoolSpec
@@ -23,7 +24,9 @@ _OBSERVED = {"object_position": 4, "goal_position": 36}
 def placed_goals(spec: PoolSpec) -> Floats:
     """What the user leaves open is drawn as the benchmark draws it."""
     (task,) = spec.suite.tasks
-    sampler, env = new_goal_sampler(task, np.random.RandomState(0)), new_env(task)
+    model = load_model(task)
+    sampler = new_goal_sampler(task, model, np.random.RandomState(0))
+    env = new_env(task, model=model)
     vectors = np.array([draw_goal(sampler) for _ in range(_PROBES)])
     observations = np.array([start_episode(env, vector) for vector in vectors])
     space = sampler._random_reset_space

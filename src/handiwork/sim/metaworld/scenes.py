@@ -3,9 +3,8 @@
 Resets are not rewritten. The stock one depends on the goal alone, so it runs once for each goal.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import mujoco
@@ -69,29 +68,29 @@ class Scene:
 
 def load_scene(name: str | Source, goals: Floats) -> Scene:
     source = read_source(name)
-    stock = cache(partial(new_env, source))
-    task, fixed = _fixed(source, stock)
+    task, fixed = _fixed(source)
+    starting = partial(_starts, source, fixed["model"], task, goals)
     if source.own:
-        starts = _starts(stock(), task, goals, source)
+        starts = starting()
         substeps = own_substeps(source.own, fixed["model"])
     else:
         entry = f"starts/{source.key}{'-pose' * source.pose}-{short_hash(goals.tobytes())}"
-        starts = stored(entry, lambda: _starts(stock(), task, goals, source))
+        starts = stored(entry, starting)
         substeps = task_substeps(source.task)
     return Scene(task, **fixed, **starts, source=source, substeps=substeps)
 
 
 def load_model(name: str | Source) -> Any:
     """A new copy of a scene's model."""
-    return _fixed(read_source(name), partial(new_env, name))[1]["model"]
+    return _fixed(read_source(name))[1]["model"]
 
 
-def _fixed(source: Source, stock: Callable[[], StockEnv]) -> tuple[Task, dict[str, Any]]:
+def _fixed(source: Source) -> tuple[Task, dict[str, Any]]:
     if source.own:
         task, arrays = _own_model(source, scene_stamp(source.own))
     else:
         task = TASKS[source.task]
-        arrays = stored(f"models/{source.key}", lambda: _model(stock(), task, source))
+        arrays = stored(f"models/{source.key}", partial(_stock_model, source, task))
     model = mujoco.MjModel.from_binary_path("scene.mjb", {"scene.mjb": arrays["model"].tobytes()})
     return task, arrays | {"model": model}
 
@@ -99,12 +98,17 @@ def _fixed(source: Source, stock: Callable[[], StockEnv]) -> tuple[Task, dict[st
 @lru_cache(maxsize=8)  # in memory only, since the file may read anything
 def _own_model(source: Source, stamp: object) -> tuple[Task, Arrays]:
     env = new_env(source)
-    return env.task, _model(env, env.task, source)
+    return env.task, _packed(_without_visuals(source, env.task), env)
 
 
-def _model(env: StockEnv, task: Task, source: Source) -> Arrays:
+def _stock_model(source: Source, task: Task) -> Arrays:
+    model = _without_visuals(source, task)
+    return _packed(model, new_env(source, model=model))
+
+
+def _without_visuals(source: Source, task: Task) -> Any:
     """The stock scene without what is only drawn: a seventh of the size, and the same physics."""
-    spec = scene_spec(source, env.model_name)
+    spec = scene_spec(source)
     spec.compiler.discardvisual = True
     for name in sorted(task.geoms()):
         # The compiler keeps a geom that something refers to.
@@ -113,6 +117,10 @@ def _model(env: StockEnv, task: Task, source: Source) -> Arrays:
         )
     model = spec.compile()
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
+    return model
+
+
+def _packed(model: Any, env: StockEnv) -> Arrays:
     model.eq_data[:] = env.model.eq_data  # the stock constructor rewrites the hand's weld
     content = np.empty(mujoco.mj_sizeModel(model), np.uint8)
     mujoco.mj_saveModel(model, None, content)
@@ -124,7 +132,8 @@ def _model(env: StockEnv, task: Task, source: Source) -> Arrays:
     }
 
 
-def _starts(env: StockEnv, task: Task, goals: Floats, source: Source) -> Arrays:
+def _starts(source: Source, model: Any, task: Task, goals: Floats) -> Arrays:
+    env = new_env(source, model=model)
     start_rows, observations = [], []
     for goal in goals:
         observations.append(with_extras(env, start_episode(env, goal), source.extras))

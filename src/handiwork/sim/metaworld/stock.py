@@ -30,17 +30,14 @@ def new_env(name: str | Source, reward_version: str = "v2", model: Any = None) -
 
     Copying the ``model`` of one that was never reset is many times quicker than compiling it.
     """
-    # These imports are slow, and needless with a warm cache.
     if (source := read_source(name)).own:
-        from handiwork.sim.metaworld.own.env import OwnEnv
+        from handiwork.sim.metaworld.own.env import OwnEnv  # imports `metaworld`
 
-        env = OwnEnv(source.own, source.robot)
+        env: StockEnv = OwnEnv(source.own, source.robot)
     else:
-        from metaworld.env_dict import ALL_V3_ENVIRONMENTS
-
-        env = object.__new__(ALL_V3_ENVIRONMENTS[source.task])
+        env = _unbuilt(source.task)
         if source.robot and model is None:
-            model = scene_spec(source, env.model_name).compile()
+            model = scene_spec(source).compile()
         if model is not None:
             env._initialize_simulation = lambda: (own := copy.copy(model), mujoco.MjData(own))
         env.__init__(reward_function_version=reward_version)
@@ -52,13 +49,17 @@ def new_env(name: str | Source, reward_version: str = "v2", model: Any = None) -
     return env
 
 
-def scene_spec(source: Source, file: str) -> Any:
-    """``file`` is the environment's ``model_name``."""
+def _unbuilt(task: str) -> StockEnv:
+    from metaworld.env_dict import ALL_V3_ENVIRONMENTS  # slow, and needless with a warm cache
+
+    return object.__new__(ALL_V3_ENVIRONMENTS[task])
+
+
+def scene_spec(source: Source) -> Any:
     if source.own:
         return build_spec(source.own, source.robot)
-    return (
-        source.robot.put_in(Document(Path(file))) if source.robot else Document(Path(file)).spec()
-    )
+    document = Document(Path(_unbuilt(source.task).model_name))
+    return source.robot.put_in(document) if source.robot else document.spec()
 
 
 def step(env: StockEnv, action: Any, extras: ExtraValues) -> tuple[Floats, dict[str, Any]]:
@@ -122,14 +123,14 @@ def start_episode(env: StockEnv, goal: Floats) -> Floats:
         raise HandiworkError(failure(f"a reset of {Path(env.model_name).name}", error)) from None
 
 
-def new_goal_sampler(task: str, stream: np.random.RandomState) -> StockEnv:
+def new_goal_sampler(task: str, model: Any, stream: np.random.RandomState) -> StockEnv:
     """An environment for `draw_goal` alone, which takes its numbers from ``stream``."""
-    env = new_env(task)
+    env = new_env(task, model=model)
     env._freeze_rand_vec = False
     env.seeded_rand_vec = True
     env.np_random = stream
     # Which draws a task rejects never depends on the physics, so the hand need not settle.
-    # A proxy, so that no cycle keeps the model's 20 MB alive.
+    # A proxy, so that no cycle keeps the model alive.
     env._reset_hand = partial(type(env)._reset_hand, weakref.proxy(env), steps=1)
     return env
 
