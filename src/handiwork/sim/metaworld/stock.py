@@ -33,7 +33,7 @@ def new_env(name: str | Source, reward_version: str = "v2", model: Any = None) -
     if (source := read_source(name)).own:
         from handiwork.sim.metaworld.own.env import OwnEnv  # imports `metaworld`
 
-        env: StockEnv = OwnEnv(source.own, source.robot)
+        env = OwnEnv(source.own, source.robot)
     else:
         env = _unbuilt(source.task)
         if source.robot and model is None:
@@ -41,7 +41,7 @@ def new_env(name: str | Source, reward_version: str = "v2", model: Any = None) -
         if model is not None:
             env._initialize_simulation = lambda: (own := copy.copy(model), mujoco.MjData(own))
         env.__init__(reward_function_version=reward_version)
-        vars(env).pop("_initialize_simulation", None)
+        env.__dict__.pop("_initialize_simulation", None)
     # What `set_task` does, without its pickle.
     env._set_task_called = True
     env._partially_observable = False
