@@ -26,6 +26,12 @@ def export(model, out, *flags):
     return out
 
 
+def extract(archive, folder):
+    with tarfile.open(archive) as file:
+        file.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+        file.extractall(folder)
+
+
 def visited(policy, task):
     """The observations of one episode."""
     pool = handiwork.make(task)
@@ -95,8 +101,7 @@ def test_a_submission_needs_a_task_unless_it_has_a_camera(tmp_path, capsys):
 def test_a_submission_reads_the_benchmarks_one_hot(tmp_path, monkeypatch):
     policy = handiwork.load("zoo:mt10")
     (policy := replace(policy, tasks=policy.tasks[::-1])).save(tmp_path / "reversed")
-    with tarfile.open(export(tmp_path / "reversed", tmp_path / "a.tgz", "--task", "push")) as file:
-        file.extractall(tmp_path, filter="data")
+    extract(export(tmp_path / "reversed", tmp_path / "a.tgz", "--task", "push"), tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     agent, obs = runpy.run_path(tmp_path / "agent.py")["RLAgent"](), np.full(39, 0.2)
     np.testing.assert_array_equal(agent.act([*obs, *np.eye(10)[0]]), policy.act(obs, "reach"))
@@ -104,8 +109,7 @@ def test_a_submission_reads_the_benchmarks_one_hot(tmp_path, monkeypatch):
 
 def test_state_and_camera_submissions_answer_from_a_clean_environment(tmp_path):
     archive = export("zoo:mt50", tmp_path / "entry.tar.gz", "--format", "Kinitro", "--task", "push")
-    with tarfile.open(archive) as file:
-        file.extractall(tmp_path / "entry", filter="data")
+    extract(archive, tmp_path / "entry")
     # PyTorch is gigabytes, and only the platform's own server imports it.
     requirements = (tmp_path / "entry" / "requirements.txt").read_text().splitlines()
     requirements.remove("torch")
