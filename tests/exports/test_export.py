@@ -147,8 +147,7 @@ def test_state_and_camera_submissions_answer_from_a_clean_environment(tmp_path):
     printed = subprocess.check_output([python, "-E", "entry/main.py"], cwd=tmp_path)
     np.testing.assert_array_equal(json.loads(printed), [expected[0]] * 2)
 
-    with tarfile.open(export("zoo:mt10-camera", tmp_path / "camera.tgz")) as file:
-        file.extractall(tmp_path / "camera", filter="data")
+    extract(export("zoo:mt10-camera", tmp_path / "camera.tgz"), tmp_path / "camera")
     image = np.random.default_rng(0).integers(256, size=(3, 480, 480), dtype=np.uint8)
     sent = {"observation.state": np.append(obs[:4], np.eye(10)[1]), "observation.image": image}
 
